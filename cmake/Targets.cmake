@@ -1,0 +1,13 @@
+function(lockstep_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${LOCKSTEP_WERROR}>:-Werror>)
+endfunction()
+
+# One static library per top-level folder.
+function(lockstep_library name)
+  add_library(lockstep_${name} STATIC ${ARGN})
+  target_compile_features(lockstep_${name} PUBLIC cxx_std_20)
+  target_include_directories(lockstep_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  # Lets loops over a pack's lanes vectorize; results stay the same.
+  target_compile_options(lockstep_${name} PRIVATE -fno-math-errno -fno-trapping-math)
+  lockstep_warnings(lockstep_${name})
+endfunction()

@@ -1,0 +1,62 @@
+#include "kernels/core/files.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <random>
+
+#include "kernels/core/error.hpp"
+
+namespace lockstep {
+
+File open_to_read(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) {
+    refuse("cannot read {}: {}", path.string(), error ? error.message() : "it is not a regular file");
+  }
+  File file(std::fopen(path.c_str(), "rbe"));
+  if (!file) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+  return file;
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  const File file = open_to_read(path);
+  std::string content(std::filesystem::file_size(path), '\0');
+  if (std::fread(content.data(), 1, content.size(), file.get()) != content.size()) {
+    refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+  }
+  return content;
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      draft_(fmt::format("{}.{:08x}.part", path_.string(), std::random_device{}())),
+      file_(std::fopen(draft_.c_str(), "wbxe")) {
+  if (!file_) refuse("cannot write {}: {}", path_.string(), std::strerror(errno));
+}
+
+AtomicFile::~AtomicFile() {
+  std::error_code ignored;
+  if (file_) std::filesystem::remove(draft_, ignored);
+}
+
+void AtomicFile::write(const void* data, size_t bytes) { check(std::fwrite(data, 1, bytes, file_.get()) == bytes); }
+
+void AtomicFile::commit() {
+  check(std::fflush(file_.get()) == 0 && fsync(fileno(file_.get())) == 0);
+  check(std::rename(draft_.c_str(), path_.c_str()) == 0);
+  file_.reset();
+}
+
+void AtomicFile::check(bool succeeded) const {
+  if (!succeeded) fail("cannot write {}: {}", path_.string(), std::strerror(errno));
+}
+
+void write_file(const std::filesystem::path& path, std::string_view content) {
+  AtomicFile file(path);
+  file.write(content);
+  file.commit();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/math/base.cuh"
+
+namespace lockstep {
+
+struct Call {
+  Buffers buffers{};
+  void* scratch = nullptr;
+  void* stream = nullptr;  // the cudaStream_t on a GPU
+};
+
+// Work that is ready for one device and one set of shapes. On the CPU `run` computes; on a GPU it enqueues.
+struct Kernel {
+  std::function<void(const Call&)> run;
+  size_t scratch_bytes = 0;
+  std::function<void()> load = [] {};  // finishes whatever must not happen during capture
+};
+
+// A kernel body from a .cuh file, with the values of its fields and its launch shape.
+struct KernelSource {
+  std::string name, header;
+  std::vector<unsigned> words;
+  int blocks = 1, threads = 1;
+};
+
+}  // namespace lockstep

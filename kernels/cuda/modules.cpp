@@ -1,0 +1,49 @@
+#include "kernels/cuda/modules.hpp"
+
+#include <algorithm>
+
+#include "kernels/cuda/check.hpp"
+#include "kernels/cuda/compiler.hpp"
+
+namespace lockstep {
+
+struct Modules::Module {
+  KernelSource source;
+  std::string code;
+  std::shared_future<void> compiled;
+  Owned<cudaLibrary_t, cudaLibraryUnload> library;
+  cudaKernel_t entry = nullptr;
+
+  void load() {
+    if (entry != nullptr) return;
+    compiled.get();
+    LOCKSTEP_CHECK(cudaLibraryLoadData(out(library), code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    LOCKSTEP_CHECK(cudaLibraryGetKernel(&entry, library.get(), entry_name(source).c_str()));
+  }
+
+  void launch(const Call& call) const {
+    cudaLaunchConfig_t configuration{};
+    configuration.gridDim = dim3(source.blocks);
+    configuration.blockDim = dim3(source.threads);
+    configuration.stream = static_cast<cudaStream_t>(call.stream);
+    Buffers buffers = call.buffers;
+    void* arguments = &buffers;
+    LOCKSTEP_CHECK(cudaLaunchKernelExC(&configuration, entry, &arguments));
+  }
+};
+
+Modules::Modules(int capability)
+    : capability_(capability), compilers_(std::clamp(std::thread::hardware_concurrency(), 1U, 8U)) {}
+
+Kernel Modules::prepare(const KernelSource& source) {
+  std::shared_ptr<Module>& module = modules_[{source.name, source.words}];
+  if (!module) {
+    module = std::make_shared<Module>();
+    module->source = source;
+    module->compiled = compilers_[modules_.size() % compilers_.size()].submit(
+        [made = module.get(), this] { made->code = compile_kernel_cached(made->source, capability_); });
+  }
+  return {.run = [module](const Call& call) { module->launch(call); }, .load = [module] { module->load(); }};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,74 @@
+// The three ways to traverse an expression. Each takes the expression's operands, then the result.
+#pragma once
+
+#include "kernels/map/expression.cuh"
+
+namespace lockstep {
+
+// result[r, c] = expression(r, c)
+struct MapElements {
+  static constexpr const char* kName = "MapElements";
+  static constexpr const char* kHeader = "kernels/map/map.cuh";
+  Expression expression;
+  Layout result;
+
+  constexpr int items() const { return result.rows * result.packs(); }
+  static constexpr TeamShape team() { return {}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
+    const PackPlace at(result, item);
+    result.store_pack(buffers.at[expression.operand_count], at.row, at.col,
+                      expression.evaluate<Team>(at.row, at.col, buffers));
+  }
+};
+
+// result[g, c] = sum of expression(r, c) over the g-th run of consecutive rows; the last run may be short
+struct SumRows {
+  static constexpr const char* kName = "SumRows";
+  static constexpr const char* kHeader = "kernels/map/map.cuh";
+  Expression expression;
+  Layout result;
+
+  constexpr int run() const { return ceil_div(expression.domain.rows, result.rows); }
+  constexpr int items() const { return result.rows * result.packs(); }
+  constexpr TeamShape team() const {
+    const int interleave = power_of_two_for(result.packs(), 4);
+    return {power_of_two_for(run() / 4, 512 / interleave), interleave};
+  }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int item, const Team& team, const Buffers& buffers) const {
+    const PackPlace at(result, item);
+    const int end = smaller((at.row + 1) * run(), expression.domain.rows);
+    Pack total = splat(0);
+    for (int row = at.row * run() + team.member; row < end; row += Team::kSize) {
+      total = total + expression.evaluate<Team>(row, at.col, buffers);
+    }
+    total = team.sum(total);
+    if (team.member == 0) result.store_pack(buffers.at[expression.operand_count], at.row, at.col, total);
+  }
+};
+
+// result[r, 0] = sum of expression(r, c) over all columns
+struct SumColumns {
+  static constexpr const char* kName = "SumColumns";
+  static constexpr const char* kHeader = "kernels/map/map.cuh";
+  Expression expression;
+  Layout result;
+
+  constexpr int items() const { return result.rows; }
+  constexpr TeamShape team() const { return {power_of_two_for(expression.domain.packs() / 2, 256)}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int row, const Team& team, const Buffers& buffers) const {
+    Pack lanes = splat(0);
+    for (int col = team.member * kPack; col < expression.domain.cols; col += Team::kSize * kPack) {
+      lanes = lanes + expression.domain.masked(expression.evaluate<Team>(row, col, buffers), col, 0);
+    }
+    const float total = team.sum(sum_of(lanes));
+    if (team.member == 0) result.store(buffers.at[expression.operand_count], row, 0, total);
+  }
+};
+
+}  // namespace lockstep

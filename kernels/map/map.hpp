@@ -1,0 +1,23 @@
+#pragma once
+
+#include "kernels/core/operation.hpp"
+#include "kernels/map/expression.cuh"
+
+namespace lockstep {
+
+enum class Traversal { elements, sum_rows, sum_columns };
+
+// An expression, stored element by element or summed. See map.cuh.
+class MapOperation : public Operation {
+ public:
+  MapOperation(Traversal how, const Expression& what, const Layout& where)
+      : traversal(how), expression(what), result(where) {}
+  std::string name() const override;
+  Kernel prepare(Device& device) const override;
+
+  Traversal traversal;
+  Expression expression;
+  Layout result;
+};
+
+}  // namespace lockstep

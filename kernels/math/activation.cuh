@@ -1,0 +1,58 @@
+// Every activation function, its derivative and its name in job files.
+#pragma once
+
+#include "kernels/math/base.cuh"
+
+namespace lockstep {
+
+enum class Activation : int { identity, relu, leaky_relu, tanh, sigmoid, gelu, silu };
+constexpr int kActivationCount = 7;
+constexpr const char* kActivationNames[kActivationCount] = {"identity", "relu", "leaky_relu", "tanh",
+                                                            "sigmoid",  "gelu", "silu"};
+
+constexpr float kLeakySlope = 0.01F;
+constexpr float kGeluScale = 0.7978845608F;  // sqrt(2 / pi)
+constexpr float kGeluCubic = 0.044715F;
+
+LOCKSTEP_INLINE float logistic(float x) { return 1 / (1 + expf(-x)); }
+
+LOCKSTEP_INLINE float activate(Activation kind, float x) {
+  switch (kind) {
+    case Activation::identity: return x;
+    case Activation::relu: return x < 0 ? 0 : x;
+    case Activation::leaky_relu: return x < 0 ? kLeakySlope * x : x;
+    case Activation::tanh: return tanhf(x);
+    case Activation::sigmoid: return logistic(x);
+    case Activation::gelu: return 0.5F * x * (1 + tanhf(kGeluScale * x * (1 + kGeluCubic * x * x)));
+    case Activation::silu: return x * logistic(x);
+  }
+  return x;
+}
+
+// Most derivatives follow from the output, so that the input need not be kept for the backward pass.
+constexpr bool slope_needs_input(Activation kind) { return kind == Activation::gelu || kind == Activation::silu; }
+
+// The derivative. `v` is the input where slope_needs_input(kind), else the output.
+LOCKSTEP_INLINE float slope(Activation kind, float v) {
+  switch (kind) {
+    case Activation::identity: return 1;
+    case Activation::relu: return v > 0 ? 1 : 0;
+    case Activation::leaky_relu: return v > 0 ? 1 : kLeakySlope;
+    case Activation::tanh: return 1 - v * v;
+    case Activation::sigmoid: return v * (1 - v);
+    case Activation::gelu: {
+      const float t = tanhf(kGeluScale * v * (1 + kGeluCubic * v * v));
+      return 0.5F * (1 + t + v * (1 - t * t) * kGeluScale * (1 + 3 * kGeluCubic * v * v));
+    }
+    case Activation::silu: {
+      const float s = logistic(v);
+      return s * (1 + v * (1 - s));
+    }
+  }
+  return 1;
+}
+
+// log(1 + e^x), without overflow.
+LOCKSTEP_INLINE float softplus(float x) { return larger(x, 0.0F) + log1pf(expf(-fabsf(x))); }
+
+}  // namespace lockstep

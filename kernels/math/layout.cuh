@@ -1,0 +1,147 @@
+// How tensors lie in memory, and the loads and stores that convert them to and from float.
+#pragma once
+
+#include "kernels/math/base.cuh"
+
+namespace lockstep {
+
+enum class DType : int { f32, bf16, i32, u8 };
+
+constexpr int size_of(DType type) { return type == DType::u8 ? 1 : type == DType::bf16 ? 2 : 4; }
+
+constexpr int kPack = 8;
+
+// Neighbouring columns of one row: the unit of work of most kernels.
+struct Pack {
+  float lane[kPack];
+
+  LOCKSTEP_INLINE float& operator[](int i) { return lane[i]; }
+  LOCKSTEP_INLINE float operator[](int i) const { return lane[i]; }
+};
+
+template <class LaneValue>
+LOCKSTEP_INLINE Pack make_pack(LaneValue value) {
+  Pack pack;
+  LOCKSTEP_UNROLL
+  for (int i = 0; i < kPack; ++i) pack[i] = value(i);
+  return pack;
+}
+
+LOCKSTEP_INLINE Pack splat(float value) {
+  return make_pack([&](int) { return value; });
+}
+
+LOCKSTEP_INLINE Pack operator+(const Pack& a, const Pack& b) {
+  return make_pack([&](int i) { return a[i] + b[i]; });
+}
+
+LOCKSTEP_INLINE float sum_of(const Pack& a) {
+  return ((a[0] + a[1]) + (a[2] + a[3])) + ((a[4] + a[5]) + (a[6] + a[7]));
+}
+
+LOCKSTEP_INLINE float low_bf16(unsigned pair) { return __builtin_bit_cast(float, pair << 16U); }
+LOCKSTEP_INLINE float high_bf16(unsigned pair) { return __builtin_bit_cast(float, pair & 0xffff0000U); }
+
+// Two floats rounded to the nearest even bfloat16.
+LOCKSTEP_INLINE unsigned bf16_pair(float low, float high) {
+#ifdef __CUDACC_RTC__
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  const auto round = [](float value) {
+    const auto bits = __builtin_bit_cast(unsigned, value);
+    return std::isnan(value) ? 0x7fffU : (bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U;
+  };
+  return round(low) | round(high) << 16U;
+#endif
+}
+
+template <class T, int Count>
+struct alignas(smaller<int>(16, sizeof(T) * Count)) Vector {
+  T at[Count];
+};
+
+// Every tensor is a matrix whose columns are its last dimension. Rows are `pitch` elements apart: a whole number of
+// packs, so that vector loads and tensor cores work at any width, or 1 for a single column.
+// The elements between `cols` and `pitch` hold anything, except in parameters and their gradients, where they are 0.
+struct Layout {
+  DType type;
+  int rows, cols, pitch;
+
+  constexpr int packs() const { return ceil_div(cols, kPack); }
+
+  LOCKSTEP_INLINE char* address(void* base, int row, int col) const {
+    return static_cast<char*>(base) + (static_cast<long long>(row) * pitch + col) * size_of(type);
+  }
+
+  LOCKSTEP_INLINE float load(void* base, int row, int col = 0) const {
+    const char* at = address(base, row, col);
+    if (type == DType::f32) return read_as<float>(at);
+    if (type == DType::bf16) return low_bf16(read_as<unsigned short>(at));
+    return static_cast<float>(type == DType::i32 ? read_as<int>(at) : read_as<unsigned char>(at));
+  }
+
+  LOCKSTEP_INLINE void store(void* base, int row, int col, float value) const {
+    char* at = address(base, row, col);
+    if (type == DType::f32) write_as(at, value);
+    if (type == DType::bf16) write_as(at, static_cast<unsigned short>(bf16_pair(value, 0)));
+    if (type == DType::i32) write_as(at, static_cast<int>(value));
+    if (type == DType::u8) write_as(at, static_cast<unsigned char>(value));
+  }
+
+  // `col` is a multiple of kPack. A single column fills every lane, which broadcasts it.
+  LOCKSTEP_INLINE Pack load_pack(void* base, int row, int col) const {
+    if (pitch == 1) return splat(load(base, row));
+    const char* at = address(base, row, col);
+    if (type == DType::f32) return widen<float>(at);
+    if (type == DType::i32) return widen<int>(at);
+    if (type == DType::u8) return widen<unsigned char>(at);
+    const auto pairs = read_as<Vector<unsigned, kPack / 2>>(at);
+    return make_pack([&](int i) { return i % 2 == 0 ? low_bf16(pairs.at[i / 2]) : high_bf16(pairs.at[i / 2]); });
+  }
+
+  LOCKSTEP_INLINE void store_pack(void* base, int row, int col, const Pack& values) const {
+    if (pitch == 1) return store(base, row, 0, values[0]);
+    const Pack pack = masked(values, col, 0);
+    char* at = address(base, row, col);
+    if (type == DType::f32) return narrow<float>(at, pack);
+    if (type == DType::i32) return narrow<int>(at, pack);
+    if (type == DType::u8) return narrow<unsigned char>(at, pack);
+    Vector<unsigned, kPack / 2> pairs;
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kPack; i += 2) pairs.at[i / 2] = bf16_pair(pack[i], pack[i + 1]);
+    write_as(at, pairs);
+  }
+
+  // `values` with `fill` in the lanes past the last column.
+  LOCKSTEP_INLINE Pack masked(const Pack& values, int col, float fill) const {
+    if (cols % kPack == 0) return values;
+    return make_pack([&](int i) { return col + i < cols ? values[i] : fill; });
+  }
+
+ private:
+  template <class T>
+  LOCKSTEP_INLINE static Pack widen(const char* at) {
+    const auto stored = read_as<Vector<T, kPack>>(at);
+    return make_pack([&](int i) { return static_cast<float>(stored.at[i]); });
+  }
+
+  template <class T>
+  LOCKSTEP_INLINE static void narrow(char* at, const Pack& pack) {
+    Vector<T, kPack> stored;
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kPack; ++i) stored.at[i] = static_cast<T>(pack[i]);
+    write_as(at, stored);
+  }
+};
+
+// Where an item lies when a kernel has one item per pack of `layout`.
+struct PackPlace {
+  int row, col;
+
+  LOCKSTEP_INLINE PackPlace(const Layout& layout, int item)
+      : row(item / layout.packs()), col(item % layout.packs() * kPack) {}
+};
+
+}  // namespace lockstep

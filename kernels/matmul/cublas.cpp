@@ -1,0 +1,92 @@
+// cuBLASLt is column-major, so it computes the transpose: c^T = op(b)^T x op(a)^T.
+#include "kernels/matmul/cublas.hpp"
+
+#include <numeric>
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMostWorkspace = size_t{32} << 20U;
+
+const char* status_text(cublasStatus_t status) { return cublasLtGetStatusString(status); }
+
+using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+struct Plan {
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> product;
+  MatrixLayout a, b, c;
+  cublasLtMatmulHeuristicResult_t choice{};
+
+  template <class T>
+  void set(cublasLtMatmulDescAttributes_t attribute, const T& value) {
+    LOCKSTEP_CHECK(cublasLtMatmulDescSetAttribute(product.get(), attribute, &value, sizeof(T)));
+  }
+};
+
+MatrixLayout describe(const MatmulOperand& operand, DType type, int rows, int cols, int groups) {
+  if (operand.transposed) std::swap(rows, cols);
+  MatrixLayout layout;
+  LOCKSTEP_CHECK(cublasLtMatrixLayoutCreate(out(layout), type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F, cols, rows,
+                                            operand.pitch));
+  if (groups > 1) {
+    const int64_t stride = operand.group_stride;
+    LOCKSTEP_CHECK(
+        cublasLtMatrixLayoutSetAttribute(layout.get(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &groups, sizeof(groups)));
+    LOCKSTEP_CHECK(cublasLtMatrixLayoutSetAttribute(layout.get(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride,
+                                                    sizeof(stride)));
+  }
+  return layout;
+}
+
+// The heuristic's first choice, which unlike a timed one is the same in every run.
+void choose_algorithm(cublasLtHandle_t handle, const MatmulProblem& p, Plan& plan) {
+  Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
+  LOCKSTEP_CHECK(cublasLtMatmulPreferenceCreate(out(preference)));
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    LOCKSTEP_CHECK(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)));
+  };
+  const auto alignment = [](const MatmulOperand& operand, DType type) {
+    return static_cast<uint32_t>(std::gcd(256, std::gcd(operand.pitch, operand.group_stride) * size_of(type)));
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(p.b, p.input_type));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(p.a, p.input_type));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(p.c, p.output_type));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(p.c, p.output_type));
+  int found = 0;
+  LOCKSTEP_CHECK(cublasLtMatmulAlgoGetHeuristic(handle, plan.product.get(), plan.b.get(), plan.a.get(), plan.c.get(),
+                                                plan.c.get(), preference.get(), 1, &plan.choice, &found));
+  if (found == 0) fail("cuBLASLt has no algorithm for {}", MatmulOperation(p).name());
+}
+
+}  // namespace
+
+Cublas::Cublas() { LOCKSTEP_CHECK(cublasLtCreate(out(handle_))); }
+
+Kernel Cublas::prepare(const MatmulProblem& p) const {
+  auto plan = std::make_shared<Plan>();
+  LOCKSTEP_CHECK(cublasLtMatmulDescCreate(out(plan->product), CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  plan->set(CUBLASLT_MATMUL_DESC_TRANSA, p.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  plan->set(CUBLASLT_MATMUL_DESC_TRANSB, p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (p.bias) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE, p.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+  if (p.relu && !p.bias) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+  plan->a = describe(p.a, p.input_type, p.m, p.k, p.groups);
+  plan->b = describe(p.b, p.input_type, p.k, p.n, p.groups);
+  plan->c = describe(p.c, p.output_type, p.m, p.n, p.groups);
+  choose_algorithm(handle_.get(), p, *plan);
+
+  const auto run = [handle = handle_.get(), plan, p](const Call& call) {
+    if (p.bias) plan->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.buffers.at[2]);
+    const float one = 1;
+    const float zero = 0;
+    void* c = call.buffers.at[p.output_buffer()];
+    LOCKSTEP_CHECK(cublasLtMatmul(handle, plan->product.get(), &one, call.buffers.at[1], plan->b.get(),
+                                  call.buffers.at[0], plan->a.get(), &zero, c, plan->c.get(), c, plan->c.get(),
+                                  &plan->choice.algo, call.scratch, plan->choice.workspaceSize,
+                                  static_cast<cudaStream_t>(call.stream)));
+  };
+  return {run, plan->choice.workspaceSize};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,12 @@
+#include "kernels/matmul/matmul.hpp"
+
+#include <fmt/core.h>
+
+namespace lockstep {
+
+std::string MatmulOperation::name() const {
+  return fmt::format("Matmul {}x{}x{} {}{}{}{}", problem_.m, problem_.n, problem_.k, problem_.a.transposed ? 'T' : 'N',
+                     problem_.b.transposed ? 'T' : 'N', problem_.bias ? " +bias" : "", problem_.relu ? " +relu" : "");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kernels/core/operation.hpp"
+#include "kernels/math/layout.cuh"
+
+namespace lockstep {
+
+// A row-major matrix in a product. Group g starts g * group_stride elements in.
+struct MatmulOperand {
+  int pitch = 0;
+  bool transposed = false;
+  int group_stride = 0;
+};
+
+// a, b, bias [n] (if any, in the output's type) -> c [m, n] = relu?(op(a) [m, k] x op(b) [k, n] + bias)
+// Sums are float32. A grouped product has no bias and no ReLU.
+struct MatmulProblem {
+  int m = 0, n = 0, k = 0;
+  MatmulOperand a, b, c;
+  DType input_type = DType::f32, output_type = DType::f32;
+  int groups = 1;
+  bool bias = false, relu = false;
+
+  int output_buffer() const { return bias ? 3 : 2; }
+};
+
+class MatmulOperation : public Operation {
+ public:
+  explicit MatmulOperation(const MatmulProblem& problem) : problem_(problem) {}
+  std::string name() const override;
+  Kernel prepare(Device& device) const override { return device.prepare(problem_); }
+  const MatmulProblem& problem() const { return problem_; }
+
+ private:
+  MatmulProblem problem_;
+};
+
+Kernel prepare_blas_matmul(const MatmulProblem& problem);
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+// The sums over a batch from which its loss and accuracy follow.
+#pragma once
+
+#include "kernels/math/layout.cuh"
+
+namespace lockstep {
+
+enum class Normalize : int { count, weight };
+
+template <class Number>
+struct Totals {
+  Number loss, terms, weight, hits;
+
+  // Summed weights that are not positive would reverse or blow up the gradient, so the count stands in for them.
+  constexpr Number divisor(Normalize normalize) const {
+    return normalize == Normalize::weight && weight > 0 ? weight : larger<Number>(terms, 1);
+  }
+};
+
+// loss, counted, weight, hits (if any), each [rows, 1] -> Totals<float>, or added to Totals<double>
+struct SumTotals {
+  static constexpr const char* kName = "SumTotals";
+  static constexpr const char* kHeader = "kernels/update/totals.cuh";
+  int rows, terms_per_row;
+  int has_hits, accumulates;
+
+  static constexpr int items() { return 1; }
+  constexpr TeamShape team() const { return {larger(64, power_of_two_for(rows / 4, 1024))}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
+    Pack sums = splat(0);
+    for (int row = team.member; row < rows; row += Team::kSize) {
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < 3; ++i) sums[i] += buffers.as<float>(i)[row];
+      if (has_hits != 0) sums[3] += buffers.as<float>(2)[row] * buffers.as<float>(3)[row];
+    }
+    sums = team.sum(sums);
+    if (team.member != 0) return;
+    const auto terms = static_cast<float>(terms_per_row);
+    const Totals<float> batch{sums[0], sums[1] * terms, sums[2] * terms, sums[3]};
+    const int result = 3 + has_hits;
+    if (accumulates == 0) {
+      *buffers.as<Totals<float>>(result) = batch;
+      return;
+    }
+    Totals<double>& all = *buffers.as<Totals<double>>(result);
+    all = {all.loss + batch.loss, all.terms + batch.terms, all.weight + batch.weight, all.hits + batch.hits};
+  }
+};
+
+}  // namespace lockstep

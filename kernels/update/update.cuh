@@ -1,0 +1,132 @@
+// The end of a step: the norm of the reduced gradients, one decision for all weights, and the fused update.
+#pragma once
+
+#include "kernels/batch/cursor.cuh"
+#include "kernels/math/optimizer.cuh"
+#include "kernels/math/schedule.cuh"
+#include "kernels/update/totals.cuh"
+
+namespace lockstep {
+
+// gradients [packs, kPack] -> one sum of squares per part
+struct SumSquares {
+  static constexpr const char* kName = "SumSquares";
+  static constexpr const char* kHeader = "kernels/update/update.cuh";
+  static constexpr int kMostParts = 512;
+  Layout gradients;
+
+  constexpr int items() const { return smaller(ceil_div(gradients.rows, 512), kMostParts); }
+  static constexpr TeamShape team() { return {256}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int part, const Team& team, const Buffers& buffers) const {
+    const int run = ceil_div(gradients.rows, items());
+    const int end = smaller((part + 1) * run, gradients.rows);
+    Pack squares = splat(0);
+    for (int row = part * run + team.member; row < end; row += Team::kSize) {
+      const Pack g = gradients.load_pack(buffers.at[0], row, 0);
+      squares = squares + make_pack([&](int i) { return g[i] * g[i]; });
+    }
+    const float total = team.sum(sum_of(squares));
+    if (team.member == 0) buffers.as<float>(1)[part] = total;
+  }
+};
+
+struct UpdateState {
+  int updates = 0;  // steps so far, less the skipped ones
+  float plateau_factor = 1;
+  // The decision for the current step
+  int skip = 0;
+  float gradient_scale = 0;
+  UpdateScalars scalars{};
+};
+
+// What the host reads back, some steps later, from a ring of kStepRecords.
+struct StepRecord {
+  float loss, lr, gradient_norm;
+  int skipped;
+};
+constexpr int kStepRecords = 64;
+
+// Totals<float>, sums of squares -> UpdateState, cursor (both in place), ring of StepRecord
+struct DecideUpdate {
+  static constexpr const char* kName = "DecideUpdate";
+  static constexpr const char* kHeader = "kernels/update/update.cuh";
+  Optimizer optimizer;
+  Schedule schedule;
+  Normalize normalize;
+  int total_steps, parts;
+  float clip_norm;  // 0: no clipping
+
+  static constexpr int items() { return 1; }
+  static constexpr TeamShape team() { return {256}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
+    const Totals<float> totals = *buffers.as<Totals<float>>(0);
+    float squares = 0;
+    for (int part = team.member; part < parts; part += Team::kSize) squares += buffers.as<float>(1)[part];
+    squares = team.sum(squares);
+    if (team.member != 0) return;
+
+    UpdateState state = *buffers.as<UpdateState>(2);
+    Cursor cursor = *buffers.as<Cursor>(3);
+    // Gradients are those of the summed loss: dividing here lets the divisor travel with them.
+    const float divisor = totals.divisor(normalize);
+    const float norm = sqrtf(squares) / divisor;
+    const float lr = optimizer.lr * state.plateau_factor *
+                     schedule.multiplier(cursor.step, cursor.sharding.steps_per_epoch(), total_steps);
+    state.skip = norm <= -kLowest ? 0 : 1;
+    state.updates += 1 - state.skip;
+    state.gradient_scale = (clip_norm > 0 ? smaller(clip_norm / (norm + 1e-6F), 1.0F) : 1) / divisor;
+    state.scalars = optimizer.scalars(lr, state.updates);
+    buffers.as<StepRecord>(4)[cursor.step % kStepRecords] = {totals.loss / divisor, lr, norm, state.skip};
+    cursor.advance();
+    *buffers.as<UpdateState>(2) = state;
+    *buffers.as<Cursor>(3) = cursor;
+  }
+};
+
+// UpdateState, gradients -> weights, each moment (all in place), and the weights' bf16 copy if there is one
+struct UpdateWeights {
+  static constexpr const char* kName = "UpdateWeights";
+  static constexpr const char* kHeader = "kernels/update/update.cuh";
+  static constexpr int kWidth = 4;  // 16 bytes per thread, so that a warp's accesses leave no gaps
+  Optimizer optimizer;
+  int count, writes_bf16;
+
+  constexpr int items() const { return count / kWidth; }
+  static constexpr TeamShape team() { return {}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
+    using Floats = Vector<float, kWidth>;
+    const UpdateState now = *buffers.as<UpdateState>(0);
+    const auto gradients = read_as<Floats>(buffers.as<Floats>(1) + item);
+    auto weights = read_as<Floats>(buffers.as<Floats>(2) + item);
+    Floats moments[Optimizer::kMostMoments] = {};
+    LOCKSTEP_UNROLL
+    for (int m = 0; m < Optimizer::kMostMoments; ++m) {
+      if (m < optimizer.moments()) moments[m] = read_as<Floats>(buffers.as<Floats>(3 + m) + item);
+    }
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kWidth; ++i) {
+      float state[] = {moments[0].at[i], moments[1].at[i], moments[2].at[i]};
+      weights.at[i] = optimizer.updated(weights.at[i], gradients.at[i] * now.gradient_scale, state, now.scalars);
+      LOCKSTEP_UNROLL
+      for (int m = 0; m < Optimizer::kMostMoments; ++m) moments[m].at[i] = state[m];
+    }
+    if (now.skip != 0) return;
+    write_as(buffers.as<Floats>(2) + item, weights);
+    LOCKSTEP_UNROLL
+    for (int m = 0; m < Optimizer::kMostMoments; ++m) {
+      if (m < optimizer.moments()) write_as(buffers.as<Floats>(3 + m) + item, moments[m]);
+    }
+    if (writes_bf16 == 0) return;
+    using Pairs = Vector<unsigned, kWidth / 2>;
+    write_as(buffers.as<Pairs>(3 + optimizer.moments()) + item,
+             Pairs{{bf16_pair(weights.at[0], weights.at[1]), bf16_pair(weights.at[2], weights.at[3])}});
+  }
+};
+
+}  // namespace lockstep
