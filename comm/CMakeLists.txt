@@ -1,0 +1,14 @@
+lockstep_library(comm
+  buckets.cpp
+  mpi_communicator.cpp
+  rank.cpp
+  world.cpp
+)
+target_link_libraries(lockstep_comm PUBLIC lockstep_kernels PRIVATE MPI::MPI_CXX)
+
+if(LOCKSTEP_HAS_CUDA)
+  target_sources(lockstep_comm PRIVATE nccl_communicator.cpp)
+  target_link_libraries(lockstep_comm PRIVATE CUDA::cudart lockstep::nccl)
+else()
+  target_sources(lockstep_comm PRIVATE without_nccl.cpp)
+endif()

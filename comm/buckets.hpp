@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace lockstep {
+
+// A run of the flat gradient buffer, in floats.
+struct Bucket {
+  size_t begin, end;
+};
+
+// Cuts [0, end) at some of `starts`, the ascending offsets of the parameters. Backward fills the buffer from its
+// end, so that is where the first bucket lies. The first is kept small so that communication starts early.
+std::vector<Bucket> plan_buckets(std::span<const size_t> starts, size_t end, size_t bucket_floats);
+
+}  // namespace lockstep

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "comm/communicator.hpp"
+#include "comm/world.hpp"
+#include "kernels/core/device.hpp"
+
+namespace lockstep {
+
+enum class DeviceChoice { automatic, cpu, cuda };
+
+// What one process trains with: its device and its link to the others.
+struct Rank {
+  // Collective. Each rank takes the GPU of its local rank.
+  Rank(const World& ranks, DeviceChoice choice);
+  Rank(const World& ranks, std::unique_ptr<Device> own, std::unique_ptr<Communicator> link)
+      : world(ranks), device(std::move(own)), communicator(std::move(link)) {}
+
+  // Waits for `event`, and throws if the device or the link fails meanwhile.
+  void wait(Event& event) const;
+
+  const World& world;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Communicator> communicator;  // null for a single rank
+};
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+// Thrown on every rank, with the same message, when a step that they took together failed on any of them.
+class SharedError : public std::runtime_error {
+ public:
+  SharedError(const std::string& message, bool bad_input) : std::runtime_error(message), is_bad_input(bad_input) {}
+  bool is_bad_input;
+};
+
+// The ranks of this job: those that mpirun or srun started, or this process alone. All buffers are host memory.
+class World {
+ public:
+  World();
+  ~World();
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  int local_rank() const { return local_rank_; }  // among the ranks on this host
+  int local_size() const { return local_size_; }
+  bool is_root() const { return rank_ == 0; }
+  static std::string host();
+
+  void barrier() const;
+  void broadcast(std::span<std::byte> data) const;
+  void sum(std::span<double> values) const;
+  std::vector<std::string> all_gather(const std::string& mine) const;
+  // Every rank's `mine`, all of one size, in rank order on the root. Empty elsewhere.
+  std::vector<float> gather(std::span<const float> mine) const;
+
+  // Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's error.
+  void together(const std::function<void()>& work) const;
+
+  // Ends every rank at once.
+  [[noreturn]] void abort(int exit_code) const;
+
+ private:
+  struct Session;
+
+  std::unique_ptr<Session> session_;
+  int rank_ = 0, size_ = 1, local_rank_ = 0, local_size_ = 1;
+};
+
+}  // namespace lockstep
