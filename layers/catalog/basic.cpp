@@ -1,0 +1,80 @@
+#include "layers/catalog/basic.hpp"
+
+#include <set>
+
+#include "kernels/core/error.hpp"
+#include "layers/ops/elementwise.hpp"
+#include "layers/ops/linear.hpp"
+#include "layers/ops/reshape.hpp"
+#include "layers/ops/softmax.hpp"
+
+namespace lockstep::nn {
+namespace {
+
+// A narrow output costs nothing in float32, and regression targets and scores need its precision.
+constexpr int kWidestFloatOutput = 128;
+
+Value features_of(const Flow& flow) {
+  if (flow.values.shape().size() == 4) {
+    refuse("its input is images of shape {}; put flatten or global_avg_pool before it",
+           to_text(example_shape(flow.values)));
+  }
+  return flow.values;
+}
+
+}  // namespace
+
+Layer sequential(std::vector<Layer> layers) {
+  if (layers.empty()) refuse("a list of layers is empty");
+  std::set<std::string> names;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (layers[i].name.empty()) layers[i].name = std::to_string(i);
+    if (!names.insert(layers[i].name).second) refuse("two layers are named '{}'; rename one", layers[i].name);
+  }
+  const auto forward = [layers](const Scope& scope, Flow flow) {
+    for (const Layer& layer : layers) flow = scope.apply(layer, layer.name, flow, &layer == &layers.back());
+    return flow;
+  };
+  return {.kind = "sequential", .forward = forward, .takes_tokens = layers.front().takes_tokens};
+}
+
+Layer dense(const DenseOptions& options) {
+  return {"dense", [options](const Scope& scope, const Flow& flow) {
+            const Value x = features_of(flow);
+            const auto initializer = Initializer::for_fan_in(x.cols());
+            const Value weight = scope.parameter("weight", {options.units, x.cols()}, initializer);
+            const Value bias = options.bias ? scope.parameter("bias", {options.units}, initializer) : Value{};
+            return flow.with(
+                linear(x, weight, bias, {.float_output = scope.is_last() && options.units <= kWidestFloatOutput}));
+          }};
+}
+
+Layer activation(Activation kind) {
+  return {kActivationNames[static_cast<int>(kind)],
+          [kind](const Scope&, const Flow& flow) { return flow.with(lockstep::activation(kind, flow.values)); }};
+}
+
+Layer softmax() {
+  return {"softmax", [](const Scope&, const Flow& flow) { return flow.with(lockstep::softmax(features_of(flow))); }};
+}
+
+Layer log_softmax() {
+  return {"log_softmax",
+          [](const Scope&, const Flow& flow) { return flow.with(lockstep::log_softmax(features_of(flow))); }};
+}
+
+Layer dropout(float rate) {
+  return {"dropout",
+          [rate](const Scope& scope, const Flow& flow) { return flow.with(scope.dropout(flow.values, rate)); }};
+}
+
+Layer flatten() {
+  return {"flatten", [](const Scope&, const Flow& flow) -> Flow {
+            const Value x = flow.values;
+            const Shape flat{x.shape()[0], element_count(example_shape(x))};
+            if (x.shape().size() == 4) return {channels_first(x, flat)};
+            return {reshape(flow.lengths ? weigh(step_mask(flow.lengths, x.shape()), x) : x, flat)};
+          }};
+}
+
+}  // namespace lockstep::nn

@@ -1,0 +1,24 @@
+// Layers for any kind of batch.
+#pragma once
+
+#include "kernels/math/activation.cuh"
+#include "layers/model/layer.hpp"
+
+namespace lockstep::nn {
+
+Layer sequential(std::vector<Layer> layers);
+
+struct DenseOptions {
+  int units = 0;
+  bool bias = true;
+};
+Layer dense(const DenseOptions& options);
+
+Layer activation(Activation kind);
+inline Layer relu() { return activation(Activation::relu); }
+Layer softmax();
+Layer log_softmax();
+Layer dropout(float rate);
+Layer flatten();
+
+}  // namespace lockstep::nn

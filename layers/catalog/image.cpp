@@ -1,0 +1,42 @@
+#include "layers/catalog/image.hpp"
+
+#include "layers/ops/elementwise.hpp"
+
+namespace lockstep::nn {
+namespace {
+
+Layer pooling(const char* kind, const PoolOptions& options, Value (*pool)(Value, const Window&)) {
+  return {kind, [=](const Scope&, const Flow& flow) -> Flow {
+            return {pool(flow.values, window_over(flow.values, options.kernel, options.stride.value_or(options.kernel),
+                                                  options.padding))};
+          }};
+}
+
+}  // namespace
+
+Layer conv2d(const Conv2dOptions& options) {
+  return {
+      "conv2d", [options](const Scope& scope, const Flow& flow) -> Flow {
+        const Value image = flow.values;
+        const Window window = window_over(image, options.kernel, options.stride, options.padding, options.dilation);
+        const Shape stored = filter_shape(image, window, options.channels, options.groups);
+        const Shape shape{options.channels, image.cols() / options.groups, options.kernel.height, options.kernel.width};
+        const auto initializer = Initializer::for_fan_in(shape[1] * window.taps());
+        const Value weight = scope.parameter("weight", shape, stored, initializer);
+        const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
+        return {convolve(image, weight, bias, window, options.groups)};
+      }};
+}
+
+Layer max_pool(const PoolOptions& options) { return pooling("max_pool", options, lockstep::max_pool); }
+Layer avg_pool(const PoolOptions& options) { return pooling("avg_pool", options, average_pool); }
+
+Layer global_avg_pool() {
+  return {"global_avg_pool", [](const Scope&, const Flow& flow) -> Flow {
+            const Window pixel = window_over(flow.values, 1, 1, 0);
+            const float share = 1 / static_cast<float>(pixel.height.input * pixel.width.input);
+            return {cast(sum_per_example(flow.values) * share, flow.values.type())};
+          }};
+}
+
+}  // namespace lockstep::nn

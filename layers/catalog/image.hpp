@@ -1,0 +1,29 @@
+// Layers for images.
+#pragma once
+
+#include <optional>
+
+#include "layers/model/layer.hpp"
+#include "layers/ops/image.hpp"
+
+namespace lockstep::nn {
+
+struct Conv2dOptions {
+  int channels = 0;
+  Size2 kernel{};
+  Size2 stride = 1, padding = 0, dilation = 1;
+  int groups = 1;
+  bool bias = true;
+};
+Layer conv2d(const Conv2dOptions& options);
+
+struct PoolOptions {
+  Size2 kernel{};
+  std::optional<Size2> stride{};  // by default the kernel
+  Size2 padding = 0;
+};
+Layer max_pool(const PoolOptions& options);
+Layer avg_pool(const PoolOptions& options);
+Layer global_avg_pool();
+
+}  // namespace lockstep::nn

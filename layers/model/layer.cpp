@@ -1,0 +1,53 @@
+#include "layers/model/layer.hpp"
+
+#include "kernels/core/error.hpp"
+#include "layers/ops/elementwise.hpp"
+
+namespace lockstep {
+
+Value Scope::parameter(const std::string& name, const Shape& shape, const Shape& stored,
+                       const Initializer& initializer) const {
+  Parameters& all = trace_->parameters;
+  const Parameter& parameter = all.declare(prefix_ + name, shape, stored, initializer);
+  Value& value = trace_->parameter_values[parameter.name];
+  if (value) return value;
+  value = graph().persistent(parameter.stored, all.weights(), parameter.offset * size_of(DType::f32));
+  Tensor& tensor = graph().tensor(value);
+  tensor.is_parameter = tensor.needs_gradient = true;
+  if (graph().compute_type() == DType::bf16) {
+    tensor.working_copy = graph().persistent(parameter.stored.with_type(DType::bf16), all.bf16_weights(),
+                                             parameter.offset * size_of(DType::bf16));
+  }
+  return value;
+}
+
+Value Scope::dropout(Value x, float rate) const {
+  return lockstep::dropout(x, rate, trace_->cursor, trace_->dropout_sites++);
+}
+
+Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last) const {
+  Scope inner = *this;
+  inner.prefix_ += name + ".";
+  inner.is_last_ = is_last && is_last_;
+  const size_t row = trace_->summary.size();
+  trace_->summary.push_back({prefix_ + name, layer.kind, {}, 0});
+  Flow output;
+  try {
+    output = layer.forward(inner, input);
+  } catch (const InputError& error) {
+    refuse("layer {} ({}): {}", prefix_ + name, layer.kind, error.what());
+  }
+  LayerSummary& summary = trace_->summary[row];
+  summary.output = example_shape(output.values);
+  for (const Parameter& parameter : trace_->parameters.all()) {
+    if (parameter.name.starts_with(inner.prefix_)) summary.parameters += element_count(parameter.shape);
+  }
+  return output;
+}
+
+Shape example_shape(Value batch) {
+  const Shape& shape = batch.shape();
+  return shape.size() == 4 ? Shape{shape[3], shape[1], shape[2]} : Shape(shape.begin() + 1, shape.end());
+}
+
+}  // namespace lockstep

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "layers/graph/graph.hpp"
+#include "layers/model/parameters.hpp"
+
+namespace lockstep {
+
+// A batch between two layers: [batch, features], [batch, steps, features] or [batch, height, width, channels].
+struct Flow {
+  Value values;
+  Value lengths{};  // [batch, 1], the valid steps of each sequence; empty unless the batch holds sequences
+
+  Flow with(Value other) const { return {other, lengths}; }
+};
+
+class Scope;
+
+// A layer is its forward pass over graph values. Gradients, fusion and memory are derived from that.
+struct Layer {
+  std::string kind;
+  std::function<Flow(const Scope&, const Flow&)> forward;
+  std::string name{};         // the prefix of its parameters' names; by default its index in the list
+  bool takes_tokens = false;  // whether its input is integers [batch, steps, 1] instead of features
+
+  Layer named(std::string other) const {
+    Layer copy = *this;
+    copy.name = std::move(other);
+    return copy;
+  }
+};
+
+struct LayerSummary {
+  std::string name, kind;
+  Shape output;  // of one example, as PyTorch has it
+  int64_t parameters;
+};
+
+// What one pass through a model refers to and finds out.
+struct ModelTrace {
+  Graph& graph;
+  Parameters& parameters;
+  Value cursor;
+  std::map<std::string, Value> parameter_values{};
+  std::vector<LayerSummary> summary{};
+  int dropout_sites = 0;
+};
+
+// A layer's view of the trace: where it stands in the model, and its parameters.
+class Scope {
+ public:
+  explicit Scope(ModelTrace& trace) : trace_(&trace) {}
+
+  Graph& graph() const { return trace_->graph; }
+  ModelTrace& trace() const { return *trace_; }
+  // Whether this layer's output is the model's.
+  bool is_last() const { return is_last_; }
+
+  // The same name in the same scope gives the same parameter, which is how weights are shared.
+  Value parameter(const std::string& name, const Shape& shape, const Initializer& initializer) const {
+    return parameter(name, shape, shape, initializer);
+  }
+  Value parameter(const std::string& name, const Shape& shape, const Shape& stored,
+                  const Initializer& initializer) const;
+
+  // A fresh mask at each call, and nothing in evaluation.
+  Value dropout(Value x, float rate) const;
+
+  // Runs `layer` in the scope `name` below this one. Its errors are told where they arose.
+  Flow apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last = false) const;
+
+ private:
+  ModelTrace* trace_;
+  std::string prefix_;
+  bool is_last_ = true;
+};
+
+// One example's shape in PyTorch's order.
+Shape example_shape(Value batch);
+
+}  // namespace lockstep

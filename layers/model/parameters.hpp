@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/core/region.hpp"
+#include "kernels/core/spec.hpp"
+
+namespace lockstep {
+
+struct Initializer {
+  enum class Kind { uniform, normal };
+  Kind kind = Kind::uniform;
+  float scale = 0;  // the bound, or the deviation
+  // Elements from `fixed_begin` up to `fixed_end` take `fixed_value` instead.
+  int64_t fixed_begin = 0, fixed_end = 0;
+  float fixed_value = 0;
+
+  static Initializer uniform(float bound) { return {Kind::uniform, bound}; }
+  static Initializer normal(float deviation) { return {Kind::normal, deviation}; }
+  // PyTorch's default for a layer whose outputs each see `inputs` values.
+  static Initializer for_fan_in(int64_t inputs);
+};
+
+struct Parameter {
+  std::string name;
+  Shape shape;    // as PyTorch has it
+  Spec stored;    // as kernels have it; a shape of rank 4 has its channels moved last
+  size_t offset;  // in floats, into the flat buffers
+  Initializer initializer;
+
+  // Conversions between PyTorch's element order and the stored one, with its padding.
+  void pack(std::span<const float> values, std::span<float> flat) const;
+  std::vector<float> unpack(std::span<const float> flat) const;
+
+  // In PyTorch's order. Depends on the seed and the name alone.
+  std::vector<float> draw(const Initializer& how, unsigned seed) const;
+};
+
+// A model's weights, in one flat buffer in the order of first use. Gradients and optimizer state mirror it.
+class Parameters {
+ public:
+  // Adds the parameter, or returns the one of that name.
+  const Parameter& declare(const std::string& name, const Shape& shape, const Shape& stored,
+                           const Initializer& initializer);
+
+  const std::vector<Parameter>& all() const { return list_; }
+  const Parameter* find(const std::string& name) const;
+  size_t floats() const { return floats_; }
+
+  const std::shared_ptr<Region>& weights() const { return weights_; }
+  const std::shared_ptr<Region>& bf16_weights() const { return bf16_weights_; }
+
+ private:
+  std::vector<Parameter> list_;
+  std::map<std::string, size_t> index_;
+  size_t floats_ = 0;
+  std::shared_ptr<Region> weights_ = make_region(0), bf16_weights_ = make_region(0);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+struct LinearOptions {
+  int groups = 1;             // x's columns and the weight's rows split into this many independent products
+  bool float_output = false;  // float32 instead of the compute type
+};
+
+// x [..., groups * in], weight [out, in], bias [out] or empty -> [..., out]
+Value linear(Value x, Value weight, Value bias = {}, const LinearOptions& options = {});
+
+// The weight's gradient in such a product: dy [..., out], x [..., groups * in] -> [out, in] in float32.
+Value linear_weight_gradient(Value dy, Value x, int groups = 1);
+
+}  // namespace lockstep
