@@ -1,0 +1,29 @@
+lockstep_library(runtime
+  data/array_file.cpp
+  data/column.cpp
+  data/loader.cpp
+  data/prefetcher.cpp
+  data/validation.cpp
+  formats/array_header.cpp
+  formats/byte_source.cpp
+  formats/encoding.cpp
+  formats/row_writer.cpp
+  formats/safetensors.cpp
+  program/fusion.cpp
+  program/memory_plan.cpp
+  program/ordering.cpp
+  program/program.cpp
+  train/benchmark.cpp
+  train/evaluator.cpp
+  train/pass.cpp
+  train/plan.cpp
+  train/predictor.cpp
+  train/progress.cpp
+  train/replica.cpp
+  train/run_folder.cpp
+  train/trainer.cpp
+  train/training_step.cpp
+)
+target_link_libraries(lockstep_runtime
+  PUBLIC lockstep_layers lockstep_comm
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB)

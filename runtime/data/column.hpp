@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/core/spec.hpp"
+
+namespace lockstep {
+
+// Floats hold whole numbers exactly up to here, which bounds classes, tokens and lengths.
+constexpr int kLargestWholeNumber = 1 << 24;
+
+// One role's values for all examples of a set. Derive from it to train on a source of your own.
+class Column {
+ public:
+  struct Format {
+    std::string name;         // for messages
+    Shape shape;              // the number of examples first; images are [N, C, H, W]
+    DType type = DType::f32;  // what read() writes: f32 or u8
+    float scale = 1;          // applied to what read() writes
+  };
+
+  explicit Column(Format format);
+  virtual ~Column() = default;
+
+  // Writes `count` examples without gaps. It may be called from any thread, and must always give the same values.
+  virtual void read(int64_t first, int64_t count, void* out) const = 0;
+
+  const Format& format() const { return format_; }
+  const std::string& name() const { return format_.name; }
+  int examples() const { return static_cast<int>(format_.shape[0]); }
+  Shape example_shape() const { return {format_.shape.begin() + 1, format_.shape.end()}; }
+  int example_elements() const { return example_elements_; }
+  size_t example_bytes() const { return static_cast<size_t>(example_elements_) * size_of(format_.type); }
+
+  // The same as floats, scaled.
+  std::vector<float> values(int64_t first, int64_t count) const;
+
+ private:
+  Format format_;
+  int example_elements_ = 0;
+};
+using ColumnPtr = std::shared_ptr<const Column>;
+
+// A .npy or IDX file, plain or gzipped.
+ColumnPtr open_array(const std::filesystem::path& path);
+
+ColumnPtr array_in_memory(const Shape& shape, std::vector<float> values, std::string name = "an array in memory");
+
+// Seeded random numbers, for benchmarks. Integers are below `bound`.
+enum class Distribution { normal, uniform, integers };
+ColumnPtr random_array(const Shape& shape, Distribution distribution, int bound, unsigned seed);
+
+struct DataSet {
+  ColumnPtr input{}, target{}, weight{}, length{};
+
+  explicit operator bool() const { return input != nullptr; }
+  int examples() const { return input->examples(); }
+  std::vector<ColumnPtr> columns() const;
+};
+
+}  // namespace lockstep

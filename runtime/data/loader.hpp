@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "layers/graph/graph.hpp"
+#include "runtime/data/column.hpp"
+#include "runtime/data/prefetcher.hpp"
+
+namespace lockstep {
+
+// The values that every batch starts from.
+struct Dealt {
+  Value cursor;
+  Value source_rows;  // [slots, 1]
+  Value filled;       // [slots, 1]: 1, or 0 for a slot that a short batch leaves empty
+};
+
+struct GatherOptions {
+  Value lengths{};              // if given, steps past them become 0
+  bool channels_first = false;  // the column holds [C, H, W] for a batch of [H, W, C]
+};
+
+// Gives one rank its share of each global batch, from a set that is resident on the device or streamed to it.
+class Loader {
+ public:
+  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident);
+
+  const DataSet& set() const { return set_; }
+  const Sharding& sharding() const { return cursor_.sharding; }
+  // The batch that the next launch will see.
+  const Cursor& cursor() const { return cursor_; }
+
+  Dealt deal(Graph& graph) const;
+  Value gather(const Dealt& dealt, const ColumnPtr& column, const Spec& batch, const GatherOptions& options = {}) const;
+
+  // Allocates, and uploads a resident set.
+  void load();
+  void seek(int step);
+  // Calls `launch`, which must enqueue a program that reads one micro-batch and advances the device's cursor.
+  void feed(const std::function<void()>& launch);
+
+ private:
+  void upload(const Column& column, Region& region);
+
+  Device& device_;
+  DataSet set_;
+  Cursor cursor_;
+  bool resident_;
+  std::shared_ptr<Region> device_cursor_ = make_region(sizeof(Cursor));
+  std::map<ColumnPtr, std::shared_ptr<Region>> sources_;
+  std::unique_ptr<Prefetcher> prefetcher_;
+};
+
+size_t stored_bytes(const DataSet& set);
+
+}  // namespace lockstep

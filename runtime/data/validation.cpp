@@ -1,0 +1,66 @@
+#include "runtime/data/validation.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/core/error.hpp"
+
+namespace lockstep {
+namespace {
+
+Shape coordinates(const Column& column, int64_t example, int64_t element) {
+  Shape index = column.format().shape;
+  for (size_t axis = index.size() - 1; axis > 0; --axis) element /= std::exchange(index[axis], element % index[axis]);
+  index[0] = example;
+  return index;
+}
+
+}  // namespace
+
+ValueRule ValueRule::index_below(int bound, const std::string& what) {
+  return {fmt::format("a whole number from 0 to {}, {}", bound - 1, what), 0, static_cast<float>(bound - 1), true};
+}
+
+void check_structure(const DataSet& set) {
+  for (const ColumnPtr& column : set.columns()) {
+    if (column->examples() != set.examples()) {
+      refuse("{} has {} examples, but {} has {}; a set's files must match row for row", set.input->name(),
+             set.examples(), column->name(), column->examples());
+    }
+  }
+  for (const auto& [role, column] : {std::pair{"weight", set.weight}, std::pair{"length", set.length}}) {
+    if (column && column->example_elements() != 1) {
+      refuse("{} has shape {}, but a {} is one number per example", column->name(), to_text(column->format().shape),
+             role);
+    }
+  }
+}
+
+void check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
+  const bool any_byte_fits = !rule.whole && rule.least <= 0 && rule.greatest >= 255 * column.format().scale;
+  if (column.format().type == DType::u8 && any_byte_fits) return;
+  const auto is_bad = [&](float value) {
+    return !(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value));
+  };
+
+  const int64_t elements = column.example_elements();
+  const int64_t chunk = std::max<int64_t>(1, (1 << 16) / elements);
+  const int64_t end = int64_t{column.examples()} * (part + 1) / parts;
+  const bool is_ragged = rule.per_step && lengths != nullptr;
+  for (int64_t first = int64_t{column.examples()} * part / parts; first < end; first += chunk) {
+    const int64_t count = std::min(chunk, end - first);
+    const std::vector<float> values = column.values(first, count);
+    const std::vector<float> steps = is_ragged ? lengths->values(first, count) : std::vector<float>{};
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t valid = is_ragged ? elements / column.format().shape[1] * static_cast<int64_t>(steps[i]) : elements;
+      const std::span example(&values[i * elements], valid);
+      if (const auto bad = std::ranges::find_if(example, is_bad); bad != example.end()) {
+        refuse("{}: the value at index {} is {}, but it must be {}; mend or remove that example", column.name(),
+               to_text(coordinates(column, first + i, bad - example.begin())),
+               std::isnan(*bad) ? "NaN" : fmt::format("{}", *bad), rule.expected);
+      }
+    }
+  }
+}
+
+}  // namespace lockstep

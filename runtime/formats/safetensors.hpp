@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kernels/core/spec.hpp"
+
+namespace lockstep {
+
+struct HostTensor {
+  Shape shape;
+  std::vector<float> values;
+
+  bool operator==(const HostTensor&) const = default;
+};
+using NamedTensors = std::map<std::string, HostTensor>;
+
+// Converts every numeric type to float32.
+NamedTensors read_safetensors(const std::filesystem::path& path);
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
+
+}  // namespace lockstep

@@ -1,0 +1,177 @@
+#include "runtime/program/fusion.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "kernels/map/map.hpp"
+#include "kernels/matmul/matmul.hpp"
+
+namespace lockstep {
+namespace {
+
+const MapOperation* as_map(const Node& node) { return dynamic_cast<const MapOperation*>(node.operation.get()); }
+
+// Who writes and who reads each temporary tensor.
+struct Uses {
+  explicit Uses(const Graph& graph) : writer(graph.tensor_count(), -1), readers(graph.tensor_count()) {
+    for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
+      for (const Value input : graph.nodes()[index].inputs) readers[input.id()].insert(index);
+      for (const Value output : graph.nodes()[index].outputs) {
+        if (!graph.tensor(output).is_persistent()) writer[output.id()] = index;
+      }
+    }
+  }
+
+  std::vector<int> writer;
+  std::vector<std::set<int>> readers;
+};
+
+bool is_plain_relu(const Node& node) {
+  const MapOperation* map = as_map(node);
+  return map != nullptr && map->traversal == Traversal::elements && map->expression.size == 2 &&
+         node.inputs.size() == 1 && node.inputs[0].spec() == node.outputs[0].spec() &&
+         map->expression.code[1].opcode == Opcode::activate &&
+         map->expression.code[1].variant == static_cast<int>(Activation::relu);
+}
+
+void fold_relus_into_products(Graph& graph) {
+  const Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
+    if (product == nullptr || product->problem().groups > 1 || graph.tensor(node.outputs[0]).is_persistent()) continue;
+    const std::set<int>& readers = uses.readers[node.outputs[0].id()];
+    if (readers.size() != 1 || !is_plain_relu(graph.nodes()[*readers.begin()])) continue;
+    MatmulProblem problem = product->problem();
+    problem.relu = true;
+    node.operation = std::make_shared<MatmulOperation>(problem);
+    node.outputs = std::exchange(graph.nodes()[*readers.begin()].outputs, {});
+  }
+}
+
+// Builds one expression out of several, sharing equal operands and instructions.
+class Splicer {
+ public:
+  explicit Splicer(const Layout& domain) { expression_.domain = domain; }
+
+  // Appends the expression of `node`, reading the output of `producer` from its expression instead of from memory.
+  // Returns the register of the result.
+  int append(const Node& node, const Node* producer) {
+    const Expression& source = as_map(node)->expression;
+    std::vector<int> registers;
+    for (Instruction now : std::span(source.code, source.size)) {
+      if (producer != nullptr && now.opcode == Opcode::load && node.inputs[now.operand] == producer->outputs[0]) {
+        registers.push_back(append(*producer, nullptr));
+        continue;
+      }
+      if (now.operand >= 0) now.operand = add_operand(node.inputs[now.operand], source.operands[now.operand]);
+      if (arity(now.opcode) > 0) now.a = registers[now.a];
+      if (arity(now.opcode) > 1) now.b = registers[now.b];
+      const auto known = std::ranges::find(code_, now);
+      registers.push_back(static_cast<int>(known - code_.begin()));
+      if (known == code_.end()) code_.push_back(now);
+    }
+    return registers.back();
+  }
+
+  // Replaces the expression of `node`, unless the new one is too long.
+  bool install(Node& node) {
+    if (code_.size() > Expression::kMostInstructions || operands_.size() > Expression::kMostOperands) return false;
+    expression_.size = static_cast<int>(code_.size());
+    expression_.operand_count = static_cast<int>(operands_.size());
+    std::ranges::copy(code_, expression_.code);
+    std::ranges::copy(operands_, expression_.operands);
+    node.operation = std::make_shared<MapOperation>(as_map(node)->traversal, expression_, as_map(node)->result);
+    node.inputs = inputs_;
+    return true;
+  }
+
+ private:
+  int add_operand(Value input, const Operand& operand) {
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i] == input && operands_[i].repeat == operand.repeat) return static_cast<int>(i);
+    }
+    inputs_.push_back(input);
+    operands_.push_back(operand);
+    return static_cast<int>(inputs_.size()) - 1;
+  }
+
+  Expression expression_{};
+  std::vector<Instruction> code_;
+  std::vector<Operand> operands_;
+  std::vector<Value> inputs_;
+};
+
+// Constants, masks and broadcasts cost less to compute again than to read.
+bool is_cheap(const Expression& expression) {
+  return expression.size <= 4 &&
+         std::all_of(expression.code, expression.code + expression.size, [&](const Instruction& now) {
+           if (now.opcode != Opcode::load) return true;
+           const Layout& loaded = expression.operands[now.operand].layout;
+           return loaded.rows < expression.domain.rows || loaded.cols < expression.domain.cols;
+         });
+}
+
+bool inputs_change_between(const Graph& graph, int producer, int consumer) {
+  for (const Value input : graph.nodes()[producer].inputs) {
+    if (!graph.tensor(input).is_persistent()) continue;
+    for (int between = producer + 1; between < consumer; ++between) {
+      for (const Value output : graph.nodes()[between].outputs) {
+        if (graph.tensor(output).place.overlaps(graph.tensor(input).place)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool inline_an_input(Graph& graph, const Uses& uses, int index) {
+  Node& node = graph.nodes()[index];
+  const Layout domain = as_map(node)->expression.domain;
+  for (const Value input : node.inputs) {
+    const int writer = uses.writer[input.id()];
+    const MapOperation* map = writer < 0 ? nullptr : as_map(graph.nodes()[writer]);
+    if (map == nullptr || map->traversal != Traversal::elements || input.rows() != domain.rows) continue;
+    const bool is_broadcast = map->expression.size == 1 && map->expression.code[0].opcode != Opcode::dropout_mask;
+    if (input.cols() != domain.cols && !is_broadcast) continue;
+    if (uses.readers[input.id()].size() > 1 && !is_cheap(map->expression)) continue;
+    if (inputs_change_between(graph, writer, index)) continue;
+    Splicer splicer(domain);
+    splicer.append(node, &graph.nodes()[writer]);
+    if (splicer.install(node)) return true;
+  }
+  return false;
+}
+
+bool merge_maps(Graph& graph) {
+  const Uses uses(graph);
+  bool changed = false;
+  for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
+    while (as_map(graph.nodes()[index]) != nullptr && inline_an_input(graph, uses, index)) changed = true;
+  }
+  return changed;
+}
+
+}  // namespace
+
+void remove_dead_nodes(Graph& graph) {
+  std::vector<bool> needed(graph.tensor_count());
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (std::ranges::none_of(
+            node->outputs, [&](Value output) { return needed[output.id()] || graph.tensor(output).is_persistent(); })) {
+      node->operation = nullptr;
+      continue;
+    }
+    for (const Value input : node->inputs) needed[input.id()] = true;
+  }
+  std::erase_if(graph.nodes(), [](const Node& node) { return !node.operation; });
+}
+
+void fuse(Graph& graph) {
+  remove_dead_nodes(graph);
+  fold_relus_into_products(graph);
+  do {
+    remove_dead_nodes(graph);
+  } while (merge_maps(graph));
+}
+
+}  // namespace lockstep

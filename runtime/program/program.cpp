@@ -1,0 +1,163 @@
+#include "runtime/program/program.hpp"
+
+#include <algorithm>
+
+#include "runtime/program/fusion.hpp"
+#include "runtime/program/memory_plan.hpp"
+#include "runtime/program/ordering.hpp"
+
+namespace lockstep {
+namespace {
+
+// Reusing memory makes the new owner wait for the old one. To keep lanes apart, small buffers are never reused, and
+// those that a side lane touches stay reserved for a few more tasks.
+constexpr size_t kSmallestReused = size_t{64} << 10U;
+constexpr int kSideLaneSlack = 8;
+
+}  // namespace
+
+Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& arena) : device_(device) {
+  fuse(graph);
+  for (const Node& node : graph.nodes()) {
+    tasks_.push_back(
+        {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});
+  }
+  place_temporaries(graph, arena);
+  order_across_lanes(tasks_);
+  awaited_.resize(tasks_.size());
+  for (const Task& task : tasks_) {
+    for (const int earlier : task.waits) awaited_[earlier] = true;
+  }
+}
+
+void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region>& arena) {
+  const int count = static_cast<int>(tasks_.size());
+  std::vector<Lifetime> lifetimes(graph.tensor_count() + count);  // the tensors, then each task's scratch
+  const auto use = [&](size_t which, size_t bytes, int index) {
+    Lifetime& lifetime = lifetimes[which];
+    const bool is_small = bytes < kSmallestReused;
+    const int slack = tasks_[index].lane == Lane::compute || device_.kind() == DeviceKind::cpu ? 0 : kSideLaneSlack;
+    lifetime.bytes = bytes;
+    if (lifetime.first < 0) lifetime.first = is_small ? 0 : index;
+    lifetime.last = std::max(lifetime.last, is_small ? count : index + slack);
+  };
+  for (int index = 0; index < count; ++index) {
+    for (const auto* values : {&graph.nodes()[index].inputs, &graph.nodes()[index].outputs}) {
+      for (const Value value : *values) {
+        if (!graph.tensor(value).is_persistent()) use(value.id(), value.spec().bytes(), index);
+      }
+    }
+    use(graph.tensor_count() + index, tasks_[index].kernel.scratch_bytes, index);
+  }
+  const size_t needed = plan_memory(lifetimes);
+  if (needed > arena->bytes && arena->memory) throw std::logic_error("a program outgrows an arena that is in use");
+  arena->bytes = std::max(arena->bytes, needed);
+
+  const auto in_arena = [&](size_t which) { return Place{arena, lifetimes[which].offset, lifetimes[which].bytes}; };
+  const auto place_of = [&](Value value) {
+    return graph.tensor(value).is_persistent() ? graph.tensor(value).place : in_arena(value.id());
+  };
+  for (int index = 0; index < count; ++index) {
+    Task& task = tasks_[index];
+    std::ranges::transform(graph.nodes()[index].inputs, std::back_inserter(task.reads), place_of);
+    std::ranges::transform(graph.nodes()[index].outputs, std::back_inserter(task.writes), place_of);
+    if (task.kernel.scratch_bytes > 0) task.scratch = in_arena(graph.tensor_count() + index);
+  }
+}
+
+void Program::collect_regions(std::set<const Region*>& regions) const {
+  for (const Task& task : tasks_) {
+    for (const Place& place : task.reads) regions.insert(place.region.get());
+    for (const Place& place : task.writes) regions.insert(place.region.get());
+  }
+}
+
+void Program::load() {
+  const auto address = [&](const Place& place) {
+    return place.region ? place.region->data(device_) + place.offset : nullptr;
+  };
+  calls_.clear();
+  for (const Task& task : tasks_) {
+    Call& call = calls_.emplace_back();
+    std::ranges::transform(task.writes, std::ranges::transform(task.reads, call.buffers.at, address).out, address);
+    call.scratch = address(task.scratch);
+    task.kernel.load();
+  }
+  finished_ = make_events(tasks_.size(), false);
+  lane_edges_ = make_events(kLaneCount, false);
+}
+
+void Program::capture() {
+  for (size_t index = 0; index < tasks_.size(); ++index) {
+    if (tasks_[index].needs_rehearsal) device_.stream(Lane::compute).launch(tasks_[index].kernel, calls_[index]);
+  }
+  device_.finish();
+  replay_ = device_.capture([this] { enqueue(nullptr); });
+}
+
+void Program::enqueue(const Events* clocks) {
+  Stream& compute = device_.stream(Lane::compute);
+  Event& start = *lane_edges_[static_cast<size_t>(Lane::compute)];
+  if (clocks != nullptr) compute.record(*clocks->back());
+  compute.record(start);
+  std::set<Lane> forked;
+  for (size_t index = 0; index < tasks_.size(); ++index) {
+    const Task& task = tasks_[index];
+    Stream& stream = device_.stream(task.lane);
+    if (&stream != &compute && forked.insert(task.lane).second) stream.wait(start);
+    for (const int earlier : task.waits) {
+      if (&device_.stream(tasks_[earlier].lane) != &stream) stream.wait(*finished_[earlier]);
+    }
+    if (clocks != nullptr) stream.record(*(*clocks)[2 * index]);
+    stream.launch(task.kernel, calls_[index]);
+    if (clocks != nullptr) stream.record(*(*clocks)[2 * index + 1]);
+    if (awaited_[index]) stream.record(*finished_[index]);
+  }
+  for (const Lane lane : forked) {
+    Event& end = *lane_edges_[static_cast<size_t>(lane)];
+    device_.stream(lane).record(end);
+    compute.wait(end);
+  }
+}
+
+std::vector<TaskTime> Program::timeline() {
+  const Events clocks = make_events(2 * tasks_.size() + 1, true);
+  const auto replay = device_.capture([&] { enqueue(&clocks); });
+  replay();
+  device_.finish();
+  std::vector<TaskTime> times(tasks_.size());
+  for (size_t index = 0; index < tasks_.size(); ++index) {
+    times[index] = {tasks_[index].name, tasks_[index].lane, clocks[2 * index]->milliseconds_since(*clocks.back()),
+                    clocks[2 * index + 1]->milliseconds_since(*clocks.back())};
+  }
+  return times;
+}
+
+std::vector<TaskTime> Program::profile() {
+  constexpr int kRepeats = 10;
+  const Events clocks = make_events(2, true);
+  Stream& compute = device_.stream(Lane::compute);
+  std::vector<TaskTime> times(tasks_.size());
+  double elapsed = 0;
+  for (size_t index = 0; index < tasks_.size(); ++index) {
+    const auto replay = device_.capture([&] {
+      for (int repeat = 0; repeat < kRepeats; ++repeat) compute.launch(tasks_[index].kernel, calls_[index]);
+    });
+    replay();
+    compute.record(*clocks[0]);
+    replay();
+    compute.record(*clocks[1]);
+    device_.finish();
+    const double start = std::exchange(elapsed, elapsed + clocks[1]->milliseconds_since(*clocks[0]) / kRepeats);
+    times[index] = {tasks_[index].name, tasks_[index].lane, start, elapsed};
+  }
+  return times;
+}
+
+Program::Events Program::make_events(size_t count, bool timed) {
+  Events events(count);
+  for (auto& event : events) event = device_.make_event(timed);
+  return events;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "layers/graph/graph.hpp"
+#include "runtime/program/task.hpp"
+
+namespace lockstep {
+
+struct TaskTime {
+  std::string name;
+  Lane lane;
+  double start_ms, end_ms;
+};
+
+// A graph, planned once and replayed: fused, laid out in memory, spread over streams and captured.
+class Program {
+ public:
+  // Plans without allocating. Temporaries go into `arena`, which grows to fit and which programs may share.
+  Program(Graph& graph, Device& device, const std::shared_ptr<Region>& arena);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  const std::vector<Task>& tasks() const { return tasks_; }
+  void collect_regions(std::set<const Region*>& regions) const;
+
+  // Allocates memory and loads kernels. Does not communicate.
+  void load();
+  // Collective if the program holds collectives. Leaves parameters and all other state as they are.
+  void capture();
+  // Enqueues one run on the compute lane.
+  void launch() const { replay_(); }
+
+  // Runs once, captured with a clock reading around each task.
+  std::vector<TaskTime> timeline();
+  // Each task's time when run alone, repeatedly. This scrambles the state that the program updates.
+  std::vector<TaskTime> profile();
+
+ private:
+  using Events = std::vector<std::unique_ptr<Event>>;
+
+  void place_temporaries(const Graph& graph, const std::shared_ptr<Region>& arena);
+  void enqueue(const Events* clocks);
+  Events make_events(size_t count, bool timed);
+
+  Device& device_;
+  std::vector<Task> tasks_;
+  std::vector<Call> calls_;
+  std::vector<bool> awaited_;
+  Events finished_, lane_edges_;
+  std::function<void()> replay_;
+};
+
+}  // namespace lockstep

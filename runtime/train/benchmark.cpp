@@ -1,0 +1,50 @@
+#include "runtime/train/benchmark.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "kernels/core/error.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr double kRoundMilliseconds = 150;
+
+// The root's reading, so that all ranks derive the same number of steps from it.
+StepSpeed time_round(Plan& plan, int steps) {
+  const World& world = plan.replica().rank.world;
+  TrainingStep& step = plan.step();
+  double examples = 0;
+  bool skipped = false;
+  const auto count = [&](const std::optional<FinishedStep>& finished) {
+    if (!finished) return false;
+    examples += step.loader().sharding().batch_size(finished->step);
+    skipped |= finished->record.skipped != 0;
+    return true;
+  };
+  world.barrier();
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < steps; ++i) count(step.launch());
+  while (count(step.finish_oldest())) {
+  }
+  double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  world.broadcast(std::as_writable_bytes(std::span(&seconds, 1)));
+  if (skipped)
+    throw SharedError("a gradient was not finite, and a skipped step is too fast to count; lower the learning rate",
+                      false);
+  return {1e3 * seconds / steps, examples / seconds};
+}
+
+}  // namespace
+
+StepSpeed time_steps(Plan& plan) {
+  time_round(plan, 3);
+  const int steps = std::max(3, static_cast<int>(kRoundMilliseconds / time_round(plan, 3).step_ms));
+  std::array<StepSpeed, 5> rounds{};
+  for (StepSpeed& round : rounds) round = time_round(plan, steps);
+  std::ranges::sort(rounds, {}, &StepSpeed::step_ms);
+  return rounds[rounds.size() / 2];
+}
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "kernels/math/optimizer.cuh"
+#include "kernels/math/schedule.cuh"
+#include "layers/catalog/losses.hpp"
+#include "layers/model/layer.hpp"
+#include "runtime/data/column.hpp"
+
+namespace lockstep {
+
+enum class Precision { automatic, fp32, bf16 };
+
+// The `train` section of a job file; docs/job-file.md gives the meaning of each key.
+struct TrainSettings {
+  int batch = 0;
+  int epochs = 0, steps = 0;  // one of the two
+  unsigned seed = 0;
+  bool shuffle = true;
+  Precision precision = Precision::automatic;
+  int micro_batch = 0;
+  float clip_norm = 0;
+  std::filesystem::path init_file{};
+  std::optional<Initializer> init{};  // for all parameters, in place of each layer's own
+  int log_every = 50;
+  float bucket_mb = 16;
+  bool stream_data = false;  // stream even a data set that would fit on the device
+};
+
+struct Job {
+  DataSet train{}, valid{}, test{};
+  Layer model{};
+  Loss loss{};
+  Optimizer optimizer{};
+  Schedule schedule{};
+  TrainSettings settings{};
+  std::string text{};  // the job as a file, which the run folder keeps; empty for a job made in C++
+
+  // Whether a model trained on examples of shape `trained` takes those of shape `given`.
+  bool accepts(Shape given, Shape trained) const {
+    for (Shape* shape : {&given, &trained}) {
+      if (shape->empty()) *shape = {1};
+      if (shape->size() == (model.takes_tokens ? 1 : 2)) shape->front() = 0;  // sequences may have any width
+    }
+    return given == trained;
+  }
+};
+
+}  // namespace lockstep

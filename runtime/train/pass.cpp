@@ -1,0 +1,126 @@
+#include "runtime/train/pass.hpp"
+
+#include "kernels/batch/batch.cuh"
+#include "kernels/core/error.hpp"
+#include "kernels/core/portable.hpp"
+#include "layers/ops/elementwise.hpp"
+#include "layers/ops/reshape.hpp"
+
+namespace lockstep {
+namespace {
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+}  // namespace
+
+void DataRules::check(const World& world) const {
+  for (const auto& [column, rule] : columns) check_values(*column, rule, lengths.get(), world.rank(), world.size());
+}
+
+Pass::Pass(Replica& replica, const Loader& loader, bool training)
+    : job_(replica.job),
+      loader_(loader),
+      graph_(replica.graph_options(training)),
+      dealt_(loader.deal(graph_)),
+      trace_{graph_, replica.parameters, dealt_.cursor},
+      rules_{{}, loader.set().length} {
+  check_structure(loader.set());
+  output_ = job_.model.forward(Scope(trace_), gather_input());
+  const Value values = output_.values;
+  if (values.shape()[0] != loader.sharding().slots)
+    refuse("the model's output, of shape {}, must start with the batch", to_text(values.shape()));
+  if (values.shape().size() == 4)
+    output_.values = channels_first(values, {values.shape()[0], values.cols(), values.shape()[1], values.shape()[2]});
+}
+
+Flow Pass::gather_input() {
+  const DataSet& set = loader_.set();
+  const Shape example = set.input->example_shape();
+  const bool tokens = job_.model.takes_tokens;
+  const bool is_sequence = example.size() == (tokens ? 1 : 2);
+  if (example.size() > 3 || (tokens && !is_sequence)) {
+    refuse("{} has shape {}, but the model takes {}", set.input->name(), to_text(set.input->format().shape),
+           tokens ? "tokens [N, T]" : "[N, F], sequences [N, T, F] or images [N, C, H, W]");
+  }
+  if (set.length && !is_sequence) {
+    refuse("{} gives lengths, but {} of shape {} holds no sequences [N, T, F]", set.length->name(), set.input->name(),
+           to_text(set.input->format().shape));
+  }
+  Spec batch{tokens ? DType::i32 : graph_.compute_type(), example};
+  if (example.size() == 3) batch.shape = {example[1], example[2], example[0]};
+  if (example.empty() || tokens) batch.shape.push_back(1);
+  batch.shape.insert(batch.shape.begin(), loader_.sharding().slots);
+
+  const Value lengths = is_sequence ? gather_lengths(static_cast<int>(example[0])) : Value{};
+  rules_.columns.emplace_back(set.input, ValueRule{.per_step = is_sequence});
+  return {loader_.gather(dealt_, set.input, batch, {lengths, example.size() == 3}), lengths};
+}
+
+Value Pass::gather_lengths(int steps) {
+  const ColumnPtr& column = loader_.set().length;
+  if (!column) return cast(dealt_.filled * static_cast<float>(steps), DType::i32);
+  rules_.columns.emplace_back(column, ValueRule::index_below(steps + 1, "the number of steps in the input"));
+  return loader_.gather(dealt_, column, dealt_.filled.spec());
+}
+
+Value Pass::gather_target() {
+  const ColumnPtr& column = loader_.set().target;
+  const Loss& loss = job_.loss;
+  if (!column) refuse("the set with input {} has no target", loader_.set().input->name());
+  const Spec output = output_.values.spec();
+  const Shape per_element(output.shape.begin() + 1, output.shape.end());
+  const Shape per_row(per_element.begin(), per_element.end() - 1);
+  const Shape given = without_ones(column->example_shape());
+
+  Spec batch = output.with_type(DType::f32);
+  ValueRule rule{.least = loss.least_target, .greatest = loss.greatest_target};
+  if (given == without_ones(per_element)) {
+    if (rule.greatest < ValueRule{}.greatest)
+      rule.expected = fmt::format("from {} to {} for {}", rule.least, rule.greatest, loss.name);
+  } else if (loss.takes_classes && given == without_ones(per_row)) {
+    batch = output.with_cols(1).with_type(DType::i32);
+    rule = ValueRule::index_below(std::min(output.cols(), kLargestWholeNumber),
+                                  fmt::format("since the model has {} outputs", output.cols()));
+  } else {
+    refuse(
+        "{} has targets of shape {} per example, but the model's output has shape {}; {} needs {}", column->name(),
+        to_text(column->example_shape()), to_text(per_element), loss.name,
+        loss.takes_classes ? "a class per row of outputs, or soft labels of the output's shape" : "the two to match");
+  }
+  rule.per_step = output_.lengths && !column->example_shape().empty() && column->example_shape()[0] == per_element[0];
+  rules_.columns.emplace_back(column, rule);
+  return loader_.gather(dealt_, column, batch, {output_.lengths});
+}
+
+Value Pass::score(Value totals) {
+  const Shape rows = output_.values.spec().with_cols(1).shape;
+  const Value target = graph_.on(side_lane(0), [&] { return gather_target(); });
+  const auto [counted, weight] = graph_.on(side_lane(1), [&] {
+    const Value valid =
+        output_.lengths ? step_mask(output_.lengths, rows) : cast(spread(dealt_.filled, rows), DType::f32);
+    const ColumnPtr& column = loader_.set().weight;
+    if (!column) return std::pair(valid, valid);
+    rules_.columns.emplace_back(column, ValueRule{});
+    return std::pair(
+        valid, weigh(valid, spread(loader_.gather(dealt_, column, dealt_.filled.spec().with_type(DType::f32)), rows)));
+  });
+
+  const Score scored = job_.loss.score(output_.values, target, weight);
+  if (scored.terms.rows() != weight.rows())
+    refuse("loss {} must give terms for each row of the output", job_.loss.name);
+  graph_.on(side_lane(2), [&] {
+    std::vector inputs{sum_columns(scored.terms), counted, weight};
+    if (scored.hits) inputs.push_back(cast(scored.hits, DType::f32));
+    const SumTotals sum{weight.rows(), scored.terms.cols(), scored.hits ? 1 : 0, graph_.options().training ? 0 : 1};
+    graph_.add(portable(sum), inputs, {totals});
+  });
+  has_hits_ = static_cast<bool>(scored.hits);
+  return scored.terms;
+}
+
+void Pass::advance_cursor() { graph_.add(portable(Advance{1}), {}, {dealt_.cursor}); }
+
+}  // namespace lockstep

@@ -1,0 +1,84 @@
+#include "runtime/train/plan.hpp"
+
+#include "kernels/core/error.hpp"
+
+namespace lockstep {
+namespace {
+
+void check_sets(const Job& job) {
+  if (!job.train || !job.model.forward || !job.loss.score) refuse("a job needs training data, a model and a loss");
+  for (const DataSet* set : {&job.valid, &job.test}) {
+    if (*set && !job.accepts(set->input->example_shape(), job.train.input->example_shape())) {
+      refuse("{} has examples of shape {}, but those of {} have shape {}", set->input->name(),
+             to_text(set->input->example_shape()), job.train.input->name(), to_text(job.train.input->example_shape()));
+    }
+  }
+}
+
+}  // namespace
+
+bool should_be_resident(const Device& device, const TrainSettings& settings, size_t bytes) {
+  // CPU ranks would each copy what they can share through the file's mapping.
+  constexpr size_t kMostOnCpu = size_t{256} << 20U;
+  return !settings.stream_data && bytes <= (device.kind() == DeviceKind::cpu ? kMostOnCpu : device.free_bytes() / 2);
+}
+
+Plan::Plan(const Rank& rank, const Job& job) {
+  rank.world.together([&] {
+    check_sets(job);
+    resident_ = should_be_resident(*rank.device, job.settings,
+                                   stored_bytes(job.train) + stored_bytes(job.valid) + stored_bytes(job.test));
+    build(rank, job);
+    if (device_bytes() > rank.device->free_bytes() && std::exchange(resident_, false)) build(rank, job);
+    if (device_bytes() > rank.device->free_bytes()) {
+      refuse(
+          "too little {} memory: the job needs {} per rank, and {} has {} free; set train.micro_batch, or lower "
+          "train.batch or the model's size",
+          rank.device->kind() == DeviceKind::cuda ? "GPU" : "host", bytes_to_text(device_bytes()), rank.device->name(),
+          bytes_to_text(rank.device->free_bytes()));
+    }
+    step_->rules().check(rank.world);
+    for (const Evaluator* evaluator : evaluators()) evaluator->rules().check(rank.world);
+    initial_weights_ = replica_->initial_weights();
+  });
+}
+
+void Plan::build(const Rank& rank, const Job& job) {
+  replica_ = std::make_unique<Replica>(rank, job);
+  step_ = std::make_unique<TrainingStep>(*replica_, resident_);
+  if (job.valid) valid_ = std::make_unique<Evaluator>(*replica_, job.valid, resident_);
+  if (job.test) test_ = std::make_unique<Evaluator>(*replica_, job.test, resident_);
+}
+
+void Plan::start() {
+  replica_->rank.world.together([&] {
+    step_->loader().load();
+    for (Evaluator* evaluator : evaluators()) evaluator->loader().load();
+    for (Program* program : programs()) program->load();
+  });
+  replica_->adopt_weights(std::move(initial_weights_));
+  step_->reset();
+  for (Program* program : programs()) program->capture();
+}
+
+size_t Plan::device_bytes() const {
+  std::set<const Region*> regions;
+  for (const Program* program : programs()) program->collect_regions(regions);
+  size_t bytes = 0;
+  for (const Region* region : regions) bytes += region->kind == MemoryKind::device ? region->bytes : 0;
+  return bytes;
+}
+
+std::vector<Evaluator*> Plan::evaluators() const {
+  std::vector all{valid_.get(), test_.get()};
+  std::erase(all, nullptr);
+  return all;
+}
+
+std::vector<Program*> Plan::programs() const {
+  std::vector<Program*> all = step_->programs();
+  for (Evaluator* evaluator : evaluators()) all.push_back(&evaluator->program());
+  return all;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "runtime/train/evaluator.hpp"
+#include "runtime/train/training_step.hpp"
+
+namespace lockstep {
+
+// A job made ready on one rank: its programs planned, its data checked and its memory counted.
+class Plan {
+ public:
+  // Collective. Refuses a job that cannot run, and allocates nothing on the device. `job` must outlive the plan.
+  Plan(const Rank& rank, const Job& job);
+
+  // Collective. Allocates, loads the data and the initial weights, and captures the programs.
+  void start();
+
+  Replica& replica() { return *replica_; }
+  TrainingStep& step() { return *step_; }
+  Evaluator* valid() { return valid_.get(); }
+  Evaluator* test() { return test_.get(); }
+  bool is_resident() const { return resident_; }
+  size_t device_bytes() const;
+
+ private:
+  void build(const Rank& rank, const Job& job);
+  std::vector<Evaluator*> evaluators() const;
+  std::vector<Program*> programs() const;
+
+  bool resident_ = false;
+  std::unique_ptr<Replica> replica_;
+  std::unique_ptr<TrainingStep> step_;
+  std::unique_ptr<Evaluator> valid_, test_;
+  std::vector<float> initial_weights_;
+};
+
+// Whether `bytes` of data should stay on the device instead of being streamed.
+bool should_be_resident(const Device& device, const TrainSettings& settings, size_t bytes);
+
+}  // namespace lockstep

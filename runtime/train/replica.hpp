@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "comm/rank.hpp"
+#include "runtime/data/loader.hpp"
+#include "runtime/formats/safetensors.hpp"
+#include "runtime/train/job.hpp"
+
+namespace lockstep {
+
+// One rank's copy of the model, with the memory that its programs share.
+class Replica {
+ public:
+  Replica(const Rank& owner, const Job& planned);
+
+  Device& device() const { return *rank.device; }
+  GraphOptions graph_options(bool training) const { return {compute_type, device().kind(), training}; }
+  // Evaluation keeps the order of the examples.
+  Sharding sharding_for(const DataSet& set, bool training) const;
+
+  // The job's initial weights, as the flat buffer holds them. Does not communicate.
+  std::vector<float> initial_weights() const;
+  // Collective: all ranks take the root's weights.
+  void adopt_weights(std::vector<float> flat);
+  NamedTensors weights() const;
+
+  const Rank& rank;
+  const Job& job;
+  const DType compute_type;
+  Parameters parameters;
+  const std::shared_ptr<Region> arena = make_region(0);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "kernels/update/update.cuh"
+#include "runtime/program/program.hpp"
+#include "runtime/train/pass.hpp"
+
+namespace lockstep {
+
+struct FinishedStep {
+  int step;  // counted from 0
+  StepRecord record;
+};
+
+// Gather, forward, backward, all-reduce and update, planned as one program. The host runs a few steps ahead of
+// the device and reads each step's record that much later.
+class TrainingStep {
+ public:
+  TrainingStep(Replica& replica, bool resident);
+
+  Loader& loader() { return loader_; }
+  int total_steps() const { return total_steps_; }
+  const std::vector<LayerSummary>& summary() const { return summary_; }
+  const DataRules& rules() const { return rules_; }
+  std::vector<Program*> programs();
+  // The one that ends a step. Any other only accumulates a micro-batch's gradients.
+  Program& final_program() { return *final_; }
+
+  // Sets the state of a run that starts now.
+  void reset();
+  // Enqueues a step. Once enough are under way, waits for the oldest and returns it: the same one on every rank.
+  std::optional<FinishedStep> launch();
+  // Waits for the oldest step under way, if any.
+  std::optional<FinishedStep> finish_oldest();
+  // With no step under way.
+  void scale_learning_rate(float factor);
+
+ private:
+  std::unique_ptr<Program> plan(bool is_final);
+  void deposit(Value part, size_t offset, bool is_final);
+  void reduce_and_update(Graph& graph, Value cursor);
+
+  Replica& replica_;
+  Loader loader_;
+  int total_steps_;
+  std::vector<LayerSummary> summary_;
+  DataRules rules_;
+
+  // The parameters' gradients, then the batch's totals, which so travel in the first bucket.
+  std::shared_ptr<Region> gradients_ = make_region(0), accumulated_ = make_region(0);
+  std::vector<std::shared_ptr<Region>> moments_;
+  std::shared_ptr<Region> state_ = make_region(sizeof(UpdateState));
+  std::shared_ptr<Region> records_ = make_region(kStepRecords * sizeof(StepRecord), MemoryKind::host);
+  std::unique_ptr<Program> accumulating_, final_;
+
+  std::vector<std::unique_ptr<Event>> step_ends_;
+  std::deque<int> under_way_;
+};
+
+}  // namespace lockstep
