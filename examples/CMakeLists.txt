@@ -1,0 +1,5 @@
+foreach(example spirals)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE lockstep::lockstep)
+  lockstep_warnings(${example})
+endforeach()

@@ -1,0 +1,110 @@
+#include <boost/program_options.hpp>
+
+#include <algorithm>
+#include <sstream>
+
+#include "kernels/core/error.hpp"
+#include "launch/cli/commands.hpp"
+#include "launch/job/section.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace po = boost::program_options;
+
+struct Command {
+  std::string name, subject, purpose;
+  void (*run)(const World&, const Arguments&);
+  void (*add_options)(po::options_description_easy_init, Arguments&);
+};
+
+const std::vector<Command>& commands() {
+  using Options = po::options_description_easy_init;
+  static const std::vector<Command> kAll = {
+      {"train", "JOB", "Train a job into a run folder", train_command,
+       [](Options add, Arguments& into) {
+         add("out", po::value(&into.out)->required()->value_name("RUN"), "the run folder");
+       }},
+      {"check", "JOB", "Validate a job and its data; show its layers and the memory it needs", check_command,
+       [](Options, Arguments&) {}},
+      {"predict", "RUN", "Write a trained model's output for each example", predict_command,
+       [](Options add, Arguments& into) {
+         add("input", po::value(&into.input)->required()->value_name("FILE"), "the examples");
+         add("length", po::value(&into.length)->value_name("FILE"), "the valid steps of each sequence");
+         add("output", po::value(&into.output)->required()->value_name("FILE"), "a .npy or .csv file");
+         add("probabilities", po::bool_switch(&into.probabilities), "apply the loss's sigmoid or softmax");
+       }},
+      {"bench", "JOB", "Time training steps", bench_command,
+       [](Options add, Arguments& into) {
+         add("json", po::bool_switch(&into.json), "print one line of JSON");
+         add("profile", po::bool_switch(&into.profile), "also time each kernel alone");
+       }},
+  };
+  return kAll;
+}
+
+std::string overview() {
+  std::string text = "Usage: [mpirun -np N] lockstep COMMAND ...\n\n";
+  for (const Command& command : commands())
+    text += fmt::format("  {:<14}{}\n", command.name + " " + command.subject, command.purpose);
+  return text + "\n`lockstep COMMAND --help` lists a command's options.\n";
+}
+
+const Command& find_command(const std::string& word) {
+  const auto found = std::ranges::find(commands(), word, &Command::name);
+  if (found != commands().end()) return *found;
+  std::vector<std::string> names;
+  std::ranges::transform(commands(), std::back_inserter(names), &Command::name);
+  refuse("unknown command '{}'{}", word, suggestion(word, names));
+}
+
+DeviceChoice device_named(const std::string& word) {
+  const std::vector<std::string> names = {"auto", "cpu", "cuda"};
+  const auto found = std::ranges::find(names, word);
+  if (found == names.end()) refuse("unknown device '{}'{}", word, suggestion(word, names));
+  return static_cast<DeviceChoice>(found - names.begin());
+}
+
+}  // namespace
+
+Arguments parse_arguments(const std::vector<std::string>& words) {
+  Arguments arguments;
+  if (words.empty()) refuse("no command was given\n{}", overview());
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") arguments.message = overview();
+  if (words[0] == "--version") arguments.message = "lockstep " LOCKSTEP_VERSION "\n";
+  if (!arguments.message.empty()) return arguments;
+
+  const Command& command = find_command(words[0]);
+  std::string device;
+  po::options_description shown(
+      fmt::format("Usage: lockstep {} {} [options]\n{}", command.name, command.subject, command.purpose));
+  command.add_options(shown.add_options(), arguments);
+  shown.add_options()("device", po::value(&device)->default_value("auto")->value_name("WHICH"), "auto, cpu or cuda");
+  shown.add_options()("set", po::value(&arguments.overrides)->value_name("KEY=VALUE"),
+                      "change a key of the job, as in train.epochs=3; repeatable");
+  shown.add_options()("help,h", "show this text");
+  po::options_description all;
+  all.add(shown).add_options()("subject", po::value(&arguments.subject));
+  try {
+    po::variables_map given;
+    po::store(po::command_line_parser({words.begin() + 1, words.end()})
+                  .options(all)
+                  .positional(po::positional_options_description().add("subject", 1))
+                  .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
+                  .run(),
+              given);
+    if (given.count("help") > 0) {
+      arguments.message = (std::ostringstream() << shown).str();
+      return arguments;
+    }
+    po::notify(given);
+    if (arguments.subject.empty()) throw po::error(command.subject + " is missing");
+  } catch (const po::error& error) {
+    refuse("{}; see `lockstep {} --help`", error.what(), command.name);
+  }
+  arguments.device = device_named(device);
+  arguments.command = command.run;
+  return arguments;
+}
+
+}  // namespace lockstep

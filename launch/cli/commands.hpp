@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "comm/rank.hpp"
+
+namespace lockstep {
+
+struct Arguments {
+  std::function<void(const World&, const Arguments&)> command;  // empty if only `message` is to be printed
+  std::string message;
+
+  std::string subject;  // the job file or the run folder
+  DeviceChoice device = DeviceChoice::automatic;
+  std::vector<std::string> overrides;
+  std::string out, input, length, output;
+  bool probabilities = false, json = false, profile = false;
+};
+
+Arguments parse_arguments(const std::vector<std::string>& words);
+
+void train_command(const World& world, const Arguments& arguments);
+void check_command(const World& world, const Arguments& arguments);
+void predict_command(const World& world, const Arguments& arguments);
+void bench_command(const World& world, const Arguments& arguments);
+
+}  // namespace lockstep

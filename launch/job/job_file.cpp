@@ -1,0 +1,133 @@
+#include "launch/job/job_file.hpp"
+
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+
+#include <charconv>
+
+#include "kernels/core/error.hpp"
+#include "kernels/core/files.hpp"
+#include "launch/job/readers.hpp"
+#include "runtime/train/run_folder.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kLargestJobFile = size_t{4} << 20U;
+constexpr int kDeepestNesting = 64;
+constexpr int kMostValues = 100'000;
+
+// A copy without aliases and without line numbers.
+YAML::Node expanded(const YAML::Node& node, int depth, int& budget) {
+  if (depth > kDeepestNesting || --budget < 0) {
+    throw YAML::Exception(node.Mark(),
+                          fmt::format("past the limit of {} levels or {} values", kDeepestNesting, kMostValues));
+  }
+  if (node.IsScalar()) return YAML::Node(node.Scalar());
+  YAML::Node copy(node.Type());
+  copy.SetStyle(node.Style());
+  for (const auto& item : node) {
+    if (node.IsSequence()) {
+      copy.push_back(expanded(item, depth + 1, budget));
+    } else {
+      copy.force_insert(expanded(item.first, depth + 1, budget), expanded(item.second, depth + 1, budget));
+    }
+  }
+  return copy;
+}
+
+YAML::Node without_lines(const YAML::Node& node) {
+  int budget = kMostValues;
+  return expanded(node, 0, budget);
+}
+
+void apply_override(const YAML::Node& root, const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos || equals == 0)
+    refuse("--set {}: expected a key and a value, such as train.epochs=3", assignment);
+  std::vector<std::string> keys;
+  boost::split(keys, assignment.substr(0, equals), boost::is_any_of("."));
+  YAML::Node node = root;
+  for (const std::string& key : keys) {
+    if (node.IsSequence()) {
+      size_t index = node.size();
+      const bool is_number = std::from_chars(key.data(), key.data() + key.size(), index).ptr == key.data() + key.size();
+      if (!is_number || index >= node.size())
+        refuse("--set {}: '{}' is no index into a list of {}", assignment, key, node.size());
+      node.reset(node[index]);
+      continue;
+    }
+    if (node.IsScalar() && node.Scalar() != key)
+      refuse("--set {}: the job has '{}' there, not '{}'", assignment, node.Scalar(), key);
+    if (node.IsScalar()) node = YAML::Node(YAML::NodeType::Map);
+    if (keys.size() == 2 && keys[0] == "train" && (key == "epochs" || key == "steps"))
+      node.remove(key == "epochs" ? "steps" : "epochs");
+    node.reset(node[key]);
+  }
+  node = without_lines(YAML::Load(assignment.substr(equals + 1)));
+}
+
+Entry parse(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  open_to_read(file);
+  if (std::filesystem::file_size(file) > kLargestJobFile)
+    refuse("{} is past the limit of {} for a job file", file.string(), bytes_to_text(kLargestJobFile));
+  std::string source = file.string();
+  try {
+    const YAML::Node root = YAML::Load(read_file(file));
+    if (!root.IsMap()) refuse("{} is not a job file: expected the keys data, model, loss, optimizer and train", source);
+    without_lines(root);  // refuses aliases that loop or explode
+    for (const std::string& assignment : overrides) {
+      source = "--set " + assignment;
+      apply_override(root, assignment);
+    }
+    return {root, "", file};
+  } catch (const YAML::Exception& error) {
+    refuse("{}, line {}: not valid YAML: {}", source, error.mark.line + 1, error.msg);
+  }
+}
+
+// Reads all but the data, which is slow to open, and returns the entry for that.
+Entry read_recipe(const Entry& root, Job& job) {
+  std::optional<Entry> data;
+  root.section([&](Section& keys) {
+    data.emplace(keys.required("data"));
+    job.model = read_model(keys.required("model"));
+    job.loss = read_loss(keys.required("loss"));
+    job.optimizer = read_optimizer(keys.required("optimizer"));
+    job.schedule = read_schedule(keys.or_default("schedule", "constant"));
+    job.settings = read_settings(keys.required("train"));
+  });
+  return *data;
+}
+
+}  // namespace
+
+Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  const Entry root = parse(file, overrides);
+  Job job;
+  read_data(read_recipe(root, job), job);
+  job.text = YAML::Dump(without_lines(root.node())) + "\n";
+  return job;
+}
+
+TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides) {
+  for (const char* name : {RunFolder::kJobFile, RunFolder::kWeightsFile}) {
+    if (!std::filesystem::exists(folder / name))
+      refuse("{} is not the folder of a finished run: it has no {}", folder.string(), name);
+  }
+  TrainedModel trained;
+  const Entry data = read_recipe(parse(folder / RunFolder::kJobFile, overrides), trained.job);
+  if (!data.is_map()) data.refuse("expected keys with values");
+  trained.example_shape = read_shape(Section(data).required("shape"));
+  trained.job.settings.init_file = folder / RunFolder::kWeightsFile;
+  return trained;
+}
+
+void TrainedModel::check_input(const Column& input) const {
+  if (!job.accepts(input.example_shape(), example_shape)) {
+    refuse("{} has examples of shape {}, but the model was trained on shape {}", input.name(),
+           to_text(input.example_shape()), to_text(example_shape));
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+
+#include "launch/job/readers.hpp"
+
+namespace lockstep {
+namespace {
+
+void read_rule_options(Section& keys, Optimizer& rule) {
+  const auto number = [&](const char* key, float& value, const Range& range) {
+    value = keys.number(key, value, range);
+  };
+  const auto flag = [&](const char* key, int& value) { value = keys.flag(key, false) ? 1 : 0; };
+  number("lr", rule.lr, kNotNegative);
+  number("weight_decay", rule.weight_decay, kNotNegative);
+  if (rule.kind != OptimizerKind::sgd) number("eps", rule.eps, kPositive);
+  switch (rule.kind) {
+    case OptimizerKind::sgd:
+      number("momentum", rule.momentum, kFraction);
+      number("dampening", rule.dampening, kFraction);
+      flag("nesterov", rule.nesterov);
+      if (rule.nesterov != 0 && (rule.momentum == 0 || rule.dampening != 0))
+        keys.entry().refuse("nesterov needs a momentum and no dampening");
+      break;
+    case OptimizerKind::adam:
+    case OptimizerKind::adamw: {
+      const Entry betas = keys.or_default("betas", fmt::format("[{}, {}]", rule.beta1, rule.beta2));
+      if (betas.list().size() != 2) betas.refuse("expected two numbers");
+      rule.beta1 = betas.list()[0].number(kFraction);
+      rule.beta2 = betas.list()[1].number(kFraction);
+      flag("amsgrad", rule.amsgrad);
+      break;
+    }
+    case OptimizerKind::rmsprop:
+      number("alpha", rule.alpha, kFraction);
+      number("momentum", rule.momentum, kFraction);
+      flag("centered", rule.centered);
+      break;
+    case OptimizerKind::adagrad:
+      number("lr_decay", rule.lr_decay, kNotNegative);
+      number("initial_accumulator_value", rule.initial_accumulator_value, kNotNegative);
+      break;
+    case OptimizerKind::adadelta: number("rho", rule.rho, kFraction); break;
+  }
+}
+
+void read_init(const Entry& entry, TrainSettings& settings) {
+  if (!entry.is_map()) {
+    settings.init_file = entry.file_path();
+    return;
+  }
+  entry.section([&](Section& keys) {
+    if (const auto bound = keys.find("uniform")) settings.init = Initializer::uniform(bound->number(kNotNegative));
+    if (const auto deviation = keys.find("normal"))
+      settings.init = Initializer::normal(deviation->number(kNotNegative));
+  });
+  if (entry.node().size() != 1) entry.refuse("expected a safetensors file, {uniform: BOUND} or {normal: DEVIATION}");
+}
+
+}  // namespace
+
+Optimizer read_optimizer(const Entry& entry) {
+  Optimizer rule;
+  entry.choice({"sgd", "adam", "adamw", "rmsprop", "adagrad", "adadelta"}, [&](size_t index, Section& keys) {
+    rule = Optimizer::of(static_cast<OptimizerKind>(index));
+    read_rule_options(keys, rule);
+  });
+  return rule;
+}
+
+Schedule read_schedule(const Entry& entry) {
+  constexpr Range kFactor{0, 1, true};
+  Schedule schedule;
+  entry.choice({"constant", "cosine", "linear", "exponential", "plateau"}, [&](size_t index, Section& keys) {
+    schedule.kind = static_cast<ScheduleKind>(index);
+    schedule.warmup = keys.whole("warmup", schedule.warmup, kNotNegative);
+    if (schedule.kind == ScheduleKind::exponential) {
+      schedule.factor = keys.required("factor").number(kFactor);
+      schedule.after_epoch = keys.whole("after_epoch", schedule.after_epoch, kNotNegative);
+    }
+    if (schedule.kind == ScheduleKind::plateau) {
+      schedule.factor = keys.number("factor", schedule.factor, kFactor);
+      schedule.patience = keys.whole("patience", schedule.patience, kNotNegative);
+    }
+  });
+  return schedule;
+}
+
+TrainSettings read_settings(const Entry& entry) {
+  TrainSettings settings;
+  entry.section([&](Section& keys) {
+    settings.batch = static_cast<int>(keys.required("batch").whole(kPositive));
+    if (const auto epochs = keys.find("epochs")) settings.epochs = static_cast<int>(epochs->whole(kPositive));
+    if (const auto steps = keys.find("steps")) settings.steps = static_cast<int>(steps->whole(kPositive));
+    settings.seed =
+        static_cast<unsigned>(keys.or_default("seed", "0").whole({0, std::numeric_limits<unsigned>::max()}));
+    settings.shuffle = keys.flag("shuffle", settings.shuffle);
+    settings.precision = static_cast<Precision>(keys.or_default("precision", "auto").one_of({"auto", "fp32", "bf16"}));
+    if (const auto micro_batch = keys.find("micro_batch"))
+      settings.micro_batch = static_cast<int>(micro_batch->whole(kPositive));
+    if (const auto clip_norm = keys.find("clip_norm")) settings.clip_norm = clip_norm->number(kPositive);
+    if (const auto init = keys.find("init")) read_init(*init, settings);
+    settings.log_every = keys.whole("log_every", settings.log_every, kPositive);
+    settings.bucket_mb = keys.number("bucket_mb", settings.bucket_mb, kPositive);
+    settings.stream_data = keys.flag("stream_data", settings.stream_data);
+  });
+  if ((settings.epochs > 0) == (settings.steps > 0)) entry.refuse("give either epochs or steps");
+  return settings;
+}
+
+}  // namespace lockstep
