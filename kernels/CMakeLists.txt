@@ -7,6 +7,8 @@ lockstep_library(kernels
   map/map.cpp
   matmul/blas.cpp
   matmul/matmul.cpp
+  recurrence/planner.cpp
+  recurrence/recurrence.cpp
 )
 target_link_libraries(lockstep_kernels PUBLIC fmt::fmt Threads::Threads PRIVATE BLAS::BLAS)
 

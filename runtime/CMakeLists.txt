@@ -1,9 +1,11 @@
 lockstep_library(runtime
   data/array_file.cpp
   data/column.cpp
+  data/corpus.cpp
   data/loader.cpp
   data/prefetcher.cpp
   data/validation.cpp
+  data/widths.cpp
   formats/array_header.cpp
   formats/byte_source.cpp
   formats/encoding.cpp
@@ -15,6 +17,7 @@ lockstep_library(runtime
   program/program.cpp
   train/benchmark.cpp
   train/evaluator.cpp
+  train/generator.cpp
   train/pass.cpp
   train/plan.cpp
   train/predictor.cpp

@@ -15,9 +15,16 @@ struct ConvolutionProblem;
 
 enum class DeviceKind { cpu, cuda };
 
-// Each lane is a stream. Side lanes take work that nothing on the compute lane waits for soon.
-enum class Lane { compute, side0, side1, side2, communication, transfer };
-constexpr int kLaneCount = 6;
+// All 0 for the CPU.
+struct GpuTraits {
+  int capability = 0;  // such as 90
+  int multiprocessors = 0;
+};
+
+// Each lane is a stream. The branch runs beside the compute lane as its equal. Side lanes take work that neither
+// waits for soon.
+enum class Lane { compute, branch, side0, side1, side2, communication, transfer };
+constexpr int kLaneCount = 7;
 constexpr int kSideLaneCount = 3;
 constexpr Lane side_lane(int turn) { return static_cast<Lane>(static_cast<int>(Lane::side0) + turn % kSideLaneCount); }
 
@@ -59,6 +66,7 @@ class Device {
   virtual DeviceKind kind() const = 0;
   virtual std::string name() const = 0;
   virtual size_t free_bytes() const = 0;
+  virtual GpuTraits gpu() const { return {}; }
 
   // Zeroed, and aligned to 256 bytes. Refuses if there is too little.
   virtual Memory allocate(size_t bytes, MemoryKind kind) = 0;

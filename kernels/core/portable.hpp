@@ -20,6 +20,11 @@ struct CpuTeam {
     return value;
   }
   static float max(float value) { return value; }
+  static void meet() {}
+  static unsigned vote(bool yes) { return yes ? 1 : 0; }
+  static int first_voter(unsigned /*votes*/) { return 0; }
+  static void lower_to(int& place, int value) { place = smaller(place, value); }
+  static void raise_to(int& place, int value) { place = larger(place, value); }
 };
 
 template <class Body>

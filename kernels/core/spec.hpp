@@ -27,7 +27,7 @@ struct Spec {
 
   int cols() const { return static_cast<int>(shape.back()); }
   int rows() const { return static_cast<int>(element_count(shape) / shape.back()); }
-  int pitch() const { return cols() == 1 ? 1 : round_up(cols(), kPack); }
+  int pitch() const { return pitch_for(cols()); }
   Layout layout() const { return {type, rows(), cols(), pitch()}; }
   size_t stored_elements() const { return static_cast<size_t>(rows()) * pitch(); }
   size_t bytes() const { return stored_elements() * size_of(type); }

@@ -58,9 +58,7 @@ class CudaStream : public Stream {
     int lowest = 0;
     int highest = 0;
     LOCKSTEP_CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-    const int priority = lane == Lane::communication ? highest
-                         : lane == Lane::compute     ? (lowest + highest) / 2
-                                                     : lowest;
+    const int priority = lane == Lane::communication ? highest : lane <= Lane::branch ? (lowest + highest) / 2 : lowest;
     LOCKSTEP_CHECK(cudaStreamCreateWithPriority(out(handle_), cudaStreamNonBlocking, priority));
   }
 
@@ -97,12 +95,15 @@ class CudaStream : public Stream {
 class CudaDevice : public Device {
  public:
   explicit CudaDevice(const cudaDeviceProp& properties)
-      : name_(properties.name), modules_(10 * properties.major + properties.minor) {
+      : name_(properties.name),
+        traits_{10 * properties.major + properties.minor, properties.multiProcessorCount},
+        modules_(traits_.capability) {
     for (int lane = 0; lane < kLaneCount; ++lane) streams_.emplace_back(static_cast<Lane>(lane));
   }
 
   DeviceKind kind() const override { return DeviceKind::cuda; }
   std::string name() const override { return name_; }
+  GpuTraits gpu() const override { return traits_; }
 
   size_t free_bytes() const override {
     size_t free = 0;
@@ -154,6 +155,7 @@ class CudaDevice : public Device {
   CudaStream& compute() { return streams_[static_cast<size_t>(Lane::compute)]; }
 
   std::string name_;
+  GpuTraits traits_;
   std::vector<CudaStream> streams_;
   Cublas cublas_;
   std::optional<Cudnn> cudnn_;

@@ -19,6 +19,10 @@ struct Modules::Module {
     compiled.get();
     LOCKSTEP_CHECK(cudaLibraryLoadData(out(library), code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     LOCKSTEP_CHECK(cudaLibraryGetKernel(&entry, library.get(), entry_name(source).c_str()));
+    if (source.shared_bytes > 0)
+      LOCKSTEP_CHECK(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, source.shared_bytes));
+    if (source.cluster_blocks > 1)
+      LOCKSTEP_CHECK(cudaFuncSetAttribute(entry, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
   }
 
   void launch(const Call& call) const {
@@ -26,6 +30,19 @@ struct Modules::Module {
     configuration.gridDim = dim3(source.blocks);
     configuration.blockDim = dim3(source.threads);
     configuration.stream = static_cast<cudaStream_t>(call.stream);
+    configuration.dynamicSmemBytes = source.shared_bytes;
+    cudaLaunchAttribute attribute{};
+    configuration.attrs = &attribute;
+    configuration.numAttrs = source.cooperative || source.cluster_blocks > 1 ? 1 : 0;
+    if (source.cooperative) {
+      attribute.id = cudaLaunchAttributeCooperative;
+      attribute.val.cooperative = 1;
+    } else {
+      attribute.id = cudaLaunchAttributeClusterDimension;
+      attribute.val.clusterDim = {static_cast<unsigned>(source.cluster_blocks), 1, 1};
+    }
+    if (source.zeroed_scratch_bytes > 0)
+      LOCKSTEP_CHECK(cudaMemsetAsync(call.scratch, 0, source.zeroed_scratch_bytes, configuration.stream));
     Buffers buffers = call.buffers;
     void* arguments = &buffers;
     LOCKSTEP_CHECK(cudaLaunchKernelExC(&configuration, entry, &arguments));
@@ -33,7 +50,7 @@ struct Modules::Module {
 };
 
 Modules::Modules(int capability)
-    : capability_(capability), compilers_(std::clamp(std::thread::hardware_concurrency(), 1U, 8U)) {}
+    : capability_(capability), compilers_(std::clamp(std::thread::hardware_concurrency(), 1U, 16U)) {}
 
 Kernel Modules::prepare(const KernelSource& source) {
   std::shared_ptr<Module>& module = modules_[{source.name, source.words}];

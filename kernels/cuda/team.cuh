@@ -34,6 +34,14 @@ struct GpuTeam : Fixed {
     return value;
   }
 
+  // For a team that is a whole block.
+  __forceinline__ static void meet() { __syncthreads(); }
+  // For a team that is one warp: a bit for each member.
+  __forceinline__ static unsigned vote(bool yes) { return __ballot_sync(~0U, yes); }
+  __forceinline__ static int first_voter(unsigned votes) { return __ffs(votes) - 1; }
+  __forceinline__ static void lower_to(int& place, int value) { atomicMin(&place, value); }
+  __forceinline__ static void raise_to(int& place, int value) { atomicMax(&place, value); }
+
  private:
   template <int Count, class Combine>
   __forceinline__ static void within_warp(float* values, int span, Combine combine) {

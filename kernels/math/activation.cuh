@@ -16,7 +16,15 @@ constexpr float kGeluCubic = 0.044715F;
 
 LOCKSTEP_INLINE float logistic(float x) { return 1 / (1 + expf(-x)); }
 
-LOCKSTEP_INLINE float activate(Activation kind, float x) {
+// `approximate` allows a GPU's one-instruction tanh, whose error is below bf16's rounding.
+LOCKSTEP_INLINE float activate(Activation kind, float x, [[maybe_unused]] bool approximate = false) {
+#ifdef __CUDACC_RTC__
+  if (approximate && (kind == Activation::tanh || kind == Activation::sigmoid)) {
+    float t;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(t) : "f"(kind == Activation::tanh ? x : 0.5F * x));
+    return kind == Activation::tanh ? t : 0.5F * t + 0.5F;
+  }
+#endif
   switch (kind) {
     case Activation::identity: return x;
     case Activation::relu: return x < 0 ? 0 : x;

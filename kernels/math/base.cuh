@@ -66,6 +66,7 @@ LOCKSTEP_INLINE void write_as(void* address, const T& value) {
 struct Buffers {
   static constexpr int kLimit = 24;
   void* at[kLimit];
+  int argument = 0;  // for a kernel that is launched many times over the same buffers
 
   template <class T>
   LOCKSTEP_INLINE T* as(int index) const {

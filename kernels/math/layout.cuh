@@ -11,6 +11,8 @@ constexpr int size_of(DType type) { return type == DType::u8 ? 1 : type == DType
 
 constexpr int kPack = 8;
 
+constexpr int pitch_for(int cols) { return cols == 1 ? 1 : round_up(cols, kPack); }
+
 // Neighbouring columns of one row: the unit of work of most kernels.
 struct Pack {
   float lane[kPack];
@@ -75,12 +77,18 @@ struct Layout {
     return static_cast<char*>(base) + (static_cast<long long>(row) * pitch + col) * size_of(type);
   }
 
-  LOCKSTEP_INLINE float load(void* base, int row, int col = 0) const {
+  LOCKSTEP_INLINE unsigned load_bits(void* base, int row, int col) const {
     const char* at = address(base, row, col);
-    if (type == DType::f32) return read_as<float>(at);
-    if (type == DType::bf16) return low_bf16(read_as<unsigned short>(at));
-    return static_cast<float>(type == DType::i32 ? read_as<int>(at) : read_as<unsigned char>(at));
+    if (size_of(type) == 4) return read_as<unsigned>(at);
+    return size_of(type) == 2 ? read_as<unsigned short>(at) : read_as<unsigned char>(at);
   }
+
+  LOCKSTEP_INLINE float decode(unsigned bits) const {
+    if (type == DType::f32) return __builtin_bit_cast(float, bits);
+    return type == DType::bf16 ? low_bf16(bits) : static_cast<float>(static_cast<int>(bits));
+  }
+
+  LOCKSTEP_INLINE float load(void* base, int row, int col = 0) const { return decode(load_bits(base, row, col)); }
 
   LOCKSTEP_INLINE void store(void* base, int row, int col, float value) const {
     char* at = address(base, row, col);

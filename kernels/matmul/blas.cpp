@@ -9,7 +9,8 @@ namespace {
 // Elements from the first to the last that a product touches.
 size_t span_of(const MatmulOperand& operand, int rows, int cols, int groups) {
   if (operand.transposed) std::swap(rows, cols);
-  return static_cast<size_t>(groups - 1) * operand.group_stride + static_cast<size_t>(rows - 1) * operand.pitch + cols;
+  return operand.offset + static_cast<size_t>(groups - 1) * operand.group_stride +
+         static_cast<size_t>(rows - 1) * operand.pitch + cols;
 }
 
 // BLAS has no bf16, so such operands pass through `scratch`.
@@ -49,8 +50,9 @@ Kernel prepare_blas_matmul(const MatmulProblem& p) {
     float* c = narrows ? scratch + a_count + b_count : call.buffers.as<float>(p.output_buffer());
     for (ptrdiff_t g = 0; g < p.groups; ++g) {
       cblas_sgemm(CblasRowMajor, p.a.transposed ? CblasTrans : CblasNoTrans, p.b.transposed ? CblasTrans : CblasNoTrans,
-                  p.m, p.n, p.k, 1, a + g * p.a.group_stride, p.a.pitch, b + g * p.b.group_stride, p.b.pitch, 0,
-                  c + g * p.c.group_stride, p.c.pitch);
+                  p.m, p.n, p.k, 1, a + p.a.offset + g * p.a.group_stride, p.a.pitch,
+                  b + p.b.offset + g * p.b.group_stride, p.b.pitch, 0, c + p.c.offset + g * p.c.group_stride,
+                  p.c.pitch);
     }
     if (p.bias || p.relu || narrows) apply_epilogue(p, c, call.buffers);
   };

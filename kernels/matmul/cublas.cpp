@@ -46,7 +46,8 @@ void choose_algorithm(cublasLtHandle_t handle, const MatmulProblem& p, Plan& pla
     LOCKSTEP_CHECK(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)));
   };
   const auto alignment = [](const MatmulOperand& operand, DType type) {
-    return static_cast<uint32_t>(std::gcd(256, std::gcd(operand.pitch, operand.group_stride) * size_of(type)));
+    return static_cast<uint32_t>(
+        std::gcd(256, std::gcd(std::gcd(operand.pitch, operand.offset), operand.group_stride) % 256 * size_of(type)));
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
@@ -80,9 +81,12 @@ Kernel Cublas::prepare(const MatmulProblem& p) const {
     if (p.bias) plan->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.buffers.at[2]);
     const float one = 1;
     const float zero = 0;
-    void* c = call.buffers.at[p.output_buffer()];
-    LOCKSTEP_CHECK(cublasLtMatmul(handle, plan->product.get(), &one, call.buffers.at[1], plan->b.get(),
-                                  call.buffers.at[0], plan->a.get(), &zero, c, plan->c.get(), c, plan->c.get(),
+    const auto start = [&](int buffer, const MatmulOperand& operand, DType type) {
+      return call.buffers.as<char>(buffer) + ptrdiff_t{operand.offset} * size_of(type);
+    };
+    void* c = start(p.output_buffer(), p.c, p.output_type);
+    LOCKSTEP_CHECK(cublasLtMatmul(handle, plan->product.get(), &one, start(1, p.b, p.input_type), plan->b.get(),
+                                  start(0, p.a, p.input_type), plan->a.get(), &zero, c, plan->c.get(), c, plan->c.get(),
                                   &plan->choice.algo, call.scratch, plan->choice.workspaceSize,
                                   static_cast<cudaStream_t>(call.stream)));
   };

@@ -5,15 +5,16 @@
 
 namespace lockstep {
 
-// A row-major matrix in a product. Group g starts g * group_stride elements in.
+// A row-major matrix in a product. Group g starts offset + g * group_stride elements into its buffer.
 struct MatmulOperand {
   int pitch = 0;
   bool transposed = false;
   int group_stride = 0;
+  int offset = 0;
 };
 
 // a, b, bias [n] (if any, in the output's type) -> c [m, n] = relu?(op(a) [m, k] x op(b) [k, n] + bias)
-// Sums are float32. A grouped product has no bias and no ReLU.
+// Sums are float32. A grouped product has no bias and no ReLU; one with an offset into c is plain float32.
 struct MatmulProblem {
   int m = 0, n = 0, k = 0;
   MatmulOperand a, b, c;

@@ -28,12 +28,17 @@ struct Rearrange {
   }
 };
 
-// source -> result, where result[r, c] = source[r, c + shift], or 0 outside the source
-struct ShiftColumns {
-  static constexpr const char* kName = "ShiftColumns";
+// sources -> result. A source's column c goes to column c + its `start`, if that exists; other columns become 0.
+struct PlaceColumns {
+  static constexpr const char* kName = "PlaceColumns";
   static constexpr const char* kHeader = "kernels/reshape/reshape.cuh";
-  Layout source, result;
-  int shift;
+  struct Source {
+    Layout layout;
+    int start;
+  };
+  Layout result;
+  int count;
+  Source sources[2];
 
   constexpr int items() const { return result.rows * result.packs(); }
   static constexpr TeamShape team() { return {}; }
@@ -41,10 +46,18 @@ struct ShiftColumns {
   template <class Team>
   LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
     const PackPlace at(result, item);
-    result.store_pack(buffers.at[1], at.row, at.col, make_pack([&](int i) {
-                        const int col = at.col + i + shift;
-                        return col >= 0 && col < source.cols ? source.load(buffers.at[0], at.row, col) : 0;
-                      }));
+    Pack values = part(sources[0], buffers.at[0], at);
+    if (count > 1) values = values + part(sources[1], buffers.at[1], at);
+    result.store_pack(buffers.at[count], at.row, at.col, values);
+  }
+
+ private:
+  LOCKSTEP_INLINE static Pack part(const Source& source, void* base, const PackPlace& at) {
+    const int first = at.col - source.start;
+    const auto exists = [&](int col) { return col >= 0 && col < source.layout.cols; };
+    if (source.start % kPack == 0)
+      return exists(first) ? source.layout.masked(source.layout.load_pack(base, at.row, first), first, 0) : splat(0);
+    return make_pack([&](int i) { return exists(first + i) ? source.layout.load(base, at.row, first + i) : 0; });
   }
 };
 

@@ -34,6 +34,19 @@ const std::vector<Command>& commands() {
          add("output", po::value(&into.output)->required()->value_name("FILE"), "a .npy or .csv file");
          add("probabilities", po::bool_switch(&into.probabilities), "apply the loss's sigmoid or softmax");
        }},
+      {"generate", "RUN", "Continue a prompt with text sampled from a model that was trained on a corpus",
+       generate_command,
+       [](Options add, Arguments& into) {
+         Sampling& sampling = into.sampling;
+         add("prompt", po::value(&sampling.prompt)->value_name("TEXT"),
+             "the text to continue; by default a line's start");
+         add("tokens", po::value(&sampling.tokens)->default_value(sampling.tokens)->value_name("N"),
+             "how many bytes or words to add");
+         add("temperature", po::value(&sampling.temperature)->default_value(sampling.temperature)->value_name("T"),
+             "0 always takes the likeliest token");
+         add("seed", po::value(&sampling.seed)->default_value(sampling.seed)->value_name("N"),
+             "the same seed gives the same text");
+       }},
       {"bench", "JOB", "Time training steps", bench_command,
        [](Options add, Arguments& into) {
          add("json", po::bool_switch(&into.json), "print one line of JSON");

@@ -18,7 +18,7 @@ Job job_of(const World& world, const Arguments& arguments) {
 }
 
 void print_profile(const std::vector<TaskTime>& times) {
-  constexpr std::array kLaneNames = {"compute", "side", "side", "side", "communication", "transfer"};
+  constexpr std::array kLaneNames = {"compute", "branch", "side", "side", "side", "communication", "transfer"};
   for (const TaskTime& time : times) {
     fmt::print(stderr, "{:10.1f} us  {:<14}{}\n", 1e3 * (time.end_ms - time.start_ms),
                kLaneNames.at(static_cast<size_t>(time.lane)), time.name);
@@ -66,6 +66,14 @@ void predict_command(const World& world, const Arguments& arguments) {
     }
   });
   predict(Rank(world, arguments.device), trained.job, set, arguments.output, arguments.probabilities);
+}
+
+void generate_command(const World& world, const Arguments& arguments) {
+  TrainedModel trained;
+  world.together([&] { trained = read_run(arguments.subject, arguments.overrides); });
+  const std::string text = generate(Rank(world, arguments.device), trained.job,
+                                    static_cast<int>(trained.example_shape[0]), arguments.sampling);
+  if (world.is_root()) fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
 }
 
 void bench_command(const World& world, const Arguments& arguments) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "comm/rank.hpp"
+#include "runtime/train/generator.hpp"
 
 namespace lockstep {
 
@@ -17,6 +18,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::string out, input, length, output;
   bool probabilities = false, json = false, profile = false;
+  Sampling sampling;
 };
 
 Arguments parse_arguments(const std::vector<std::string>& words);
@@ -24,6 +26,7 @@ Arguments parse_arguments(const std::vector<std::string>& words);
 void train_command(const World& world, const Arguments& arguments);
 void check_command(const World& world, const Arguments& arguments);
 void predict_command(const World& world, const Arguments& arguments);
+void generate_command(const World& world, const Arguments& arguments);
 void bench_command(const World& world, const Arguments& arguments);
 
 }  // namespace lockstep

@@ -86,26 +86,38 @@ Entry parse(const std::filesystem::path& file, const std::vector<std::string>& o
   }
 }
 
-// Reads all but the data, which is slow to open, and returns the entry for that.
-Entry read_recipe(const Entry& root, Job& job) {
-  std::optional<Entry> data;
+// `open_data` is given the data's entry, and returns the size of its vocabulary, or 0.
+Job read_recipe(const Entry& root, const std::function<int(const Entry&)>& open_data) {
+  Job job;
   root.section([&](Section& keys) {
-    data.emplace(keys.required("data"));
-    job.model = read_model(keys.required("model"));
+    const Entry data = keys.required("data");
+    const Entry model = keys.required("model");
+    const Entry settings = keys.required("train");
     job.loss = read_loss(keys.required("loss"));
     job.optimizer = read_optimizer(keys.required("optimizer"));
     job.schedule = read_schedule(keys.or_default("schedule", "constant"));
-    job.settings = read_settings(keys.required("train"));
+    keys.refuse_unknown_keys();  // before the data, which may be slow to open
+    job.model = read_model(model, open_data(data));
+    job.settings = read_settings(settings, job.model.is_stateful);
   });
-  return *data;
+  return job;
+}
+
+std::shared_ptr<const Vocabulary> read_vocabulary(const Entry& train, const std::filesystem::path& folder) {
+  const auto tokens = train.is_map() ? Section(train).find("tokens") : std::nullopt;
+  if (!tokens) return nullptr;
+  return std::make_shared<Vocabulary>(
+      tokens->text() == "words" ? Vocabulary::of_words(read_text(folder / RunFolder::kVocabularyFile)) : Vocabulary());
 }
 
 }  // namespace
 
 Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   const Entry root = parse(file, overrides);
-  Job job;
-  read_data(read_recipe(root, job), job);
+  std::optional<OpenedData> data;
+  Job job = read_recipe(
+      root, [&](const Entry& entry) { return data.emplace(entry).vocabulary() ? data->vocabulary()->size() : 0; });
+  data->hand_to(job);
   job.text = YAML::Dump(without_lines(root.node())) + "\n";
   return job;
 }
@@ -116,9 +128,14 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
       refuse("{} is not the folder of a finished run: it has no {}", folder.string(), name);
   }
   TrainedModel trained;
-  const Entry data = read_recipe(parse(folder / RunFolder::kJobFile, overrides), trained.job);
-  if (!data.is_map()) data.refuse("expected keys with values");
-  trained.example_shape = read_shape(Section(data).required("shape"));
+  std::shared_ptr<const Vocabulary> vocabulary;
+  trained.job = read_recipe(parse(folder / RunFolder::kJobFile, overrides), [&](const Entry& data) {
+    if (!data.is_map()) data.refuse("expected keys with values");
+    trained.example_shape = read_shape(Section(data).required("shape"));
+    vocabulary = read_vocabulary(Section(data).required("train"), folder);
+    return 0;
+  });
+  trained.job.vocabulary = vocabulary;
   trained.job.settings.init_file = folder / RunFolder::kWeightsFile;
   return trained;
 }

@@ -1,15 +1,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "launch/job/readers.hpp"
 #include "layers/catalog/basic.hpp"
 #include "layers/catalog/image.hpp"
+#include "layers/catalog/sequence.hpp"
 
 namespace lockstep {
 namespace {
 
-int read_count(Section& keys, const std::string& key) { return static_cast<int>(keys.required(key).whole(kPositive)); }
+// Required unless it has a `fallback`.
+int read_count(Section& keys, const std::string& key, int fallback = 0) {
+  constexpr Range kCount{1, kLargestWholeNumber};
+  return fallback > 0 ? keys.whole(key, fallback, kCount) : static_cast<int>(keys.required(key).whole(kCount));
+}
 
 Size2 read_size(const Entry& entry, double least) {
   const Range range{least, 1 << 13};
@@ -35,17 +41,56 @@ nn::PoolOptions read_pool(Section& keys) {
           read_size(keys.or_default("padding", "0"), 0)};
 }
 
+Activation read_cell_activation(const Entry& entry) {
+  constexpr std::array kUsable = {Activation::tanh, Activation::sigmoid, Activation::relu, Activation::identity};
+  std::vector<std::string> names;
+  std::ranges::transform(kUsable, std::back_inserter(names),
+                         [](Activation kind) { return kActivationNames[static_cast<int>(kind)]; });
+  return kUsable.at(entry.one_of(names));
+}
+
+Layer read_recurrent(Section& keys, CellKind cell) {
+  nn::RecurrentOptions options{
+      .cell = cell,
+      .units = read_count(keys, "units"),
+      .layers = keys.whole("layers", 1, {1, 256}),
+      .bidirectional = keys.flag("bidirectional", false),
+      .dropout = keys.number("dropout", 0, kFraction),
+      .last_only = keys.or_default("output", "sequence").one_of({"sequence", "last"}) == 1,
+      .stateful = keys.flag("stateful", false),
+      .activation = read_cell_activation(keys.or_default("activation", "tanh")),
+  };
+  if (cell != CellKind::rnn)
+    options.gate_activation = read_cell_activation(keys.or_default("gate_activation", "sigmoid"));
+  if (cell == CellKind::lstm) {
+    if (const auto bias = keys.find("forget_bias")) options.forget_bias = bias->number({-1e6, 1e6});
+  }
+  if (cell == CellKind::gru) {
+    if (keys.or_default("reset", "after").one_of({"after", "before"}) == 1) options.cell = CellKind::gru_reset_before;
+    options.update_weighs_new = keys.or_default("update", "old").one_of({"old", "new"}) == 1;
+  }
+  return nn::recurrent(options);
+}
+
 struct LayerKind {
   std::string name;
   std::function<Layer(Section&)> read;
 };
 
-std::vector<LayerKind> layer_kinds() {
+std::vector<LayerKind> layer_kinds(int vocabulary, bool is_last) {
   std::vector<LayerKind> kinds = {
       {"dense",
-       [](Section& keys) {
-         return nn::dense({read_count(keys, "units"), keys.flag("bias", true)});
+       [=](Section& keys) {
+         return nn::dense({read_count(keys, "units", is_last ? vocabulary : 0), keys.flag("bias", true)});
        }},
+      {"embedding",
+       [=](Section& keys) {
+         return nn::embedding({read_count(keys, "vocab", vocabulary), read_count(keys, "units")});
+       }},
+      {"rnn", [](Section& keys) { return read_recurrent(keys, CellKind::rnn); }},
+      {"lstm", [](Section& keys) { return read_recurrent(keys, CellKind::lstm); }},
+      {"gru", [](Section& keys) { return read_recurrent(keys, CellKind::gru); }},
+      {"sequence_mean", [](Section&) { return nn::sequence_mean(); }},
       {"conv2d", [](Section& keys) { return nn::conv2d(read_conv2d(keys)); }},
       {"max_pool", [](Section& keys) { return nn::max_pool(read_pool(keys)); }},
       {"avg_pool", [](Section& keys) { return nn::avg_pool(read_pool(keys)); }},
@@ -63,12 +108,13 @@ std::vector<LayerKind> layer_kinds() {
 
 }  // namespace
 
-Layer read_model(const Entry& entry) {
-  const std::vector<LayerKind> kinds = layer_kinds();
-  std::vector<std::string> names;
-  std::ranges::transform(kinds, std::back_inserter(names), &LayerKind::name);
+Layer read_model(const Entry& entry, int vocabulary) {
+  const std::vector<Entry> items = entry.list();
   std::vector<Layer> layers;
-  for (const Entry& item : entry.list()) {
+  for (const Entry& item : items) {
+    const std::vector<LayerKind> kinds = layer_kinds(vocabulary, &item == &items.back());
+    std::vector<std::string> names;
+    std::ranges::transform(kinds, std::back_inserter(names), &LayerKind::name);
     item.choice(names, [&](size_t index, Section& keys) {
       const auto name = keys.find("name");
       layers.push_back(kinds[index].read(keys).named(name ? name->text() : ""));

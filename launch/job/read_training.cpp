@@ -85,7 +85,7 @@ Schedule read_schedule(const Entry& entry) {
   return schedule;
 }
 
-TrainSettings read_settings(const Entry& entry) {
+TrainSettings read_settings(const Entry& entry, bool is_stateful) {
   TrainSettings settings;
   entry.section([&](Section& keys) {
     settings.batch = static_cast<int>(keys.required("batch").whole(kPositive));
@@ -93,7 +93,7 @@ TrainSettings read_settings(const Entry& entry) {
     if (const auto steps = keys.find("steps")) settings.steps = static_cast<int>(steps->whole(kPositive));
     settings.seed =
         static_cast<unsigned>(keys.or_default("seed", "0").whole({0, std::numeric_limits<unsigned>::max()}));
-    settings.shuffle = keys.flag("shuffle", settings.shuffle);
+    settings.shuffle = keys.flag("shuffle", !is_stateful);
     settings.precision = static_cast<Precision>(keys.or_default("precision", "auto").one_of({"auto", "fp32", "bf16"}));
     if (const auto micro_batch = keys.find("micro_batch"))
       settings.micro_batch = static_cast<int>(micro_batch->whole(kPositive));

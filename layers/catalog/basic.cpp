@@ -1,5 +1,6 @@
 #include "layers/catalog/basic.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "kernels/core/error.hpp"
@@ -13,6 +14,10 @@ namespace {
 
 // A narrow output costs nothing in float32, and regression targets and scores need its precision.
 constexpr int kWidestFloatOutput = 128;
+
+Layer at_each_step(const char* kind, decltype(Layer::forward) forward) {
+  return {.kind = kind, .forward = std::move(forward), .takes_any_width = true};
+}
 
 Value features_of(const Flow& flow) {
   if (flow.values.shape().size() == 4) {
@@ -35,37 +40,44 @@ Layer sequential(std::vector<Layer> layers) {
     for (const Layer& layer : layers) flow = scope.apply(layer, layer.name, flow, &layer == &layers.back());
     return flow;
   };
-  return {.kind = "sequential", .forward = forward, .takes_tokens = layers.front().takes_tokens};
+  return {.kind = "sequential",
+          .forward = forward,
+          .vocabulary = layers.front().vocabulary,
+          .is_stateful = std::ranges::any_of(layers, &Layer::is_stateful),
+          .takes_any_width = std::ranges::all_of(layers, &Layer::takes_any_width)};
 }
 
 Layer dense(const DenseOptions& options) {
-  return {"dense", [options](const Scope& scope, const Flow& flow) {
-            const Value x = features_of(flow);
-            const auto initializer = Initializer::for_fan_in(x.cols());
-            const Value weight = scope.parameter("weight", {options.units, x.cols()}, initializer);
-            const Value bias = options.bias ? scope.parameter("bias", {options.units}, initializer) : Value{};
-            return flow.with(
-                linear(x, weight, bias, {.float_output = scope.is_last() && options.units <= kWidestFloatOutput}));
-          }};
+  const auto forward = [options](const Scope& scope, const Flow& flow) {
+    const Value x = features_of(flow);
+    const auto initializer = Initializer::for_fan_in(x.cols());
+    const Value weight = scope.parameter("weight", {options.units, x.cols()}, initializer);
+    const Value bias = options.bias ? scope.parameter("bias", {options.units}, initializer) : Value{};
+    return flow.with(linear(x, weight, bias, {.float_output = scope.is_last() && options.units <= kWidestFloatOutput}));
+  };
+  return at_each_step("dense", forward);
 }
 
 Layer activation(Activation kind) {
-  return {kActivationNames[static_cast<int>(kind)],
-          [kind](const Scope&, const Flow& flow) { return flow.with(lockstep::activation(kind, flow.values)); }};
+  return at_each_step(kActivationNames[static_cast<int>(kind)], [kind](const Scope&, const Flow& flow) {
+    return flow.with(lockstep::activation(kind, flow.values));
+  });
 }
 
 Layer softmax() {
-  return {"softmax", [](const Scope&, const Flow& flow) { return flow.with(lockstep::softmax(features_of(flow))); }};
+  return at_each_step("softmax",
+                      [](const Scope&, const Flow& flow) { return flow.with(lockstep::softmax(features_of(flow))); });
 }
 
 Layer log_softmax() {
-  return {"log_softmax",
-          [](const Scope&, const Flow& flow) { return flow.with(lockstep::log_softmax(features_of(flow))); }};
+  return at_each_step("log_softmax", [](const Scope&, const Flow& flow) {
+    return flow.with(lockstep::log_softmax(features_of(flow)));
+  });
 }
 
 Layer dropout(float rate) {
-  return {"dropout",
-          [rate](const Scope& scope, const Flow& flow) { return flow.with(scope.dropout(flow.values, rate)); }};
+  return at_each_step(
+      "dropout", [rate](const Scope& scope, const Flow& flow) { return flow.with(scope.dropout(flow.values, rate)); });
 }
 
 Layer flatten() {

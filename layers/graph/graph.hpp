@@ -63,6 +63,7 @@ struct GraphOptions {
   DType compute_type = DType::f32;
   DeviceKind device = DeviceKind::cpu;
   bool training = true;
+  GpuTraits gpu{};
 };
 
 // Operations in an order in which they may run, and the rules to differentiate them.
@@ -90,15 +91,16 @@ class Graph {
   // Hands over the rules, in forward order, and accepts no more.
   std::vector<GradientRule> take_gradient_rules();
 
+  // For the parts of an operation whose own rule covers them.
+  template <class Trace>
+  auto without_gradients(Trace trace) {
+    return with(accepts_rules_, false, trace);
+  }
+
   // Puts the nodes that `trace` adds on `lane`.
   template <class Trace>
   auto on(Lane lane, Trace trace) {
-    const struct Restore {
-      Lane& lane;
-      Lane earlier;
-      ~Restore() { lane = earlier; }
-    } restore{lane_, std::exchange(lane_, lane)};
-    return trace();
+    return with(lane_, lane, trace);
   }
   Lane next_side_lane() { return side_lane(side_turn_++); }
 
@@ -111,6 +113,16 @@ class Graph {
   const Node* producer(Value value) const;
 
  private:
+  template <class Setting, class Trace>
+  static auto with(Setting& setting, Setting value, Trace trace) {
+    const struct Restore {
+      Setting& setting;
+      Setting earlier;
+      ~Restore() { setting = earlier; }
+    } restore{setting, std::exchange(setting, value)};
+    return trace();
+  }
+
   Value make(Tensor tensor);
 
   GraphOptions options_;

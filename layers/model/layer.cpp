@@ -1,6 +1,8 @@
 #include "layers/model/layer.hpp"
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/portable.hpp"
+#include "kernels/recurrence/carry.cuh"
 #include "layers/ops/elementwise.hpp"
 
 namespace lockstep {
@@ -25,9 +27,36 @@ Value Scope::dropout(Value x, float rate) const {
   return lockstep::dropout(x, rate, trace_->cursor, trace_->dropout_sites++);
 }
 
-Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last) const {
+Value Scope::store_of(const std::string& name, const Spec& state) const {
+  if (trace_->carried == nullptr) refuse("state can only be carried between the batches of a data set");
+  std::shared_ptr<Region>& store = trace_->carried->stores[prefix_ + name];
+  if (!store) store = make_region(state.bytes() * trace_->carried->micro_batches);
+  return graph().opaque(store);
+}
+
+Value Scope::carried(const std::string& name, const Shape& shape) const {
+  const Spec state{DType::f32, shape};
+  return graph().on(graph().next_side_lane(), [&] {
+    return graph().compute(portable(CarryState{state.layout(), 0}), {trace_->cursor, store_of(name, state)}, state);
+  });
+}
+
+void Scope::carry(const std::string& name, Value value) const {
+  graph().on(graph().next_side_lane(), [&] {
+    const Value state = cast(value, DType::f32);
+    graph().add(portable(CarryState{state.layout(), 1}), {trace_->cursor, state}, {store_of(name, state.spec())});
+  });
+}
+
+Scope Scope::child(const std::string& name) const {
   Scope inner = *this;
   inner.prefix_ += name + ".";
+  inner.is_last_ = false;
+  return inner;
+}
+
+Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last) const {
+  Scope inner = child(name);
   inner.is_last_ = is_last && is_last_;
   const size_t row = trace_->summary.size();
   trace_->summary.push_back({prefix_ + name, layer.kind, {}, 0});

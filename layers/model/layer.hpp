@@ -24,8 +24,12 @@ class Scope;
 struct Layer {
   std::string kind;
   std::function<Flow(const Scope&, const Flow&)> forward;
-  std::string name{};         // the prefix of its parameters' names; by default its index in the list
-  bool takes_tokens = false;  // whether its input is integers [batch, steps, 1] instead of features
+  std::string name{};        // the prefix of its parameters' names; by default its index in the list
+  int vocabulary = 0;        // if not 0, its input is tokens [batch, steps, 1] below this bound, instead of features
+  bool is_stateful = false;  // whether it carries state from batch to batch
+  bool takes_any_width = false;  // whether padding that no sequence of a batch reaches may be cut off
+
+  bool takes_tokens() const { return vocabulary > 0; }
 
   Layer named(std::string other) const {
     Layer copy = *this;
@@ -40,11 +44,18 @@ struct LayerSummary {
   int64_t parameters;
 };
 
+// What stateful layers keep between the batches of one data set, by name.
+struct CarriedStates {
+  int micro_batches = 1;
+  std::map<std::string, std::shared_ptr<Region>> stores{};
+};
+
 // What one pass through a model refers to and finds out.
 struct ModelTrace {
   Graph& graph;
   Parameters& parameters;
   Value cursor;
+  CarriedStates* carried = nullptr;
   std::map<std::string, Value> parameter_values{};
   std::vector<LayerSummary> summary{};
   int dropout_sites = 0;
@@ -70,10 +81,19 @@ class Scope {
   // A fresh mask at each call, and nothing in evaluation.
   Value dropout(Value x, float rate) const;
 
+  // The float32 value [batch, units] that carry() was given in the batch before; zeros at the start of an epoch.
+  Value carried(const std::string& name, const Shape& shape) const;
+  void carry(const std::string& name, Value value) const;
+
+  // A scope of its own for a part of this layer.
+  Scope child(const std::string& name) const;
+
   // Runs `layer` in the scope `name` below this one. Its errors are told where they arose.
   Flow apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last = false) const;
 
  private:
+  Value store_of(const std::string& name, const Spec& state) const;
+
   ModelTrace* trace_;
   std::string prefix_;
   bool is_last_ = true;

@@ -26,13 +26,6 @@ Value multiply(MatmulProblem problem, std::vector<Value> inputs, const Spec& res
   return graph.compute(std::make_shared<MatmulOperation>(problem), std::move(inputs), result);
 }
 
-Value input_gradient(Value dy, Value weight, int groups) {
-  const Spec dx = dy.spec().with_cols(static_cast<int64_t>(weight.cols()) * groups);
-  return multiply({dy.rows(), weight.cols(), weight.rows() / groups, activations(dy.spec(), groups),
-                   weights(weight.spec(), groups), activations(dx, groups)},
-                  {dy, weight}, dx, groups);
-}
-
 }  // namespace
 
 Value linear(Value x, Value weight, Value bias, const LinearOptions& options) {
@@ -60,7 +53,7 @@ Value linear(Value x, Value weight, Value bias, const LinearOptions& options) {
     const Value dy = working_copy(gradients.of(y));
     gradients.add(weight, [&] { return linear_weight_gradient(dy, x_working, groups); });
     gradients.add(bias, [&] { return sum_all_rows(dy); });
-    gradients.add(x, [&] { return input_gradient(dy, weight_working, groups); });
+    gradients.add(x, [&] { return linear_input_gradient(dy, weight_working, groups); });
   });
   return y;
 }
@@ -70,6 +63,13 @@ Value linear_weight_gradient(Value dy, Value x, int groups) {
   return multiply({dw.rows() / groups, dw.cols(), x.rows(), activations(dy.spec(), groups, true),
                    activations(x.spec(), groups), weights(dw, groups)},
                   {dy, x}, dw, groups);
+}
+
+Value linear_input_gradient(Value dy, Value weight, int groups) {
+  const Spec dx = dy.spec().with_cols(static_cast<int64_t>(weight.cols()) * groups);
+  return multiply({dy.rows(), weight.cols(), weight.rows() / groups, activations(dy.spec(), groups),
+                   weights(weight.spec(), groups), activations(dx, groups)},
+                  {dy, weight}, dx, groups);
 }
 
 }  // namespace lockstep

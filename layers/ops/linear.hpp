@@ -12,7 +12,8 @@ struct LinearOptions {
 // x [..., groups * in], weight [out, in], bias [out] or empty -> [..., out]
 Value linear(Value x, Value weight, Value bias = {}, const LinearOptions& options = {});
 
-// The weight's gradient in such a product: dy [..., out], x [..., groups * in] -> [out, in] in float32.
+// The gradients of such a product, from operands in the compute type. The weight's is float32.
 Value linear_weight_gradient(Value dy, Value x, int groups = 1);
+Value linear_input_gradient(Value dy, Value weight, int groups = 1);
 
 }  // namespace lockstep

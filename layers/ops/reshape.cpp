@@ -21,7 +21,7 @@ Value rearranged(Value x, const Shape& shape, int outer, int inner) {
 
 Value shifted(Value x, int shift, int cols) {
   const Spec result = x.spec().with_cols(cols);
-  const Value y = x.graph().compute(portable(ShiftColumns{x.layout(), result.layout(), shift}), {x}, result);
+  const Value y = x.graph().compute(portable(PlaceColumns{result.layout(), 1, {{x.layout(), -shift}}}), {x}, result);
   return with_gradient(x, y, [=](Value dy) { return shifted(dy, -shift, x.cols()); });
 }
 
@@ -43,8 +43,18 @@ Value concatenate_columns(Value left, Value right) {
   if (left.spec().with_cols(1).shape != right.spec().with_cols(1).shape) {
     refuse("cannot concatenate shapes {} and {}", to_text(left.shape()), to_text(right.shape()));
   }
-  const int cols = left.cols() + right.cols();
-  return shifted(left, 0, cols) + shifted(right, -left.cols(), cols);
+  Graph& graph = left.graph();
+  const Spec result = left.spec()
+                          .with_cols(left.cols() + right.cols())
+                          .with_type(left.type() == right.type() ? left.type() : DType::f32);
+  const Value y =
+      graph.compute(portable(PlaceColumns{result.layout(), 2, {{left.layout(), 0}, {right.layout(), left.cols()}}}),
+                    {left, right}, result);
+  graph.define_gradient({left, right}, {y}, [=](Gradients& gradients) {
+    gradients.add(left, [&] { return shifted(gradients.of(y), 0, left.cols()); });
+    gradients.add(right, [&] { return shifted(gradients.of(y), left.cols(), right.cols()); });
+  });
+  return y;
 }
 
 }  // namespace lockstep

@@ -8,7 +8,7 @@
 namespace lockstep {
 
 Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident)
-    : device_(device), set_(std::move(set)), cursor_{sharding}, resident_(resident) {
+    : device_(device), set_(std::move(set)), cursor_{sharding}, resident_(resident), carried_{sharding.micro_batches} {
   const size_t examples = resident ? set_.examples() : size_t{Prefetcher::kStages} * sharding.slots;
   for (const ColumnPtr& column : set_.columns()) sources_[column] = make_region(examples * column->example_bytes());
 }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "layers/graph/graph.hpp"
+#include "layers/model/layer.hpp"
 #include "runtime/data/column.hpp"
 #include "runtime/data/prefetcher.hpp"
 
@@ -31,6 +32,9 @@ class Loader {
   // The batch that the next launch will see.
   const Cursor& cursor() const { return cursor_; }
 
+  // Belongs to the lanes that this loader reads.
+  CarriedStates& carried() { return carried_; }
+
   Dealt deal(Graph& graph) const;
   Value gather(const Dealt& dealt, const ColumnPtr& column, const Spec& batch, const GatherOptions& options = {}) const;
 
@@ -47,6 +51,7 @@ class Loader {
   DataSet set_;
   Cursor cursor_;
   bool resident_;
+  CarriedStates carried_;
   std::shared_ptr<Region> device_cursor_ = make_region(sizeof(Cursor));
   std::map<ColumnPtr, std::shared_ptr<Region>> sources_;
   std::unique_ptr<Prefetcher> prefetcher_;

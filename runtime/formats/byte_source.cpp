@@ -53,6 +53,14 @@ std::string ByteSource::read(size_t count) {
   return bytes;
 }
 
+std::string ByteSource::read_to_end(size_t most) {
+  std::string bytes;
+  for (std::string part; !(part = read_some(size_t{1} << 20U)).empty();) {
+    if (bytes.append(part).size() > most) refuse("{} is past the limit of {}", name(), bytes_to_text(most));
+  }
+  return bytes;
+}
+
 std::shared_ptr<const std::byte> ByteSource::rest(size_t count) {
   const auto expect = [&](size_t found) {
     if (found < count)

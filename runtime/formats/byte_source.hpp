@@ -19,6 +19,8 @@ class ByteSource {
   std::string read_some(size_t count);
   // Refuses a file that ends early.
   std::string read(size_t count);
+  // Refuses more than `most` bytes.
+  std::string read_to_end(size_t most);
   // The rest, which must be exactly `count` bytes: mapped if the file is plain, else unpacked into memory.
   std::shared_ptr<const std::byte> rest(size_t count);
 

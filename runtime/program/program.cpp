@@ -10,9 +10,10 @@ namespace lockstep {
 namespace {
 
 // Reusing memory makes the new owner wait for the old one. To keep lanes apart, small buffers are never reused, and
-// those that a side lane touches stay reserved for a few more tasks.
+// those that another lane touches stay reserved for a few more tasks. The branch also starts early.
 constexpr size_t kSmallestReused = size_t{64} << 10U;
 constexpr int kSideLaneSlack = 8;
+constexpr int kBranchSlack = 12;
 
 }  // namespace
 
@@ -36,9 +37,11 @@ void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region
   const auto use = [&](size_t which, size_t bytes, int index) {
     Lifetime& lifetime = lifetimes[which];
     const bool is_small = bytes < kSmallestReused;
-    const int slack = tasks_[index].lane == Lane::compute || device_.kind() == DeviceKind::cpu ? 0 : kSideLaneSlack;
+    const Lane lane = device_.kind() == DeviceKind::cpu ? Lane::compute : tasks_[index].lane;
+    const int lead = lane == Lane::branch ? kBranchSlack : 0;
+    const int slack = lane <= Lane::branch ? lead : kSideLaneSlack;
     lifetime.bytes = bytes;
-    if (lifetime.first < 0) lifetime.first = is_small ? 0 : index;
+    if (lifetime.first < 0) lifetime.first = is_small ? 0 : std::max(index - lead, 0);
     lifetime.last = std::max(lifetime.last, is_small ? count : index + slack);
   };
   for (int index = 0; index < count; ++index) {

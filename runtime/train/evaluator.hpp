@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "runtime/data/widths.hpp"
 #include "runtime/program/program.hpp"
 #include "runtime/train/pass.hpp"
 
@@ -12,6 +13,7 @@ namespace lockstep {
 struct Metrics {
   double loss = 0;
   std::optional<double> accuracy{};
+  std::optional<double> perplexity{};  // for a class at each step
 };
 
 // Scores a set with the replica's current weights.
@@ -20,7 +22,7 @@ class Evaluator {
   Evaluator(Replica& replica, const DataSet& set, bool resident);
 
   Loader& loader() { return loader_; }
-  Program& program() { return *program_; }
+  const std::vector<std::unique_ptr<Program>>& programs() const { return by_width_; }
   const DataRules& rules() const { return rules_; }
 
   // Collective. Gives every rank the same figures.
@@ -31,8 +33,10 @@ class Evaluator {
   Loader loader_;
   DataRules rules_;
   int terms_per_row_ = 0;  // 0 without an accuracy
+  bool has_perplexity_ = false;
   std::shared_ptr<Region> totals_ = make_region(sizeof(Totals<double>));
-  std::unique_ptr<Program> program_;
+  Widths widths_;
+  std::vector<std::unique_ptr<Program>> by_width_;
 };
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include "layers/catalog/losses.hpp"
 #include "layers/model/layer.hpp"
 #include "runtime/data/column.hpp"
+#include "runtime/data/corpus.hpp"
 
 namespace lockstep {
 
@@ -19,7 +20,7 @@ struct TrainSettings {
   int batch = 0;
   int epochs = 0, steps = 0;  // one of the two
   unsigned seed = 0;
-  bool shuffle = true;
+  std::optional<bool> shuffle{};  // by default, unless the model is stateful
   Precision precision = Precision::automatic;
   int micro_batch = 0;
   float clip_norm = 0;
@@ -37,13 +38,14 @@ struct Job {
   Optimizer optimizer{};
   Schedule schedule{};
   TrainSettings settings{};
+  std::shared_ptr<const Vocabulary> vocabulary{};  // for a text corpus
   std::string text{};  // the job as a file, which the run folder keeps; empty for a job made in C++
 
   // Whether a model trained on examples of shape `trained` takes those of shape `given`.
   bool accepts(Shape given, Shape trained) const {
     for (Shape* shape : {&given, &trained}) {
       if (shape->empty()) *shape = {1};
-      if (shape->size() == (model.takes_tokens ? 1 : 2)) shape->front() = 0;  // sequences may have any width
+      if (shape->size() == (model.takes_tokens() ? 1 : 2)) shape->front() = 0;  // sequences may have any width
     }
     return given == trained;
   }

@@ -20,12 +20,13 @@ void DataRules::check(const World& world) const {
   for (const auto& [column, rule] : columns) check_values(*column, rule, lengths.get(), world.rank(), world.size());
 }
 
-Pass::Pass(Replica& replica, const Loader& loader, bool training)
+Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
     : job_(replica.job),
       loader_(loader),
+      width_(width),
       graph_(replica.graph_options(training)),
       dealt_(loader.deal(graph_)),
-      trace_{graph_, replica.parameters, dealt_.cursor},
+      trace_{graph_, replica.parameters, dealt_.cursor, &loader.carried()},
       rules_{{}, loader.set().length} {
   check_structure(loader.set());
   output_ = job_.model.forward(Scope(trace_), gather_input());
@@ -39,7 +40,7 @@ Pass::Pass(Replica& replica, const Loader& loader, bool training)
 Flow Pass::gather_input() {
   const DataSet& set = loader_.set();
   const Shape example = set.input->example_shape();
-  const bool tokens = job_.model.takes_tokens;
+  const bool tokens = job_.model.takes_tokens();
   const bool is_sequence = example.size() == (tokens ? 1 : 2);
   if (example.size() > 3 || (tokens && !is_sequence)) {
     refuse("{} has shape {}, but the model takes {}", set.input->name(), to_text(set.input->format().shape),
@@ -55,7 +56,11 @@ Flow Pass::gather_input() {
   batch.shape.insert(batch.shape.begin(), loader_.sharding().slots);
 
   const Value lengths = is_sequence ? gather_lengths(static_cast<int>(example[0])) : Value{};
-  rules_.columns.emplace_back(set.input, ValueRule{.per_step = is_sequence});
+  if (is_sequence && width_ > 0) cut_steps_ = static_cast<int>(std::exchange(batch.shape[1], width_)) - width_;
+  ValueRule rule =
+      tokens ? ValueRule::index_below(job_.model.vocabulary, "a token of the embedding's vocabulary") : ValueRule{};
+  rule.per_step = is_sequence;
+  rules_.columns.emplace_back(set.input, rule);
   return {loader_.gather(dealt_, set.input, batch, {lengths, example.size() == 3}), lengths};
 }
 
@@ -71,7 +76,8 @@ Value Pass::gather_target() {
   const Loss& loss = job_.loss;
   if (!column) refuse("the set with input {} has no target", loader_.set().input->name());
   const Spec output = output_.values.spec();
-  const Shape per_element(output.shape.begin() + 1, output.shape.end());
+  Shape per_element(output.shape.begin() + 1, output.shape.end());
+  if (output_.lengths) per_element[0] += cut_steps_;
   const Shape per_row(per_element.begin(), per_element.end() - 1);
   const Shape given = without_ones(column->example_shape());
 

@@ -19,7 +19,8 @@ struct DataRules {
 // The graph of one micro-batch: gathered by a loader, taken through the model and, on request, scored.
 class Pass {
  public:
-  Pass(Replica& replica, const Loader& loader, bool training);
+  // Takes only the first `width` steps of sequences, unless that is 0.
+  Pass(Replica& replica, Loader& loader, bool training, int width = 0);
 
   Graph& graph() { return graph_; }
   const ModelTrace& trace() const { return trace_; }
@@ -42,6 +43,7 @@ class Pass {
 
   const Job& job_;
   const Loader& loader_;
+  int width_, cut_steps_ = 0;
   Graph graph_;
   Dealt dealt_;
   ModelTrace trace_;

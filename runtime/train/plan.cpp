@@ -77,7 +77,9 @@ std::vector<Evaluator*> Plan::evaluators() const {
 
 std::vector<Program*> Plan::programs() const {
   std::vector<Program*> all = step_->programs();
-  for (Evaluator* evaluator : evaluators()) all.push_back(&evaluator->program());
+  for (Evaluator* evaluator : evaluators()) {
+    for (const auto& program : evaluator->programs()) all.push_back(program.get());
+  }
   return all;
 }
 

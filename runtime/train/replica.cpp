@@ -43,8 +43,14 @@ Replica::Replica(const Rank& owner, const Job& planned)
 Sharding Replica::sharding_for(const DataSet& set, bool training) const {
   const TrainSettings& settings = job.settings;
   if (settings.batch < 1) refuse("train.batch must be at least 1");
+  const bool shuffle = settings.shuffle.value_or(!job.model.is_stateful);
+  if (shuffle && job.model.is_stateful) {
+    refuse(
+        "a stateful layer continues each sequence in the next batch, which shuffling would break; set train.shuffle to "
+        "false");
+  }
   return Sharding::of(set.examples(), settings.batch, rank.world.rank(), rank.world.size(), settings.micro_batch,
-                      training && settings.shuffle, settings.seed);
+                      training && shuffle, settings.seed);
 }
 
 std::vector<float> Replica::initial_weights() const {

@@ -30,8 +30,9 @@ RunFolder::RunFolder(fs::path path, std::string job_text) : path_(std::move(path
   }
 }
 
-void RunFolder::begin() {
+void RunFolder::begin(const Vocabulary* vocabulary) {
   if (!job_text_.empty()) write_file(path_ / kJobFile, job_text_);
+  if (vocabulary != nullptr && vocabulary->has_words()) write_file(path_ / kVocabularyFile, vocabulary->listing());
   metrics_.reset(std::fopen((path_ / kMetricsFile).c_str(), "we"));
   if (!metrics_) refuse("cannot write {}: {}", (path_ / kMetricsFile).string(), std::strerror(errno));
 }

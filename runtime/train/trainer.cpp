@@ -107,6 +107,7 @@ class Trainer {
   std::string report(const std::string& set, const Metrics& metrics, int steps_done) {
     std::vector<std::pair<std::string, double>> values{{set + "_loss", metrics.loss}};
     if (metrics.accuracy) values.emplace_back(set + "_accuracy", *metrics.accuracy);
+    if (metrics.perplexity) values.emplace_back(set + "_perplexity", *metrics.perplexity);
     if (folder_ != nullptr) {
       folder_->log(steps_done, epoch_of(steps_done - 1), values);
       folder_->flush();
@@ -146,7 +147,7 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
 
   plan.start();
   world.together([&] {
-    if (run) run->begin();
+    if (run) run->begin(job.vocabulary.get());
   });
   Trainer(plan, run.get()).run();
   world.together([&] {

@@ -29,16 +29,17 @@ Place floats_in(const std::shared_ptr<Region>& region, size_t begin, size_t end)
 TrainingStep::TrainingStep(Replica& replica, bool resident)
     : replica_(replica),
       loader_(replica.device(), replica.job.train, replica.sharding_for(replica.job.train, true), resident),
-      total_steps_(count_steps(replica.job.settings, loader_.sharding())) {
-  if (loader_.sharding().micro_batches > 1) accumulating_ = plan(false);
-  final_ = plan(true);
+      total_steps_(count_steps(replica.job.settings, loader_.sharding())),
+      widths_(loader_.set(), loader_.sharding(), total_steps_, replica.job.model.takes_any_width) {
+  for (const int width : widths_.all())
+    by_width_.push_back({loader_.sharding().micro_batches > 1 ? plan(width, false) : nullptr, plan(width, true)});
   // A GPU needs enough queued to ride out the host's hiccups.
   step_ends_.resize(replica.device().kind() == DeviceKind::cuda ? 8 : 2);
   for (auto& event : step_ends_) event = replica.device().make_event(false);
 }
 
-std::unique_ptr<Program> TrainingStep::plan(bool is_final) {
-  Pass pass(replica_, loader_, true);
+std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
+  Pass pass(replica_, loader_, true, width);
   Graph& graph = pass.graph();
   const size_t floats = replica_.parameters.floats();
   if (floats == 0) refuse("the model has nothing to train; add a layer with weights, such as dense");
@@ -55,7 +56,7 @@ std::unique_ptr<Program> TrainingStep::plan(bool is_final) {
   } else {
     pass.advance_cursor();
   }
-  summary_ = pass.trace().summary;
+  if (summary_.empty()) summary_ = pass.trace().summary;
   rules_ = pass.rules();
   return std::make_unique<Program>(graph, replica_.device(), replica_.arena);
 }
@@ -119,8 +120,11 @@ void TrainingStep::reduce_and_update(Graph& graph, Value cursor) {
 }
 
 std::vector<Program*> TrainingStep::programs() {
-  std::vector all{accumulating_.get(), final_.get()};
-  std::erase(all, nullptr);
+  std::vector<Program*> all;
+  for (const Programs& programs : by_width_) {
+    if (programs.accumulating) all.push_back(programs.accumulating.get());
+    all.push_back(programs.final.get());
+  }
   return all;
 }
 
@@ -133,8 +137,9 @@ void TrainingStep::reset() {
 std::optional<FinishedStep> TrainingStep::launch() {
   const auto oldest = under_way_.size() == step_ends_.size() ? finish_oldest() : std::nullopt;
   const int step = loader_.cursor().step;
+  const Programs& programs = by_width_[widths_.index_for(step)];
   for (int left = loader_.sharding().micro_batches; left > 0; --left) {
-    loader_.feed([&] { (left > 1 ? accumulating_ : final_)->launch(); });
+    loader_.feed([&] { (left > 1 ? programs.accumulating : programs.final)->launch(); });
   }
   replica_.device().stream(Lane::compute).record(*step_ends_[step % step_ends_.size()]);
   under_way_.push_back(step);

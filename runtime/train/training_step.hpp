@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/update/update.cuh"
+#include "runtime/data/widths.hpp"
 #include "runtime/program/program.hpp"
 #include "runtime/train/pass.hpp"
 
@@ -27,8 +28,8 @@ class TrainingStep {
   const std::vector<LayerSummary>& summary() const { return summary_; }
   const DataRules& rules() const { return rules_; }
   std::vector<Program*> programs();
-  // The one that ends a step. Any other only accumulates a micro-batch's gradients.
-  Program& final_program() { return *final_; }
+  // The one that ends a step of the widest batches.
+  Program& final_program() { return *by_width_.front().final; }
 
   // Sets the state of a run that starts now.
   void reset();
@@ -40,7 +41,12 @@ class TrainingStep {
   void scale_learning_rate(float factor);
 
  private:
-  std::unique_ptr<Program> plan(bool is_final);
+  struct Programs {
+    std::unique_ptr<Program> accumulating;  // for each micro-batch but the last
+    std::unique_ptr<Program> final;
+  };
+
+  std::unique_ptr<Program> plan(int width, bool is_final);
   void deposit(Value part, size_t offset, bool is_final);
   void reduce_and_update(Graph& graph, Value cursor);
 
@@ -55,7 +61,8 @@ class TrainingStep {
   std::vector<std::shared_ptr<Region>> moments_;
   std::shared_ptr<Region> state_ = make_region(sizeof(UpdateState));
   std::shared_ptr<Region> records_ = make_region(kStepRecords * sizeof(StepRecord), MemoryKind::host);
-  std::unique_ptr<Program> accumulating_, final_;
+  Widths widths_;
+  std::vector<Programs> by_width_;
 
   std::vector<std::unique_ptr<Event>> step_ends_;
   std::deque<int> under_way_;

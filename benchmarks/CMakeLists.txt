@@ -1,0 +1,3 @@
+add_executable(recurrence recurrence.cpp)
+target_link_libraries(recurrence PRIVATE lockstep_kernels)
+lockstep_warnings(recurrence)

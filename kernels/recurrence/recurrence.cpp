@@ -1,0 +1,110 @@
+#include "kernels/recurrence/recurrence.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "kernels/core/portable.hpp"
+#include "kernels/matmul/matmul.hpp"
+#include "kernels/recurrence/stepwise.cuh"
+
+namespace lockstep {
+namespace {
+
+MatmulProblem phase_product(const Sweep& sweep, int phase) {
+  const int gates = sweep.cell.gates_in(phase) * sweep.units;
+  const MatmulOperand gate_side{CellStep::gate_side(sweep).pitch};
+  const MatmulOperand unit_side{CellStep::unit_side(sweep).pitch};
+  const MatmulOperand weight{.pitch = sweep.weight().pitch,
+                             .transposed = sweep.backward == 0,
+                             .offset = Cell::first_gate(phase) * sweep.units * sweep.weight().pitch};
+  if (sweep.backward != 0)
+    return {sweep.batch, sweep.units, gates, gate_side, weight, unit_side, sweep.type, sweep.type};
+  return {sweep.batch, gates, sweep.units, unit_side, weight, gate_side, sweep.type, sweep.type};
+}
+
+class StepwiseEngine {
+ public:
+  StepwiseEngine(Device& device, const Sweep& sweep)
+      : sweep_(sweep),
+        vector_bytes_(
+            round_up<size_t>(size_t{1} * sweep.batch * CellStep::gate_side(sweep).pitch * size_of(sweep.type), 256)),
+        start_(prepare_portable(device, CellStep{sweep, CellStep::kStart})),
+        end_(sweep.backward != 0 ? prepare_portable(device, CellStep{sweep, CellStep::kEnd})
+                                 : Kernel{[](const Call&) {}}) {
+    for (int phase = 0; phase < sweep.cell.phases(); ++phase) {
+      products_.push_back(device.prepare(phase_product(sweep, phase)));
+      cells_.push_back(prepare_portable(device, CellStep{sweep, phase}));
+    }
+  }
+
+  size_t scratch_bytes() const {
+    return 2 * vector_bytes_ + std::ranges::max(products_, {}, &Kernel::scratch_bytes).scratch_bytes;
+  }
+
+  void load() const {
+    start_.load();
+    end_.load();
+    for (const Kernel& cell : cells_) cell.load();
+  }
+
+  void run(Call call) const {
+    auto* scratch = static_cast<std::byte*>(call.scratch);
+    call.buffers.at[CellStep::kProduct] = scratch;
+    call.buffers.at[CellStep::kFed] = scratch + vector_bytes_;
+    const Call product{{{scratch + vector_bytes_, call.buffers.at[ForwardSlot::weight], scratch}},
+                       scratch + 2 * vector_bytes_,
+                       call.stream};
+    const int phases = sweep_.cell.phases();
+    const int turns = sweep_.steps * phases;
+    start_.run(call);
+    for (int i = 0; i < turns; ++i) {
+      const int turn = sweep_.backward != 0 ? turns - 1 - i : i;
+      call.buffers.argument = turn / phases;
+      if (sweep_.backward == 0) products_[turn % phases].run(product);
+      cells_[turn % phases].run(call);
+      if (sweep_.backward != 0) products_[turn % phases].run(product);
+    }
+    end_.run(call);
+  }
+
+ private:
+  Sweep sweep_;
+  size_t vector_bytes_;
+  Kernel start_, end_;
+  std::vector<Kernel> products_, cells_;
+};
+
+}  // namespace
+
+Kernel prepare_stepwise(Device& device, const Sweep& sweep) {
+  const auto engine = std::make_shared<StepwiseEngine>(device, sweep);
+  return {[engine](const Call& call) { engine->run(call); }, engine->scratch_bytes(), [engine] { engine->load(); }};
+}
+
+Kernel prepare_persistent(Device& device, const PersistentSweep& plan) {
+  KernelSource source = source_of(plan, plan.groups() * plan.group_blocks(), kSweepThreads);
+  source.shared_bytes = plan.shared_bytes();
+  source.cluster_blocks = plan.in_cluster != 0 ? plan.group_blocks() : 0;
+  source.cooperative = plan.in_cluster == 0;
+  // Forward, the mailboxes' padding is multiplied by zero weights, so it must be finite.
+  if (source.cooperative)
+    source.zeroed_scratch_bytes = plan.sweep.backward != 0 ? plan.counter_bytes() : plan.scratch_bytes();
+  const Kernel kernel = device.prepare(source);
+  const auto run = [launch = kernel.run](Call call) {
+    call.buffers.at[ForwardSlot::scratch] = call.scratch;
+    launch(call);
+  };
+  return {run, static_cast<size_t>(plan.scratch_bytes()), kernel.load};
+}
+
+std::string RecurrenceOperation::name() const {
+  const std::string engine =
+      plan_ ? fmt::format("persistent in {} x {} {}, {} streams", plan_->groups(), plan_->group_blocks(),
+                          plan_->in_cluster != 0 ? "clustered blocks" : "blocks", plan_->streams)
+            : "stepwise";
+  return fmt::format("Recurrence{} {}x{}x{} {}", sweep_.backward != 0 ? " gradient" : "", sweep_.batch, sweep_.steps,
+                     sweep_.units, engine);
+}
+
+}  // namespace lockstep

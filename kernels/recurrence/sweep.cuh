@@ -1,0 +1,184 @@
+// One layer's pass over time in one direction: its tensors, and what one unit of one sequence reads and writes at a
+// step. The stepwise and the persistent engine share all of this.
+#pragma once
+
+#include "kernels/math/layout.cuh"
+#include "kernels/recurrence/cell.cuh"
+
+namespace lockstep {
+
+// Sequences are [batch, steps, ...]; states are [batch, units] in float32.
+struct ForwardSlot {
+  enum : int {
+    weight,
+    lengths,
+    first_h,
+    first_c,
+    projected,
+    bias,  // inputs
+    last_h,
+    last_c,
+    output,
+    gates,
+    previous,
+    memory,  // outputs
+    scratch,
+  };
+};
+
+struct BackwardSlot {
+  enum : int {
+    weight,
+    lengths,
+    last_h,
+    last_c,
+    output,
+    gates,
+    previous,
+    memory,  // inputs; states and output are gradients
+    first_h,
+    first_c,
+    projected,
+    recurrent,  // outputs, all gradients
+    scratch,
+  };
+};
+
+// Where a sequence stands after `step` steps. A reversed one starts at its own end. Past its length it is no longer
+// live: it keeps its state and writes zeros into the padding.
+struct Moment {
+  int row;
+  bool live;
+};
+
+// Numbers as loaded, so that a load can be issued long before its first use.
+struct Fetched {
+  unsigned gate[kMostGates], previous, memory, output;
+};
+
+struct Sweep {
+  Cell cell;
+  DType type;
+  int batch, steps, units;
+  int reversed;
+  int backward;
+  int keeps_tape;             // forward: whether a backward pass will follow
+  int given_h, given_c;       // whether the state at the pass's start is an input; else it is 0
+  int given_output_gradient;  // backward
+
+  constexpr Layout matrix(DType of, int rows, int cols) const { return {of, rows, cols, pitch_for(cols)}; }
+  constexpr Layout wide() const { return matrix(type, batch * steps, cell.gates() * units); }
+  constexpr Layout narrow() const { return matrix(type, batch * steps, units); }
+  constexpr Layout memory() const { return matrix(cell.has_c() ? DType::f32 : type, batch * steps, units); }
+  constexpr Layout state() const { return matrix(DType::f32, batch, units); }
+  constexpr Layout weight() const { return matrix(type, cell.gates() * units, units); }
+
+  constexpr Moment moment(int sequence, int length, int step) const {
+    return {sequence * steps + (reversed != 0 && step < length ? length - 1 - step : step), step < length};
+  }
+
+  // Both directions of the pass have their starting state, and their final one, in the same slots.
+  LOCKSTEP_INLINE CellState load_start(const Buffers& buffers, int sequence, int unit) const {
+    return {given_h != 0 ? state().load(buffers.at[ForwardSlot::first_h], sequence, unit) : 0,
+            given_c != 0 ? state().load(buffers.at[ForwardSlot::first_c], sequence, unit) : 0};
+  }
+
+  constexpr int end_slot() const { return backward != 0 ? int{BackwardSlot::first_h} : int{ForwardSlot::last_h}; }
+
+  LOCKSTEP_INLINE void store_end(const Buffers& buffers, int sequence, int unit, const CellState& value) const {
+    state().store(buffers.at[end_slot()], sequence, unit, value.h);
+    state().store(buffers.at[end_slot() + 1], sequence, unit, value.c);
+  }
+
+  LOCKSTEP_INLINE Fetched fetch(const Buffers& buffers, int row, int unit) const {
+    Fetched raw{};
+    void* gates = buffers.at[backward != 0 ? int{BackwardSlot::gates} : int{ForwardSlot::projected}];
+    LOCKSTEP_UNROLL
+    for (int g = 0; g < kMostGates; ++g) {
+      if (g < cell.gates()) raw.gate[g] = wide().load_bits(gates, row, g * units + unit);
+    }
+    if (backward == 0) return raw;
+    if (cell.reads_previous()) raw.previous = narrow().load_bits(buffers.at[BackwardSlot::previous], row, unit);
+    if (cell.has_memory() && cell.phases() == 1)
+      raw.memory = memory().load_bits(buffers.at[BackwardSlot::memory], row, unit);
+    if (given_output_gradient != 0) raw.output = narrow().load_bits(buffers.at[BackwardSlot::output], row, unit);
+    return raw;
+  }
+
+  LOCKSTEP_INLINE float bias(const Buffers& buffers, int gate, int unit) const {
+    return buffers.as<float>(ForwardSlot::bias)[gate * units + unit];
+  }
+
+  // Returns the vector for the next product.
+  LOCKSTEP_INLINE float advance(int phase, bool live, const Fetched& raw, const float* recurrent, CellState& value,
+                                CellTape& tape) const {
+    float projected[kMostGates];
+    LOCKSTEP_UNROLL
+    for (int g = 0; g < kMostGates; ++g) projected[g] = wide().decode(raw.gate[g]);
+    CellState next = value;
+    const float fed = cell.forward(phase, projected, recurrent, next, tape);
+    value = {live ? next.h : value.h, live ? next.c : value.c};
+    return live ? fed : 0;
+  }
+
+  // Padding gets zeros wherever a matrix product will read it.
+  LOCKSTEP_INLINE void save(const Buffers& buffers, int phase, Moment at, int unit, float h,
+                            const CellTape& tape) const {
+    if (phase == cell.phases() - 1) narrow().store(buffers.at[ForwardSlot::output], at.row, unit, at.live ? h : 0);
+    if (keeps_tape == 0) return;
+    LOCKSTEP_UNROLL
+    for (int g = 0; g < kMostGates; ++g) {
+      if (cell.is_in(phase, g) && at.live)
+        wide().store(buffers.at[ForwardSlot::gates], at.row, g * units + unit, tape.gate[g]);
+    }
+    if (phase > 0) return;
+    narrow().store(buffers.at[ForwardSlot::previous], at.row, unit, at.live ? tape.previous : 0);
+    if (cell.has_memory()) memory().store(buffers.at[ForwardSlot::memory], at.row, unit, at.live ? tape.memory : 0);
+  }
+
+  // `product` is what the recurrent weight made of the gradients that the phase before gave.
+  LOCKSTEP_INLINE GateGradients retreat(int phase, bool live, const Fetched& raw, float product,
+                                        CellState& carried) const {
+    CellTape tape{{}, narrow().decode(raw.previous), memory().decode(raw.memory)};
+    LOCKSTEP_UNROLL
+    for (int g = 0; g < kMostGates; ++g) tape.gate[g] = wide().decode(raw.gate[g]);
+    CellState next = carried;
+    GateGradients gradients{};
+    cell.backward(phase, tape, phase == cell.phases() - 1 ? product + narrow().decode(raw.output) : product, next,
+                  gradients);
+    carried = {live ? next.h : carried.h, live ? next.c : carried.c};
+    LOCKSTEP_UNROLL
+    for (int g = 0; g < kMostGates; ++g) {
+      gradients.projected[g] = live ? gradients.projected[g] : 0;
+      gradients.recurrent[g] = live ? gradients.recurrent[g] : 0;
+    }
+    return gradients;
+  }
+
+  LOCKSTEP_INLINE void save(const Buffers& buffers, int phase, int row, int unit,
+                            const GateGradients& gradients) const {
+    LOCKSTEP_UNROLL
+    for (int g = 0; g < kMostGates; ++g) {
+      if (!cell.is_in(phase, g)) continue;
+      wide().store(buffers.at[BackwardSlot::projected], row, g * units + unit, gradients.projected[g]);
+      if (!cell.has_one_gradient())
+        wide().store(buffers.at[BackwardSlot::recurrent], row, g * units + unit, gradients.recurrent[g]);
+    }
+  }
+
+  // Writes the zeros of the steps from `first` on, at which no sequence nearby is live.
+  LOCKSTEP_INLINE void pad(const Buffers& buffers, int sequence, int unit, int first) const {
+    for (int row = sequence * steps + first; row < (sequence + 1) * steps; ++row) {
+      LOCKSTEP_UNROLL
+      for (int phase = 0; phase < cell.phases(); ++phase) {
+        if (backward != 0) {
+          save(buffers, phase, row, unit, GateGradients{});
+        } else {
+          save(buffers, phase, Moment{row, false}, unit, 0, CellTape{});
+        }
+      }
+    }
+  }
+};
+
+}  // namespace lockstep

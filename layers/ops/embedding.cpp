@@ -1,0 +1,36 @@
+#include "layers/ops/embedding.hpp"
+
+#include "kernels/core/error.hpp"
+#include "kernels/core/portable.hpp"
+#include "kernels/embedding/embedding.cuh"
+#include "layers/graph/gradients.hpp"
+#include "layers/ops/linear.hpp"
+
+namespace lockstep {
+namespace {
+
+// With few tokens, each repeats so often that a GPU sums faster by multiplying with their one-hot matrix.
+constexpr int kLargestOneHot = 512;
+
+}  // namespace
+
+Value look_up(Value tokens, Value table) {
+  Graph& graph = tokens.graph();
+  if (tokens.type() != DType::i32 || tokens.cols() != 1)
+    refuse("it takes integer tokens [N, T], so it must be the first layer");
+  const int vocabulary = table.rows();
+  const Spec result = tokens.spec().with_cols(table.cols()).with_type(graph.compute_type());
+  const Value y = graph.compute(portable(LookUp{table.layout(), result.layout()}), {tokens, table}, result);
+  return with_gradient(table, y, [=, &graph](Value dy) {
+    if (graph.options().device == DeviceKind::cuda && vocabulary <= kLargestOneHot) {
+      const Spec one_hot = result.with_cols(vocabulary);
+      return linear_weight_gradient(graph.compute(portable(OneHot{one_hot.layout()}), {tokens}, one_hot), dy);
+    }
+    const Value spans =
+        graph.compute(portable(TokenSpans{tokens.rows(), vocabulary}), {tokens}, {DType::i32, {2LL * vocabulary}});
+    const Spec gradient = table.spec().with_type(DType::f32);
+    return graph.compute(portable(SumByToken{dy.layout(), gradient.layout()}), {tokens, spans, dy}, gradient);
+  });
+}
+
+}  // namespace lockstep

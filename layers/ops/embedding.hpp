@@ -1,0 +1,10 @@
+#pragma once
+
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+// tokens [..., 1] as int32, table [vocabulary, units] -> [..., units]. A token of -1 gives zeros.
+Value look_up(Value tokens, Value table);
+
+}  // namespace lockstep
