@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""Time Lockstep beside its peers on one GPU, and write the table in docs/performance.md.
+
+    benchmarks/run.py                  the named workloads
+    benchmarks/run.py --sweep          the recurrent sweep
+    benchmarks/run.py --only 'ptb-*'   some rows, printed only
+
+Needs PyTorch, JAX and optax with CUDA. Everything compiles side by side first; then each is timed alone.
+"""
+
+import argparse
+import fnmatch
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from workloads import HERE, Row, named_rows, sweep_rows
+
+Figures = dict[str, Any]
+PEER_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "4"}
+
+
+class Peer:
+    """A process that prepares its workloads at once, and times them when told."""
+
+    def __init__(self, command: tuple[str, ...], workloads: list[str]) -> None:
+        self.process = subprocess.Popen([sys.executable, str(HERE / "peers" / command[0]), *command[1:], *workloads],
+                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                                        env=os.environ | PEER_ENVIRONMENT)
+
+    def wait_until_ready(self) -> None:
+        assert self.process.stdout is not None
+        if "ready\n" not in self.process.stdout:
+            raise SystemExit(f"a peer failed: {self.process.args!r}")
+
+    def measure(self) -> list[Figures]:
+        output, _ = self.process.communicate("\n")
+        if self.process.returncode:
+            raise SystemExit(f"a peer failed: {self.process.args!r}")
+        return [json.loads(line) for line in output.splitlines()]
+
+
+def start_peers(rows: list[Row], workloads_per_process: int) -> list[Peer]:
+    by_command = defaultdict(list)
+    for row in rows:
+        for *command, workload in row.peers:
+            by_command[tuple(command)].append(workload)
+    peers = []
+    for command, workloads in by_command.items():
+        count = -(-len(workloads) // (workloads_per_process if "fp16" in " ".join(command) else 1))
+        peers += [Peer(command, workloads[first::count]) for first in range(count)]
+    return peers
+
+
+def measure(rows: list[Row], program: Path) -> list[tuple[Row, Figures, list[Figures]]]:
+    peers = start_peers(rows, workloads_per_process=4)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def lockstep(index: int, *words: str) -> str:
+            job = Path(folder) / f"{index}.yaml"
+            job.write_text(rows[index].job)
+            return subprocess.check_output([str(program), *words, str(job), "--device", "cuda"], text=True)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda index: lockstep(index, "check"), range(len(rows))))  # fills the kernel cache
+        for peer in peers:
+            peer.wait_until_ready()
+        theirs = [figures for peer in peers for figures in peer.measure()]
+        ours = [json.loads(lockstep(index, "bench", "--json")) for index in range(len(rows))]
+    return [(row, own, [figures for figures in theirs if figures["workload"] in {peer[-1] for peer in row.peers}])
+            for row, own in zip(rows, ours, strict=True)]
+
+
+def table(results: list[tuple[Row, Figures, list[Figures]]], heading: str) -> str:
+    columns = f"{heading} | Lockstep, ms | peer, ms | fastest peer | ratio | target | Lockstep, MiB | PyTorch, MiB"
+    lines, ratios = [f"| {columns} |", "|" + " --- |" * (columns.count("|") + 1)], []
+    for row, own, peers in results:
+        best = min(peers, key=lambda figures: figures["step_ms"])
+        least_memory = min((figures["peak_bytes"] for figures in peers if figures["peak_bytes"]), default=None)
+        ratios.append(best["step_ms"] / own["step_ms"])
+        cells = [row.name, f"{own['step_ms']:.3g}", f"{best['step_ms']:.3g}",
+                 best["mode"] + (", split" if "split=1" in best["workload"] else ""), f"**{ratios[-1]:.2f}**",
+                 f"{row.must:g}" + ("" if ratios[-1] >= row.must else ", missed"),
+                 f"{own['peak_device_bytes'] / 2**20:.0f}", f"{least_memory / 2**20:.0f}" if least_memory else ""]
+        lines.append("| " + " | ".join(cells) + " |")
+    summary = f"Median ratio {statistics.median(ratios):.2f}, lowest {min(ratios):.2f}, on {results[0][1]['device']}."
+    return "\n".join([*lines, "", summary])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--program", type=Path, default=HERE.parent / "build" / "lockstep")
+    parser.add_argument("--sweep", action="store_true")
+    parser.add_argument("--only", nargs="+", metavar="PATTERN")
+    args = parser.parse_args()
+    rows = [row for row in (sweep_rows() if args.sweep else named_rows())
+            if any(fnmatch.fnmatch(row.name, pattern) for pattern in args.only or ["*"])]
+    if not rows:
+        parser.error("no row matches")
+    results = measure(rows, args.program)
+    for _, _, peers in results:
+        print(*map(json.dumps, peers), sep="\n", file=sys.stderr)
+    text = table(results, "cell | units | batch | layers | directions | lengths" if args.sweep else "workload")
+    print(text)
+    if not args.only:
+        page, marker = HERE.parent / "docs" / "performance.md", "sweep" if args.sweep else "workloads"
+        pattern = f"(?<=<!-- {marker} -->\n).*(?=<!-- /{marker} -->)"
+        page.write_text(re.sub(pattern, lambda _: text + "\n", page.read_text(), flags=re.DOTALL))
+
+
+if __name__ == "__main__":
+    main()
