@@ -1,0 +1,46 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_executable(lockstep_tests
+  comm/buckets_test.cpp
+  comm/ranks_test.cpp
+  conformance/stored_test.cpp
+  kernels/random_test.cpp
+  kernels/sharding_test.cpp
+  launch/bad_input_test.cpp
+  launch/commands_test.cpp
+  layers/dropout_test.cpp
+  layers/gradient_test.cpp
+  layers/loss_test.cpp
+  runtime/formats_test.cpp
+  runtime/program_test.cpp
+  runtime/training_test.cpp
+  support/backend.cpp
+  support/checks.cpp
+  support/probe.cpp
+  support/process.cpp
+  support/scratch.cpp
+  support/training.cpp
+)
+if(LOCKSTEP_HAS_CUDA)
+  target_sources(lockstep_tests PRIVATE kernels/compile_test.cpp)
+endif()
+target_link_libraries(lockstep_tests PRIVATE lockstep::lockstep GTest::gtest_main nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+# The tests start this one under mpirun.
+add_executable(rank_scenarios comm/rank_scenarios.cpp)
+target_link_libraries(rank_scenarios PRIVATE lockstep::lockstep)
+
+foreach(target lockstep_tests rank_scenarios)
+  lockstep_warnings(${target})
+  # Optimizing the tests' own code would take far longer than it saves.
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+add_dependencies(lockstep_tests lockstep rank_scenarios spirals)
+
+gtest_discover_tests(lockstep_tests
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  DISCOVERY_MODE PRE_TEST
+  DISCOVERY_TIMEOUT 60
+  NO_PRETTY_VALUES
+  PROPERTIES TIMEOUT 300)

@@ -1,0 +1,24 @@
+model:
+- dense:
+    units: 10
+- tanh
+- dense:
+    units: 1
+loss: mse
+optimizer:
+  adadelta:
+    lr: 1.0
+train:
+  epochs: 2
+  batch: 16
+  shuffle: false
+  log_every: 1
+  precision: fp32
+  init: init.safetensors
+data:
+  train:
+    input: train_input.npy
+    target: train_target.npy
+  valid:
+    input: valid_input.npy
+    target: valid_target.npy

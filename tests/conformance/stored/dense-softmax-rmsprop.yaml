@@ -1,0 +1,23 @@
+model:
+- dense:
+    units: 4
+- softmax
+loss: mse
+optimizer:
+  rmsprop:
+    lr: 0.005
+    momentum: 0.5
+train:
+  epochs: 2
+  batch: 16
+  shuffle: false
+  log_every: 1
+  precision: fp32
+  init: init.safetensors
+data:
+  train:
+    input: train_input.npy
+    target: train_target.npy
+  valid:
+    input: valid_input.npy
+    target: valid_target.npy

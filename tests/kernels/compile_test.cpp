@@ -1,0 +1,65 @@
+// NVRTC needs no GPU, so any CUDA build can check the GPU's side of every kernel.
+#include <set>
+
+#include "kernels/cuda/compiler.hpp"
+#include "tests/support/fake_gpu.hpp"
+#include "tests/support/training.hpp"
+
+namespace lockstep::test {
+namespace {
+
+// Between them, these must use every kernel body.
+std::vector<Job> representative_jobs() {
+  const DataSet images{.input = normal_array({8, 8, 8, 8}), .target = class_array(8, 10)};
+  const DataSet sequences{
+      .input = normal_array({8, 4, 5}), .target = normal_array({8, 4, 3}), .length = class_array(8, 5)};
+  const Layer slice{"slice",
+                    [](const Scope&, const Flow& flow) { return flow.with(slice_columns(flow.values, 1, 3)); }};
+  return {
+      {.train = images,
+       .model =
+           nn::sequential({nn::conv2d({.channels = 8, .kernel = 1}), nn::conv2d({.channels = 6, .kernel = 3}),
+                           nn::max_pool({.kernel = 2}), nn::flatten(), nn::dropout(0.5F), nn::dense({.units = 10})}),
+       .loss = nn::softmax_cross_entropy(),
+       .optimizer = Optimizer::of(OptimizerKind::adamw),
+       .schedule = {.kind = ScheduleKind::cosine},
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}},
+      {.train = sequences,
+       .valid = sequences,
+       .model = nn::sequential({nn::dense({.units = 6}), nn::activation(Activation::gelu), slice, nn::softmax()}),
+       .loss = nn::mse(),
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::fp32, .clip_norm = 1}},
+  };
+}
+
+std::set<std::string> declared_bodies() {
+  const std::string marker = "kName = \"";
+  std::set<std::string> names;
+  for (const EmbeddedFile& file : embedded_kernel_files()) {
+    const std::string text = file.text;
+    for (size_t at = text.find(marker); at != std::string::npos; at = text.find(marker, at)) {
+      at += marker.size();
+      names.insert(text.substr(at, text.find('"', at) - at));
+    }
+  }
+  return names;
+}
+
+using Nvrtc = testing::TestWithParam<int>;
+
+TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
+  std::set<std::pair<std::string, std::vector<unsigned>>> seen;
+  std::set<std::string> compiled;
+  const auto compile = [&](const KernelSource& source) {
+    if (!seen.emplace(source.name, source.words).second) return;
+    EXPECT_NE(compile_kernel(source, GetParam()).find(entry_name(source)), std::string::npos) << source.name;
+    compiled.insert(source.name);
+  };
+  for (const Job& job : representative_jobs()) plan_for(std::make_unique<FakeGpu>(size_t{1} << 30U, compile), job);
+  EXPECT_EQ(compiled, declared_bodies());
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Nvrtc, testing::Values(80, 90), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,168 @@
+// Every layer, operation and loss: one row here checks its gradients, its back ends and its fusion.
+#include <cmath>
+
+#include "tests/support/checks.hpp"
+#include "tests/support/probe.hpp"
+
+namespace lockstep::test {
+namespace {
+
+struct Row {
+  std::string name;
+  Probe::Trace trace;
+};
+
+// Images are [batch, height, width, channels].
+Row layer_row(const std::string& name, const Layer& layer, const Shape& input) {
+  return {name, [=](Probe& probe) { return probe.apply(layer, input); }};
+}
+
+Row unary_row(const std::string& name, const Shape& input, const std::function<Value(Value)>& function) {
+  return {name, [=](Probe& probe) { return function(probe.input(input)); }};
+}
+
+Row binary_row(const std::string& name, const Shape& left, const Shape& right,
+               const std::function<Value(Value, Value)>& function) {
+  return {name, [=](Probe& probe) {
+            const Value first = probe.input(left);
+            return function(first, probe.input(right));
+          }};
+}
+
+Row loss_row(const std::string& name, const Loss& loss, const Spec& target, const std::vector<float>& values) {
+  return {name, [=](Probe& probe) {
+            const Value weight = probe.constant({DType::f32, {3, 1}}, {1.5F, 0, -0.5F});
+            return loss.score(probe.input({3, 3}) * 3, probe.constant(target, values), weight).terms;
+          }};
+}
+
+Value some_lengths(Probe& probe) { return probe.constant({DType::i32, {3, 1}}, {4, 0, 2}); }
+
+std::vector<Row> table() {
+  const Spec soft{DType::f32, {3, 3}};
+  const std::vector<float> shares = {0.2F, 0.3F, 0.5F, 1, 0, 0, 0.1F, 0.8F, 0.1F};
+  std::vector<Row> rows = {
+      layer_row("dense", nn::dense({.units = 11}), {5, 7}),
+      layer_row("dense_without_bias", nn::dense({.units = 8, .bias = false}), {5, 16}),
+      layer_row("dense_one_output", nn::dense({.units = 1}), {5, 7}),
+      layer_row("dense_one_input", nn::dense({.units = 3}), {5, 1}),
+      layer_row("dense_on_sequences", nn::dense({.units = 3}), {2, 4, 5}),
+      layer_row("dense_relu", nn::sequential({nn::dense({.units = 6}), nn::relu()}), {5, 7}),
+      layer_row("softmax", nn::softmax(), {5, 11}),
+      layer_row("softmax_wide", nn::softmax(), {2, 300}),
+      layer_row("log_softmax", nn::log_softmax(), {5, 11}),
+      layer_row("dropout", nn::dropout(0.4F), {5, 11}),
+      layer_row("flatten_images", nn::flatten(), {2, 3, 4, 5}),
+      {"flatten_ragged",
+       [](Probe& probe) {
+         return probe.apply(nn::flatten(), Flow{probe.input({3, 4, 5}), some_lengths(probe)});
+       }},
+
+      layer_row("conv", nn::conv2d({.channels = 5, .kernel = 3}), {2, 6, 7, 3}),
+      layer_row("conv_one_channel", nn::conv2d({.channels = 1, .kernel = 2}), {2, 5, 5, 1}),
+      layer_row("conv_strided_padded",
+                nn::conv2d({.channels = 4, .kernel = {3, 2}, .stride = {2, 3}, .padding = {1, 2}}), {2, 7, 8, 3}),
+      layer_row("conv_dilated_grouped",
+                nn::conv2d({.channels = 6, .kernel = 3, .padding = 1, .dilation = 2, .groups = 2}), {2, 7, 6, 4}),
+      // With channels in multiples of 8, a GPU convolves through cuDNN.
+      layer_row("conv8", nn::conv2d({.channels = 16, .kernel = 3, .padding = 1}), {2, 6, 5, 8}),
+      layer_row("conv8_pointwise", nn::conv2d({.channels = 8, .kernel = 1, .bias = false}), {2, 4, 4, 16}),
+      layer_row("conv8_strided", nn::conv2d({.channels = 8, .kernel = {3, 2}, .stride = 2, .padding = {1, 0}}),
+                {2, 7, 7, 8}),
+      layer_row("conv8_dilated", nn::conv2d({.channels = 8, .kernel = 3, .padding = 1, .dilation = 2}), {2, 7, 6, 8}),
+      layer_row("conv8_grouped", nn::conv2d({.channels = 32, .kernel = 3, .groups = 2}), {2, 5, 5, 16}),
+      layer_row("conv8_depthwise", nn::conv2d({.channels = 8, .kernel = 3, .padding = 1, .groups = 8}), {2, 5, 5, 8}),
+      layer_row("max_pool", nn::max_pool({.kernel = 2}), {2, 5, 4, 3}),
+      layer_row("max_pool_overlapping", nn::max_pool({.kernel = 3, .stride = 2, .padding = 1}), {1, 4, 4, 9}),
+      layer_row("avg_pool", nn::avg_pool({.kernel = {2, 3}}), {2, 5, 6, 3}),
+      layer_row("avg_pool_overlapping", nn::avg_pool({.kernel = 3, .stride = 2, .padding = 1}), {2, 5, 5, 9}),
+      layer_row("global_avg_pool", nn::global_avg_pool(), {2, 3, 4, 5}),
+
+      binary_row("add_bias", {5, 11}, {11}, std::plus{}),
+      binary_row("add_scalar", {5, 11}, {1}, std::plus{}),
+      binary_row("subtract_column", {5, 11}, {5, 1}, std::minus{}),
+      binary_row("multiply", {5, 11}, {5, 11}, std::multiplies{}),
+      binary_row("multiply_trailing_dimensions", {4, 5}, {3, 4, 5}, std::multiplies{}),
+      binary_row("multiply_column_by_row", {5, 1}, {11}, std::multiplies{}),
+      binary_row("divide", {5, 11}, {11}, [](Value a, Value b) { return a / (b + 2); }),
+      binary_row("concatenate", {5, 3}, {5, 10}, concatenate_columns),
+      binary_row("grouped_linear", {5, 6}, {4, 3}, [](Value x, Value w) { return linear(x, w, {}, {.groups = 2}); }),
+      binary_row("linear_to_float", {5, 6}, {4, 6},
+                 [](Value x, Value w) { return linear(x, w, {}, {.float_output = true}); }),
+      unary_row("exp", {5, 11}, [](Value x) { return exp(x); }),
+      unary_row("log", {5, 11}, [](Value x) { return log(x + 2); }),
+      unary_row("softplus", {5, 11}, [](Value x) { return softplus(x * 3); }),
+      unary_row("slice", {5, 19}, [](Value x) { return slice_columns(x, 3, 10); }),
+      unary_row("reshape", {4, 15}, [](Value x) { return reshape(x, {4, 5, 3}); }),
+      unary_row("spread", {3, 5}, [](Value x) { return spread(x, {3, 4, 5}); }),
+      unary_row("spread_column", {3, 1}, [](Value x) { return spread(x, {3, 4, 5}); }),
+      unary_row("sum_columns", {5, 11}, sum_columns),
+      unary_row("sum_per_example", {3, 4, 5}, sum_per_example),
+      unary_row("sum_all_rows", {3, 4, 5}, sum_all_rows),
+      binary_row("sum_of_many_rows", {1100, 3}, {3}, std::multiplies{}),
+      unary_row("value_used_twice", {5, 11}, [](Value x) { return x * x + activation(Activation::tanh, x); }),
+      {"masked_steps",
+       [](Probe& probe) {
+         const Value x = probe.input({3, 4, 5});
+         return weigh(step_mask(some_lengths(probe), x.shape()), x);
+       }},
+      {"shared_weights",
+       [](Probe& probe) {
+         const Layer block = nn::sequential({nn::dense({.units = 7}), nn::activation(Activation::tanh)});
+         return probe.apply(block, Flow{probe.apply(block, Shape{5, 7})});
+       }},
+
+      loss_row("mse", nn::mse(), soft, shares),
+      loss_row("sigmoid_cross_entropy", nn::sigmoid_cross_entropy(), soft, shares),
+      loss_row("softmax_cross_entropy_soft", nn::softmax_cross_entropy(), soft, shares),
+      loss_row("softmax_cross_entropy_classes", nn::softmax_cross_entropy(), {DType::i32, {3, 1}}, {2, 0, 1}),
+  };
+  for (int i = 0; i < kActivationCount; ++i) {
+    rows.push_back(unary_row(kActivationNames[i], {5, 11},
+                             [i](Value x) { return activation(static_cast<Activation>(i), x * 3); }));
+  }
+  return rows;
+}
+
+using Gradient = TableTest<Row>;
+
+TEST_P(Gradient, MatchesFiniteDifferences) {
+  // Below the spacing of the inputs, so that no step crosses a kink.
+  constexpr float kStep = 4e-3F;
+  // Each run waits for the device. The comparison with the CPU, below, covers a GPU's other elements.
+  const size_t most_elements = backend().is_gpu() ? 2 : 64;
+  Probe probe(backend(), row().trace);
+  NamedTensors point = probe.point();
+  for (const auto& [name, gradient] : probe.run(point).gradients) {
+    const size_t count = gradient.values.size();
+    const double typical = norm(gradient.values) / std::sqrt(count);
+    ASSERT_GT(typical, 0) << name;
+    for (size_t i = 0; i < count; i += ceil_div(count, most_elements) | 1U) {
+      float& value = point[name].values[i];
+      const float centre = value;
+      value = centre + kStep;
+      const double above = probe.run(point).objective;
+      value = centre - kStep;
+      const double below = probe.run(point).objective;
+      value = centre;
+      EXPECT_NEAR(gradient.values[i], (above - below) / (2 * kStep), 2e-3 * typical) << name << "[" << i << "]";
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, Gradient, testing::Combine(testing::ValuesIn(table()), every_device()), ByName{});
+
+using Parity = TableTest<Row>;
+
+TEST_P(Parity, MatchesUnfusedFloat32OnTheCpu) {
+  const Reading want = Probe(kCpu, row().trace, {.fused = false}).run();
+  const Reading got = Probe(backend(), row().trace).run();
+  const double tolerance = backend().tolerance(1e-5, 2e-2);
+  EXPECT_TRUE(is_close(got.output, want.output, tolerance));
+  EXPECT_TRUE(is_close(got.gradients, want.gradients, tolerance));
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, Parity, testing::Combine(testing::ValuesIn(table()), every_backend()), ByName{});
+
+}  // namespace
+}  // namespace lockstep::test
