@@ -14,6 +14,7 @@ add_executable(lockstep_tests
   layers/loss_test.cpp
   runtime/formats_test.cpp
   runtime/program_test.cpp
+  runtime/progress_test.cpp
   runtime/training_test.cpp
   support/backend.cpp
   support/checks.cpp

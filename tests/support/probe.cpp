@@ -45,6 +45,7 @@ Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& opt
   assign(graph_.persistent(output, output_), result);
 
   projection_ = shuffled_grid(static_cast<int>(element_count(output.shape)), 1, 0);
+  for (float& factor : projection_) factor += 0.3F;  // with a mean of 0, a lone bias would have no gradient
   gradients_->bytes = parameters_.weights()->bytes;
   Gradients::derive(result * constant(output, projection_), [&](Value parameter, Value gradient) {
     assign(graph_.persistent(parameter.spec(), gradients_, graph_.tensor(parameter).place.offset), gradient);
