@@ -21,7 +21,7 @@ TEST(Buckets, TileTheBufferFromItsEndAndSplitNoParameter) {
     for (size_t i = 0; i < buckets.size(); ++i) {
       ASSERT_EQ(buckets[i].end, end);
       ASSERT_LT(buckets[i].begin, end);
-      ASSERT_EQ(std::count(starts.begin(), starts.end(), buckets[i].begin), 1);
+      ASSERT_EQ(std::ranges::count(starts, buckets[i].begin), 1);
       const bool is_inner = i > 0 && i + 1 < buckets.size();
       ASSERT_TRUE(!is_inner || end - buckets[i].begin >= wanted);
       end = buckets[i].begin;

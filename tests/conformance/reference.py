@@ -74,7 +74,7 @@ class Recurrent(nn.Module):
     def forward(self, flow: Flow) -> Flow:
         x = flow.values
         for layer in range(self.options.get("layers", 1)):
-            outputs, finals = zip(*(self.sweep(f"l{layer}{s}", x, flow.valid) for s in self.suffixes))
+            outputs, finals = zip(*(self.sweep(f"l{layer}{s}", x, flow.valid) for s in self.suffixes), strict=True)
             x = torch.cat(outputs, 2)
         return Flow(torch.cat(finals, 1)) if self.options.get("output") == "last" else Flow(x, flow.valid)
 
@@ -224,5 +224,5 @@ def evaluate(job: Options, model: Stack, data: dict[str, Tensor]) -> tuple[float
     """The loss of the whole set, and the model's output for each example."""
     model.eval().forget()
     parts = [(predict(model, batch), batch) for batch in batches(data, job["train"]["batch"])]
-    totals, divisors = zip(*(loss_parts(job, *part) for part in parts))
+    totals, divisors = zip(*(loss_parts(job, *part) for part in parts), strict=True)
     return (sum(totals) / sum(divisors)).item(), torch.cat([out.values for out, _ in parts])

@@ -54,7 +54,7 @@ TEST(Sharding, TakesEachExampleOncePerEpochInAnOrderThatIgnoresTheRanks) {
     setting.ranks = 2 + below(12);
     setting.most_at_once = below(6);
     ASSERT_EQ(order_of(setting, epoch), alone);
-    std::sort(alone.begin(), alone.end());
+    std::ranges::sort(alone);
     ASSERT_EQ(alone, file_order(setting.examples));
   }
 }

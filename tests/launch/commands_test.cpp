@@ -11,7 +11,7 @@ namespace lockstep::test {
 namespace {
 
 std::string with_single_spaces(std::string text) {
-  text.erase(std::unique(text.begin(), text.end(), [](char a, char b) { return a == ' ' && b == ' '; }), text.end());
+  text.erase(std::ranges::unique(text, [](char a, char b) { return a == ' ' && b == ' '; }).begin(), text.end());
   return text;
 }
 

@@ -37,7 +37,7 @@ TEST_P(Dropout, DropsItsRateAndScalesTheRestInBothDirections) {
   Probe probe(backend(), dropped);
   const Reading reading = probe.run();
   const Mask mask = kept(reading.output);
-  EXPECT_TRUE(is_binomial(std::count(mask.begin(), mask.end(), false), mask.size(), kRate));
+  EXPECT_TRUE(is_binomial(std::ranges::count(mask, false), mask.size(), kRate));
 
   const auto masked = [&](std::vector<float> values) {
     for (size_t i = 0; i < values.size(); ++i) values[i] = mask[i] ? values[i] / (1 - kRate) : 0;
@@ -64,7 +64,7 @@ TEST_P(Dropout, MaskFollowsFromSeedStepExampleAndFeature) {
 TEST_P(Dropout, TwoLayersDrawDifferentMasks) {
   Probe probe(backend(), [](Probe& inner) { return inner.apply(nn::dropout(kRate), Flow{dropped(inner)}); });
   const Mask mask = kept(probe.run().output);
-  EXPECT_TRUE(is_binomial(std::count(mask.begin(), mask.end(), true), mask.size(), (1 - kRate) * (1 - kRate)));
+  EXPECT_TRUE(is_binomial(std::ranges::count(mask, true), mask.size(), (1 - kRate) * (1 - kRate)));
 }
 
 TEST_P(Dropout, ChangesEachTrainingStepButIsOffInEvaluation) {

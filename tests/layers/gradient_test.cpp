@@ -49,7 +49,7 @@ std::vector<Row> table() {
       layer_row("dense_on_sequences", nn::dense({.units = 3}), {2, 4, 5}),
       layer_row("dense_relu", nn::sequential({nn::dense({.units = 6}), nn::relu()}), {5, 7}),
       layer_row("softmax", nn::softmax(), {5, 11}),
-      layer_row("softmax_wide", nn::softmax(), {2, 300}),
+      unary_row("softmax_wide", {2, 300}, [](Value x) { return softmax(x * 4); }),
       layer_row("log_softmax", nn::log_softmax(), {5, 11}),
       layer_row("dropout", nn::dropout(0.4F), {5, 11}),
       layer_row("flatten_images", nn::flatten(), {2, 3, 4, 5}),

@@ -12,7 +12,7 @@ using namespace std::string_literals;
 
 template <class Number>
 std::string big_endian(std::vector<Number> values) {
-  std::reverse(values.begin(), values.end());
+  std::ranges::reverse(values);
   const std::string bytes = bytes_of(values);
   return {bytes.rbegin(), bytes.rend()};
 }

@@ -61,7 +61,7 @@ struct ByName {
   template <class Parameter>
   std::string operator()(const testing::TestParamInfo<Parameter>& info) const {
     std::string name = of(info.param);
-    std::replace(name.begin(), name.end(), '-', '_');
+    std::ranges::replace(name, '-', '_');
     return name;
   }
 
