@@ -12,6 +12,8 @@ add_executable(lockstep_tests
   layers/dropout_test.cpp
   layers/gradient_test.cpp
   layers/loss_test.cpp
+  layers/recurrent_test.cpp
+  runtime/corpus_test.cpp
   runtime/formats_test.cpp
   runtime/program_test.cpp
   runtime/progress_test.cpp
@@ -37,7 +39,7 @@ foreach(target lockstep_tests rank_scenarios)
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
-add_dependencies(lockstep_tests lockstep rank_scenarios spirals)
+add_dependencies(lockstep_tests lockstep rank_scenarios encoder_decoder spirals)
 
 gtest_discover_tests(lockstep_tests
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Record PyTorch's results for cases of cases.yaml in stored/, where stored_test.cpp replays them.
 
-    store.py 'dense-*' 'conv-*' 'optimizer-*'
+    store.py 'dense-*' 'conv-*' 'optimizer-*' 'seq-*'
 
 Needs torch, numpy, safetensors and pyyaml.
 """

@@ -15,7 +15,18 @@ std::vector<Job> representative_jobs() {
       .input = normal_array({8, 4, 5}), .target = normal_array({8, 4, 3}), .length = class_array(8, 5)};
   const Layer slice{"slice",
                     [](const Scope&, const Flow& flow) { return flow.with(slice_columns(flow.values, 1, 3)); }};
+  const DataSet tokens{.input = random_array({8, 4}, Distribution::integers, 9, 1), .target = class_array(8, 2)};
+  const auto recurrent = [&](int vocabulary, const nn::RecurrentOptions& options) {
+    return Job{.train = tokens,
+               .model = nn::sequential({nn::embedding({vocabulary, 8}), nn::recurrent(options), nn::sequence_mean(),
+                                        nn::dense({.units = 2})}),
+               .loss = nn::softmax_cross_entropy(),
+               .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}};
+  };
   return {
+      recurrent(9, {.cell = CellKind::gru_reset_before, .units = 300, .stateful = true}),
+      recurrent(1000, {.cell = CellKind::lstm, .units = 1000}),
+      recurrent(9, {.cell = CellKind::gru, .units = 1}),
       {.train = images,
        .model =
            nn::sequential({nn::conv2d({.channels = 8, .kernel = 1}), nn::conv2d({.channels = 6, .kernel = 3}),
@@ -55,8 +66,14 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
     EXPECT_NE(compile_kernel(source, GetParam()).find(entry_name(source)), std::string::npos) << source.name;
     compiled.insert(source.name);
   };
-  for (const Job& job : representative_jobs()) plan_for(std::make_unique<FakeGpu>(size_t{1} << 30U, compile), job);
-  EXPECT_EQ(compiled, declared_bodies());
+  for (const Job& job : representative_jobs()) {
+    auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, compile);
+    gpu->traits = {GetParam(), 132};
+    plan_for(std::move(gpu), job);
+  }
+  std::set<std::string> expected = declared_bodies();
+  if (GetParam() != 90) expected.erase("PersistentSweep");
+  EXPECT_EQ(compiled, expected);
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, Nvrtc, testing::Values(80, 90), testing::PrintToStringParamName());

@@ -38,6 +38,35 @@ Row loss_row(const std::string& name, const Loss& loss, const Spec& target, cons
 
 Value some_lengths(Probe& probe) { return probe.constant({DType::i32, {3, 1}}, {4, 0, 2}); }
 
+Row sequence_row(const std::string& name, const Layer& layer) {
+  return {name, [=](Probe& probe) { return probe.apply(layer, Flow{probe.input({3, 4, 5}), some_lengths(probe)}); }};
+}
+
+Row embedding_row(const std::string& name, int vocabulary) {
+  return {name, [=](Probe& probe) {
+            const Value tokens = probe.constant({DType::i32, {3, 4, 1}}, {0, 2, 0, 0, 1, 1, 1, 1, 2, 3, 1, 1});
+            return probe.apply(nn::embedding({vocabulary, 11}), Flow{tokens, some_lengths(probe)});
+          }};
+}
+
+// The gradient reaches both first states, from both last ones and from the sequence.
+Value through_states(Probe& probe) {
+  const Flow input{probe.input({3, 4, 5}), some_lengths(probe)};
+  const State first{probe.input({3, 6}), probe.input({3, 6})};
+  const nn::Recurred result = nn::recur(probe.scope(), {.units = 6}, input, {first});
+  return concatenate_columns(result.last[0].h + sum_per_example(result.sequence.values), result.last[0].c);
+}
+
+Value iterated_cell(Probe& probe) {
+  const Value keep = probe.constant({DType::f32, {3, 1}}, {1, 0, 1});
+  nn::States states;
+  for (int step = 0; step < 3; ++step) {
+    states = nn::recur_once(probe.scope(), {.cell = CellKind::gru_reset_before, .units = 4}, probe.input({3, 5}),
+                            nn::reset_unless(keep, states));
+  }
+  return states[0].h;
+}
+
 std::vector<Row> table() {
   const Spec soft{DType::f32, {3, 3}};
   const std::vector<float> shares = {0.2F, 0.3F, 0.5F, 1, 0, 0, 0.1F, 0.8F, 0.1F};
@@ -78,7 +107,18 @@ std::vector<Row> table() {
       layer_row("avg_pool_overlapping", nn::avg_pool({.kernel = 3, .stride = 2, .padding = 1}), {2, 5, 5, 9}),
       layer_row("global_avg_pool", nn::global_avg_pool(), {2, 3, 4, 5}),
 
-      binary_row("add_bias", {5, 11}, {11}, std::plus{}),
+      embedding_row("embedding", 5),
+embedding_row("embedding_of_many_tokens", 600),
+sequence_row("sequence_mean", nn::sequence_mean()),
+sequence_row("rnn", nn::recurrent({.cell = CellKind::rnn, .units = 6, .layers = 2, .dropout = 0.3F})),
+sequence_row("rnn_of_one_unit", nn::recurrent({.cell = CellKind::rnn, .units = 1})),
+sequence_row("lstm", nn::recurrent({.units = 9, .bidirectional = true})),
+sequence_row("gru", nn::recurrent({.cell = CellKind::gru, .units = 7, .bidirectional = true, .last_only = true})),
+sequence_row("gru_reset_before", nn::recurrent({.cell = CellKind::gru_reset_before, .units = 7, .update_weighs_new = true})),
+{"recurrent_states", through_states},
+{"iterated_cell", iterated_cell},
+
+binary_row("add_bias", {5, 11}, {11}, std::plus{}),
       binary_row("add_scalar", {5, 11}, {1}, std::plus{}),
       binary_row("subtract_column", {5, 11}, {5, 1}, std::minus{}),
       binary_row("multiply", {5, 11}, {5, 11}, std::multiplies{}),

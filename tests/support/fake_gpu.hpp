@@ -17,6 +17,7 @@ class FakeGpu : public Device {
   DeviceKind kind() const override { return DeviceKind::cuda; }
   std::string name() const override { return "a fake GPU"; }
   size_t free_bytes() const override { return free_bytes_; }
+  GpuTraits gpu() const override { return traits; }
 
   Memory allocate(size_t /*bytes*/, MemoryKind /*kind*/) override { fail("planning must not allocate"); }
   Stream& stream(Lane /*lane*/) override { fail("planning must not enqueue"); }
@@ -29,6 +30,8 @@ class FakeGpu : public Device {
     if (take_) take_(source);
     return {};
   }
+
+  GpuTraits traits;
 
  private:
   size_t free_bytes_;

@@ -35,7 +35,7 @@ Layout flat_layout(const Parameters& parameters, DType type) {
 
 Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& options)
     : device_(*backend.rank().device),
-      graph_({backend.type, backend.device, true}),
+      graph_({backend.type, backend.device, true, options.persistent ? device_.gpu() : GpuTraits{}}),
       cursor_(make_region(sizeof(Cursor))),
       trace_{graph_, parameters_, graph_.opaque(cursor_)} {
   const Value result = trace(*this);

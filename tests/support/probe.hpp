@@ -16,6 +16,7 @@ struct ProbeOptions {
   bool fused = true;
   int step = 0;
   unsigned seed = 0;
+  bool persistent = true;  // whether a GPU may take its persistent recurrent kernels
 };
 
 struct Reading {
@@ -41,6 +42,8 @@ class Probe {
   NamedTensors point() const;
   const std::vector<float>& projection() const { return projection_; }
   size_t kernels() const { return program_->tasks().size(); }
+  const std::vector<Task>& tasks() const { return program_->tasks(); }
+  Scope scope() { return Scope(trace_); }
 
   Reading run(const NamedTensors& values);
   Reading run() { return run(point()); }

@@ -1,0 +1,30 @@
+model:
+- embedding:
+    vocab: 7
+    units: 10
+- dense:
+    units: 8
+- tanh
+- sequence_mean
+- dense:
+    units: 3
+loss: softmax_cross_entropy
+optimizer:
+  sgd:
+    lr: 0.5
+train:
+  epochs: 2
+  batch: 20
+  shuffle: false
+  log_every: 1
+  precision: fp32
+  init: init.safetensors
+data:
+  train:
+    input: train_input.npy
+    target: train_target.npy
+    length: train_length.npy
+  valid:
+    input: valid_input.npy
+    target: valid_target.npy
+    length: valid_length.npy
