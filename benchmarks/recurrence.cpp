@@ -20,7 +20,7 @@ struct Matrix {
   Layout layout;
   Memory memory;
 
-  size_t bytes() const { return static_cast<size_t>(layout.rows) * layout.pitch * size_of(layout.type); }
+  size_t bytes() const { return static_cast<size_t>(pitch_for(layout.rows)) * layout.pitch * size_of(layout.type); }
 };
 
 Matrix random_matrix(Device& device, const Layout& layout, float low, float high) {

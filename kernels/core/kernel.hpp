@@ -28,8 +28,9 @@ struct KernelSource {
   std::vector<unsigned> words;
   int blocks = 1, threads = 1;
   int shared_bytes = 0;
-  int cluster_blocks = 0;    // 0: no clusters
-  bool cooperative = false;  // all blocks are resident at once
+  bool fills_multiprocessor = false;  // a block takes all its registers
+  int cluster_blocks = 0;             // 0: no clusters
+  bool cooperative = false;           // all blocks are resident at once
   size_t zeroed_scratch_bytes = 0;
 };
 

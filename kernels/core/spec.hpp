@@ -30,6 +30,8 @@ struct Spec {
   int pitch() const { return pitch_for(cols()); }
   Layout layout() const { return {type, rows(), cols(), pitch()}; }
   size_t stored_elements() const { return static_cast<size_t>(rows()) * pitch(); }
+  // A weight matrix is followed by rows of zeros, to match the padded columns of the activations that it meets.
+  size_t elements_as_weight() const { return static_cast<size_t>(pitch_for(rows())) * pitch(); }
   size_t bytes() const { return stored_elements() * size_of(type); }
 
   Spec with_type(DType other) const { return {other, shape}; }

@@ -66,7 +66,7 @@ struct alignas(smaller<int>(16, sizeof(T) * Count)) Vector {
 
 // Every tensor is a matrix whose columns are its last dimension. Rows are `pitch` elements apart: a whole number of
 // packs, so that vector loads and tensor cores work at any width, or 1 for a single column.
-// The elements between `cols` and `pitch` hold anything, except in parameters and their gradients, where they are 0.
+// The elements between `cols` and `pitch` are 0, because cuBLASLt is only fast if it may take them for data.
 struct Layout {
   DType type;
   int rows, cols, pitch;
@@ -96,6 +96,11 @@ struct Layout {
     if (type == DType::bf16) write_as(at, static_cast<unsigned short>(bf16_pair(value, 0)));
     if (type == DType::i32) write_as(at, static_cast<int>(value));
     if (type == DType::u8) write_as(at, static_cast<unsigned char>(value));
+  }
+
+  // For kernels that store single elements; store_pack() does this itself.
+  LOCKSTEP_INLINE void zero_row_end(void* base, int row) const {
+    for (int col = cols; col < pitch; ++col) store(base, row, col, 0);
   }
 
   // `col` is a multiple of kPack. A single column fills every lane, which broadcasts it.

@@ -2,13 +2,9 @@
 // two mailboxes. A block sends exchange e + 1 only after it has read e, so e + 2 never overtakes a reader.
 #pragma once
 
-#include "kernels/recurrence/tiling.cuh"
+#include "kernels/recurrence/group.cuh"
 
 namespace lockstep {
-
-using Quad = Vector<unsigned, 4>;
-
-extern __shared__ __align__(128) char sweep_shared[];
 
 __forceinline__ unsigned shared_address(int offset) {
   return static_cast<unsigned>(__cvta_generic_to_shared(sweep_shared)) + offset;
@@ -50,18 +46,20 @@ class ClusterLink {
   __forceinline__ void send_to_all(int stream, int exchange, int offset, const Quad& data) const {
 #pragma unroll
     for (int first = 0; first < kBlocks; first += 8) {
-      const int block = first + threadIdx.x % 8;
+      const int block = first + role_thread() % 8;
       if (block < kBlocks) send(stream, exchange, block, offset, data);
     }
   }
 
-  __forceinline__ void publish(int) const {}
+  __forceinline__ void publish(int stream) const {
+    if (kBlocks == 1) Barrier::between_steps(stream).signal();
+  }
 
   __forceinline__ void wait(int stream, int exchange) const {
-    if (kBlocks == 1) return __syncthreads();
+    if (kBlocks == 1) return Barrier::between_steps(stream).await();
     constexpr int kBytes = Fixed::kBody.exchange_bytes();
     const unsigned barrier = shared_address(8 * (2 * stream + exchange % 2U));
-    if (threadIdx.x == 0)
+    if (role_thread() == 0)
       asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "n"(kBytes) : "memory");
     unsigned done;
     do {
@@ -81,8 +79,8 @@ class ClusterLink {
     constexpr int kElements = Fixed::kBody.elements();
     const auto* parts = reinterpret_cast<const float*>(sweep_shared + mailbox(2 * stream + exchange % 2U));
 #pragma unroll
-    for (int i = 0; i * kSweepThreads < kElements; ++i) {
-      const int element = smaller<int>(i * kSweepThreads + threadIdx.x, kElements - 1);
+    for (int i = 0; i * kRoleThreads < kElements; ++i) {
+      const int element = smaller<int>(i * kRoleThreads + role_thread(), kElements - 1);
       float halves[2] = {};
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) halves[block % 2] += parts[block * kElements + element];
@@ -122,28 +120,27 @@ class GridLink {
   __forceinline__ void close() const {}
 
   __forceinline__ void send(int stream, int exchange, int block, int offset, const Quad& data) const {
-    write_as(mailbox(stream, exchange, block) + offset, data);
+    if (is_wanted(stream, threadIdx.x % 4)) write_as(mailbox(stream, exchange, block) + offset, data);
   }
 
   __forceinline__ void send_to_all(int stream, int exchange, int offset, const Quad& data) const {
-    if (threadIdx.x % 8 == 0) send(stream, exchange, 0, offset, data);
+    if (role_thread() % 8 == 0) write_as(mailbox(stream, exchange, 0) + offset, data);
   }
 
-  // The last warp signals and the first one polls, so that the fence's wait does not delay the next stream's poll.
   __forceinline__ void publish(int stream) const {
-    __syncthreads();
-    if (threadIdx.x == kSweepThreads - 1)
+    Barrier::meet_own_role<true>();
+    if (role_thread() == kRoleThreads - 1)
       asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter(stream)) : "memory");
   }
 
   __forceinline__ void wait(int stream, int exchange) const {
-    if (threadIdx.x == 0) {
+    if (role_thread() == 0) {
       unsigned arrived;
       do {
         asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(arrived) : "l"(counter(stream)) : "memory");
       } while (arrived < (exchange + 1U) * kBlocks);
     }
-    __syncthreads();
+    Barrier::meet_own_role<false>();
   }
 
   __forceinline__ Quad load(int stream, int exchange, int offset) const {
@@ -157,13 +154,15 @@ class GridLink {
   // Teams of threads each sum some of the senders, 16 bytes at a time, and meet in shared memory.
   __forceinline__ void sum(int stream, int exchange, float* sums) const {
     constexpr int kElements = Fixed::kBody.elements();
-    constexpr int kTeam = kElements / 4, kTeams = kSweepThreads / kTeam, kRounds = ceil_div(kBlocks, kTeams);
-    const int team = threadIdx.x / kTeam;
+    constexpr int kTeam = kElements / 4, kTeams = kRoleThreads / kTeam, kRounds = ceil_div(kBlocks, kTeams);
+    const int team = role_thread() / kTeam;
     Quad parts[kRounds];
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       const int block = round * kTeams + team;
-      parts[round] = block < kBlocks ? load(stream, exchange, (block * kTeam + threadIdx.x % kTeam) * 16) : Quad{};
+      parts[round] = block < kBlocks && is_wanted(stream, role_thread() % kTeam / (kTeam / 4))
+                         ? load(stream, exchange, (block * kTeam + role_thread() % kTeam) * 16)
+                         : Quad{};
     }
     Vector<float, 4> total{};
 #pragma unroll
@@ -172,14 +171,14 @@ class GridLink {
       for (int i = 0; i < 4; ++i) total.at[i] += __uint_as_float(parts[round].at[i]);
     }
     auto* totals = reinterpret_cast<float*>(sweep_shared + PersistentSweep::mailboxes_at());
-    write_as(totals + 4 * threadIdx.x, total);
-    __syncthreads();
+    write_as(totals + 4 * role_thread(), total);
+    Barrier::meet_own_role<false>();
 #pragma unroll
-    for (int i = 0; i * kSweepThreads < kElements; ++i) {
+    for (int i = 0; i * kRoleThreads < kElements; ++i) {
       sums[i] = 0;
 #pragma unroll
       for (int other = 0; other < kTeams; ++other)
-        sums[i] += totals[other * kElements + smaller<int>(i * kSweepThreads + threadIdx.x, kElements - 1)];
+        sums[i] += totals[other * kElements + smaller<int>(i * kRoleThreads + role_thread(), kElements - 1)];
     }
   }
 
@@ -187,12 +186,27 @@ class GridLink {
   static constexpr int kPerGroup = Fixed::kBody.mailboxes_per_group();
   static constexpr int kBytes = Fixed::kBody.mailbox_bytes();
 
+  // Backward, the traffic is the cost, so pairs of sequences past the batch's end stay at home.
+  __forceinline__ static bool is_wanted(int stream, int pair) {
+    return Group<Fixed>::first_sequence() + stream * kTileSequences + 2 * pair < Fixed::kBody.sweep.batch;
+  }
+
   __forceinline__ char* counter(int stream) const { return counters_ + stream * PersistentSweep::kCounterBytes; }
   __forceinline__ char* mailbox(int stream, int exchange, int block) const {
     return mailboxes_ + ((2 * stream + exchange % 2U) * kPerGroup + block) * kBytes;
   }
 
   char *counters_, *mailboxes_;
+};
+
+template <class Fixed, bool InCluster = Fixed::kBody.in_cluster != 0>
+struct Link : ClusterLink<Fixed> {
+  using ClusterLink<Fixed>::ClusterLink;
+};
+
+template <class Fixed>
+struct Link<Fixed, false> : GridLink<Fixed> {
+  using GridLink<Fixed>::GridLink;
 };
 
 }  // namespace lockstep

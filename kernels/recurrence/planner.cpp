@@ -10,7 +10,7 @@ namespace {
 constexpr int kLargestCluster = 16;
 constexpr int kMostSharedBytes = 227 * 1024;
 constexpr int kMostUnitsPerBlock = 128;
-constexpr int kMostElementsPerThread = 6;  // over all streams
+constexpr int kMostElementsPerThread = kMostStreams;  // over all streams
 
 // Clusters cannot span the chip's partitions, most of which have 16 or 18 multiprocessors.
 int resident_groups(const PersistentSweep& plan, const GpuTraits& gpu) {
@@ -19,10 +19,14 @@ int resident_groups(const PersistentSweep& plan, const GpuTraits& gpu) {
   return gpu.multiprocessors / 18 * (16 / blocks) + 8 / blocks;
 }
 
-// What a thread's registers have room for beside its elements' states and inputs.
-int register_fragments(const PersistentSweep& plan) {
-  const int held = plan.elements_per_thread() * (plan.streams + 1) * (plan.sweep.backward != 0 ? 10 : 8);
-  return std::min(20, (plan.in_cluster != 0 ? 190 - held : 170 - held) / 8);
+// The cell warps take the registers that their elements need, and weights fill the rest.
+void share_registers(PersistentSweep& plan) {
+  const bool sums_from_afar = plan.in_cluster == 0 && plan.sweep.backward != 0;
+  const int held = plan.elements_per_thread() * ((plan.sweep.backward != 0 ? 20 : 18) + 4 * plan.streams) +
+                   (sums_from_afar ? 32 : 0);
+  plan.cell_registers = std::min(round_up(44 + held, 8), kRegistersOfBothRoles / 2);
+  const int operands = plan.in_cluster == 0 && plan.sweep.backward == 0 ? 72 : 48;
+  plan.register_fragments = (kRegistersOfBothRoles - plan.cell_registers - operands) / 8;
 }
 
 double cost(const PersistentSweep& plan, const GpuTraits& gpu, int sharers) {
@@ -30,12 +34,12 @@ double cost(const PersistentSweep& plan, const GpuTraits& gpu, int sharers) {
   for (int phase = 0; phase < plan.sweep.cell.phases(); ++phase) {
     const WarpSplit split = plan.split(phase);
     const double product =
-        std::max(26.0 * split.fragments(), 64.0 * plan.shared_fragments(phase) + split.shared_traffic() / 128.0);
-    const double transfer = plan.exchange_bytes() / 24.0;
-    const double work =
-        product + 250 + 120.0 * plan.elements_per_thread() + (plan.in_cluster != 0 ? 0 : 1200 + transfer);
-    const double latency = plan.in_cluster == 0 ? 1500 : plan.group_blocks() == 1 ? 200 : 400 + transfer;
-    step += std::max(plan.streams * std::max(work, transfer), work + latency);
+        250 + std::max(26.0 * split.fragments(), 64.0 * plan.shared_fragments(phase) + split.shared_traffic() / 128.0);
+    const double transfer = plan.exchange_bytes() / 32.0;
+    const double cell = 150 + 150.0 * plan.elements_per_thread();
+    const double far = plan.in_cluster != 0 ? 0 : 1000 + transfer;
+    const double latency = plan.in_cluster == 0 ? 1500 : plan.group_blocks() == 1 ? 50 : 300 + transfer;
+    step += std::max(plan.streams * (std::max({product, 2 * cell, transfer}) + far), product + cell + far + latency);
   }
   const int waves = plan.in_cluster != 0 ? ceil_div(plan.groups() * sharers, resident_groups(plan, gpu)) : sharers;
   return waves * (plan.sweep.steps * step + 6000 + 400.0 * plan.fragments());
@@ -56,9 +60,9 @@ std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTrait
   for (int units = 8; units <= kMostUnitsPerBlock; units += 8) {
     if (units > 8 && ceil_div(sweep.units, units) == ceil_div(sweep.units, units - 8)) continue;
     for (int streams = 1; streams <= ceil_div(sweep.batch, kTileSequences); ++streams) {
-      PersistentSweep plan{sweep, units, streams, ceil_div(sweep.units, units) <= kLargestCluster ? 1 : 0, 0};
+      PersistentSweep plan{sweep, units, streams, ceil_div(sweep.units, units) <= kLargestCluster ? 1 : 0, 0, 0};
       if (plan.elements_per_thread() * streams > kMostElementsPerThread) break;
-      plan.register_fragments = register_fragments(plan);
+      share_registers(plan);
       const bool can_start = resident_groups(plan, gpu) >= (plan.in_cluster != 0 ? 1 : plan.groups());
       if (can_start && plan.shared_bytes() <= kMostSharedBytes) plans.push_back(plan);
     }

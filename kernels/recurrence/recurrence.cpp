@@ -12,15 +12,17 @@ namespace lockstep {
 namespace {
 
 MatmulProblem phase_product(const Sweep& sweep, int phase) {
-  const int gates = sweep.cell.gates_in(phase) * sweep.units;
+  // Padded sizes are faster. With two phases they would reach past the phase's own rows of the weight.
+  const int exact = sweep.cell.gates_in(phase) * sweep.units;
+  const int gates = sweep.cell.phases() == 1 ? pitch_for(exact) : exact;
+  const int units = pitch_for(sweep.units);
   const MatmulOperand gate_side{CellStep::gate_side(sweep).pitch};
   const MatmulOperand unit_side{CellStep::unit_side(sweep).pitch};
   const MatmulOperand weight{.pitch = sweep.weight().pitch,
                              .transposed = sweep.backward == 0,
                              .offset = Cell::first_gate(phase) * sweep.units * sweep.weight().pitch};
-  if (sweep.backward != 0)
-    return {sweep.batch, sweep.units, gates, gate_side, weight, unit_side, sweep.type, sweep.type};
-  return {sweep.batch, gates, sweep.units, unit_side, weight, gate_side, sweep.type, sweep.type};
+  if (sweep.backward != 0) return {sweep.batch, units, gates, gate_side, weight, unit_side, sweep.type, sweep.type};
+  return {sweep.batch, gates, units, unit_side, weight, gate_side, sweep.type, sweep.type};
 }
 
 class StepwiseEngine {
@@ -85,6 +87,7 @@ Kernel prepare_stepwise(Device& device, const Sweep& sweep) {
 Kernel prepare_persistent(Device& device, const PersistentSweep& plan) {
   KernelSource source = source_of(plan, plan.groups() * plan.group_blocks(), kSweepThreads);
   source.shared_bytes = plan.shared_bytes();
+  source.fills_multiprocessor = true;
   source.cluster_blocks = plan.in_cluster != 0 ? plan.group_blocks() : 0;
   source.cooperative = plan.in_cluster == 0;
   // Forward, the mailboxes' padding is multiplied by zero weights, so it must be finite.

@@ -4,14 +4,9 @@
 // a chunk of the other operand is stored as [sequence][32 terms], and lane l reads its l-th 16 bytes.
 #pragma once
 
-#include "kernels/recurrence/links.cuh"
+#include "kernels/recurrence/group.cuh"
 
 namespace lockstep {
-
-// Where `term` of `sequence` lies in that operand.
-__forceinline__ int operand_offset(int sequence, int term) {
-  return term / kChunk * kChunkBytes + (sequence * kChunk + term % kChunk) * 2;
-}
 
 template <class Fixed, int Phase>
 class ResidentWeights {
@@ -22,23 +17,25 @@ class ResidentWeights {
   __forceinline__ static int tile_of(int local) { return threadIdx.x / 32 / kSplit.across + local * kDown; }
   __forceinline__ static int sum_part() { return threadIdx.x / 32 % kSplit.across; }
 
+  // Those for shared memory go first, while the registers are still free to keep many loads under way.
   __forceinline__ void load(const Buffers& buffers, int first_unit) {
+    const auto read = [&](int index) {
+      const int tile = tile_of(index % kTiles);
+      const int term = chunk_of(index / kTiles) * kChunk + threadIdx.x % 4 * 8;
+      return Fixed::kBody.sweep.backward != 0 ? read_transposed(buffers, first_unit, tile, term)
+                                              : read_straight(buffers, first_unit, tile, term);
+    };
+#pragma unroll 8
+    for (int count = 1; count <= kShared; ++count) {
+      const int index = ceil_div(count * kTiles * kChunks, larger(+kShared, 1)) - 1;
+      const Fragment fragment = read(index);
+      *shared_half(index, 0) = fragment.half[0];
+      *shared_half(index, 1) = fragment.half[1];
+    }
+    __syncwarp();
 #pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-#pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) {
-        const int term = chunk_of(chunk) * kChunk + threadIdx.x % 4 * 8;
-        const Fragment fragment = Fixed::kBody.sweep.backward != 0
-                                      ? read_transposed(buffers, first_unit, tile_of(tile), term)
-                                      : read_straight(buffers, first_unit, tile_of(tile), term);
-        const int index = chunk * kTiles + tile;
-        if (is_shared(index)) {
-          *shared_half(index, 0) = fragment.half[0];
-          *shared_half(index, 1) = fragment.half[1];
-        } else {
-          held_[index - shared_before(index)] = fragment;
-        }
-      }
+    for (int index = 0; index < kTiles * kChunks; ++index) {
+      if (!is_shared(index)) held_[index - shared_before(index)] = read(index);
     }
   }
 
@@ -49,7 +46,7 @@ class ResidentWeights {
     // Enough independent sums hide the instruction's latency; few at a time let the first ones be sent early.
     constexpr int kTogether = Fixed::kBody.sweep.backward != 0 ? smaller(kTiles, 2) : smaller(kTiles, 4);
     constexpr int kSums = kTogether <= 2 ? 2 : 1;
-    constexpr bool kReadsAhead = kChunks <= 8;
+    constexpr bool kReadsAhead = kChunks <= (Fixed::kBody.in_cluster != 0 ? 4 : 8);
     const auto operand = [&](int chunk) {
       return read(smaller(chunk_of(chunk), kSplit.all_chunks - 1) * kChunkBytes + threadIdx.x % 32 * 16);
     };
@@ -99,7 +96,7 @@ class ResidentWeights {
   static constexpr bool is_shared(int index) { return shared_before(index + 1) > shared_before(index); }
 
   __forceinline__ static Quad* shared_half(int index, int half) {
-    return reinterpret_cast<Quad*>(sweep_shared + kSharedAt) + (2 * shared_before(index) + half) * kSweepThreads +
+    return reinterpret_cast<Quad*>(sweep_shared + kSharedAt) + (2 * shared_before(index) + half) * kRoleThreads +
            threadIdx.x;
   }
 

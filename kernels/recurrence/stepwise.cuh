@@ -31,6 +31,9 @@ struct CellStep {
     if (phase == kStart) {
       const CellState start = sweep.load_start(buffers, sequence, unit);
       sweep.store_end(buffers, sequence, unit, start);
+      sweep.pad_columns(buffers, sequence, unit);
+      if (unit == 0)
+        (sweep.backward != 0 ? gate_side(sweep) : unit_side(sweep)).zero_row_end(buffers.at[kFed], sequence);
       unit_side(sweep).store(buffers.at[sweep.backward != 0 ? kProduct : kFed], sequence, unit,
                              sweep.backward != 0 ? 0 : start.h);
       return;

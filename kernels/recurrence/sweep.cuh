@@ -83,16 +83,20 @@ struct Sweep {
             given_c != 0 ? state().load(buffers.at[ForwardSlot::first_c], sequence, unit) : 0};
   }
 
+  constexpr int gates_read() const { return backward != 0 ? int{BackwardSlot::gates} : int{ForwardSlot::projected}; }
   constexpr int end_slot() const { return backward != 0 ? int{BackwardSlot::first_h} : int{ForwardSlot::last_h}; }
 
   LOCKSTEP_INLINE void store_end(const Buffers& buffers, int sequence, int unit, const CellState& value) const {
     state().store(buffers.at[end_slot()], sequence, unit, value.h);
     state().store(buffers.at[end_slot() + 1], sequence, unit, value.c);
+    if (unit > 0) return;
+    state().zero_row_end(buffers.at[end_slot()], sequence);
+    state().zero_row_end(buffers.at[end_slot() + 1], sequence);
   }
 
   LOCKSTEP_INLINE Fetched fetch(const Buffers& buffers, int row, int unit) const {
     Fetched raw{};
-    void* gates = buffers.at[backward != 0 ? int{BackwardSlot::gates} : int{ForwardSlot::projected}];
+    void* gates = buffers.at[gates_read()];
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (g < cell.gates()) raw.gate[g] = wide().load_bits(gates, row, g * units + unit);
@@ -103,6 +107,17 @@ struct Sweep {
       raw.memory = memory().load_bits(buffers.at[BackwardSlot::memory], row, unit);
     if (given_output_gradient != 0) raw.output = narrow().load_bits(buffers.at[BackwardSlot::output], row, unit);
     return raw;
+  }
+
+  // One of the addresses that fetch() reads, so that neighbouring threads can each prefetch another.
+  LOCKSTEP_INLINE const void* fetched_address(const Buffers& buffers, int which, int row, int unit) const {
+    if (backward != 0 && which == 4 && given_output_gradient != 0)
+      return narrow().address(buffers.at[BackwardSlot::output], row, unit);
+    if (backward != 0 && which == 5 && cell.reads_previous())
+      return narrow().address(buffers.at[BackwardSlot::previous], row, unit);
+    if (backward != 0 && which == 6 && cell.has_memory())
+      return memory().address(buffers.at[BackwardSlot::memory], row, unit);
+    return wide().address(buffers.at[gates_read()], row, which % cell.gates() * units + unit);
   }
 
   LOCKSTEP_INLINE float bias(const Buffers& buffers, int gate, int unit) const {
@@ -166,8 +181,22 @@ struct Sweep {
     }
   }
 
+  // Zeroes the ends of the rows that matrix products will read. A sequence's units share its steps.
+  LOCKSTEP_INLINE void pad_columns(const Buffers& buffers, int sequence, int unit) const {
+    for (int row = sequence * steps + unit; row < (sequence + 1) * steps; row += units) {
+      if (backward != 0) {
+        wide().zero_row_end(buffers.at[BackwardSlot::projected], row);
+        if (!cell.has_one_gradient()) wide().zero_row_end(buffers.at[BackwardSlot::recurrent], row);
+      } else {
+        narrow().zero_row_end(buffers.at[ForwardSlot::output], row);
+        if (keeps_tape != 0) narrow().zero_row_end(buffers.at[ForwardSlot::previous], row);
+        if (keeps_tape != 0 && cell.phases() > 1) memory().zero_row_end(buffers.at[ForwardSlot::memory], row);
+      }
+    }
+  }
+
   // Writes the zeros of the steps from `first` on, at which no sequence nearby is live.
-  LOCKSTEP_INLINE void pad(const Buffers& buffers, int sequence, int unit, int first) const {
+  LOCKSTEP_INLINE void pad_steps(const Buffers& buffers, int sequence, int unit, int first) const {
     for (int row = sequence * steps + first; row < (sequence + 1) * steps; ++row) {
       LOCKSTEP_UNROLL
       for (int phase = 0; phase < cell.phases(); ++phase) {

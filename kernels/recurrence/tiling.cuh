@@ -1,7 +1,9 @@
 // How the persistent engine spreads a sweep over a GPU. The host plans with these figures; the kernels use them.
 //
 // A group of blocks holds the whole recurrent weight on chip, each block the gates of `units` units, and takes
-// `streams` tiles of 8 sequences through all steps. While one stream's vectors travel, the block works on the next.
+// `streams` tiles of 8 sequences through all steps. Half of a block's warps multiply and the other half
+// apply the cell, so one stream's product, another's cells and a third's exchange overlap.
+//
 // Forward, blocks all-gather the new state. Backward, each multiplies its own gates' gradients, and they
 // reduce-scatter the float32 results, which moves less than gathering the gates would.
 #pragma once
@@ -10,7 +12,9 @@
 
 namespace lockstep {
 
-constexpr int kSweepWarps = 8, kSweepThreads = 32 * kSweepWarps;
+constexpr int kRoleWarps = 8, kRoleThreads = 32 * kRoleWarps, kSweepThreads = 2 * kRoleThreads;
+constexpr int kRegistersOfBothRoles = 256;
+constexpr int kMostStreams = 6;
 constexpr int kTileSequences = 8;  // N of the matrix instruction
 constexpr int kTileRows = 16;      // its M
 constexpr int kChunk = 32;         // twice its K: 16 bytes for each lane
@@ -22,14 +26,14 @@ struct WarpSplit {
   int all_tiles, all_chunks;
   int across;  // the warps that share a tile, each with a part of the sum
 
-  constexpr int down() const { return kSweepWarps / across; }
+  constexpr int down() const { return kRoleWarps / across; }
   constexpr int tiles() const { return ceil_div(all_tiles, down()); }
   constexpr int chunks() const { return ceil_div(all_chunks, across); }
   constexpr int fragments() const { return tiles() * chunks(); }
   // In floats; the 4 spreads a warp's stores over the banks.
   constexpr int partial_pitch() const { return tiles() * down() * kTileRows + 4; }
   constexpr int partial_floats() const { return across * kTileSequences * partial_pitch(); }
-  constexpr int shared_traffic() const { return kSweepWarps * chunks() * kChunkBytes + 8 * partial_floats(); }
+  constexpr int shared_traffic() const { return kRoleWarps * chunks() * kChunkBytes + 8 * partial_floats(); }
 };
 
 struct PersistentSweep {
@@ -40,12 +44,12 @@ struct PersistentSweep {
   int units;  // per block, a multiple of 8
   int streams;
   int in_cluster;  // whether a group is a cluster, talking through shared memory, or talks through global memory
-  int register_fragments;
+  int cell_registers, register_fragments;
 
   constexpr int group_blocks() const { return ceil_div(sweep.units, units); }
   constexpr int groups() const { return ceil_div(sweep.batch, streams * kTileSequences); }
   constexpr int elements() const { return units * kTileSequences; }
-  constexpr int elements_per_thread() const { return ceil_div(elements(), kSweepThreads); }
+  constexpr int elements_per_thread() const { return ceil_div(elements(), kRoleThreads); }
 
   constexpr WarpSplit split(int phase) const {
     const int own = sweep.cell.gates_in(phase) * units;
@@ -55,7 +59,7 @@ struct PersistentSweep {
       return 32 * s.fragments() + s.shared_traffic() / 128 + (in_cluster != 0 ? 0 : 64 * s.chunks());
     };
     WarpSplit best{ceil_div(own, kTileRows), ceil_div(all, kChunk), 1};
-    for (WarpSplit other = best; other.across <= kSweepWarps; other.across *= 2) {
+    for (WarpSplit other = best; other.across <= kRoleWarps; other.across *= 2) {
       if (cost(other) < cost(best)) best = other;
     }
     return best;
@@ -83,17 +87,18 @@ struct PersistentSweep {
   }
 
   // Shared memory, in this order: barriers, mailboxes (or room to sum those in global memory), staging, weights.
-  // Mailboxes and staging are doubled, so that a fast thread never overwrites what a slow one reads.
+  // Mailboxes, and backward the staging, are doubled, so that a fast thread never overwrites what a slow one reads.
   static constexpr int mailboxes_at() { return 128; }
   constexpr int staging_at(int phase) const {
-    const int mailboxes = in_cluster != 0 ? 2 * streams * mailbox_bytes() : kSweepThreads * 16;
-    return mailboxes_at() + mailboxes + (phase > 0 ? 2 * staging_bytes(0) : 0);
+    const int copies = streams * (sweep.backward != 0 ? 2 : 1);
+    const int mailboxes = in_cluster != 0 ? 2 * streams * mailbox_bytes() : kRoleThreads * 16;
+    return mailboxes_at() + mailboxes +
+           copies * ((phase > 0 ? staging_bytes(0) : 0) + (phase > 1 ? staging_bytes(1) : 0));
   }
   constexpr int weights_at(int phase) const {
-    return staging_at(1) + 2 * staging_bytes(1) +
-           (phase > 0 ? shared_fragments(0) * kFragmentBytes * kSweepThreads : 0);
+    return staging_at(2) + (phase > 0 ? shared_fragments(0) * kFragmentBytes * kRoleThreads : 0);
   }
-  constexpr int shared_bytes() const { return weights_at(1) + shared_fragments(1) * kFragmentBytes * kSweepThreads; }
+  constexpr int shared_bytes() const { return weights_at(1) + shared_fragments(1) * kFragmentBytes * kRoleThreads; }
 
   // Scratch memory, without clusters: a counter for each stream, then the mailboxes.
   constexpr long long counter_bytes() const { return 1LL * groups() * streams * kCounterBytes; }

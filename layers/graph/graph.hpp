@@ -42,9 +42,11 @@ struct Tensor {
   Place place{};  // without a region, the tensor lasts for part of one step
   bool needs_gradient = false;
   bool is_parameter = false;
-  Value working_copy{};  // a parameter in the compute type
+  Value working_copy{};        // a parameter in the compute type
+  bool has_zero_rows = false;  // whether it takes Spec::elements_as_weight()
 
   bool is_persistent() const { return place.region != nullptr; }
+  size_t bytes() const { return has_zero_rows ? spec.elements_as_weight() * size_of(spec.type) : spec.bytes(); }
 };
 
 struct Node {

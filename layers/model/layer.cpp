@@ -15,10 +15,11 @@ Value Scope::parameter(const std::string& name, const Shape& shape, const Shape&
   if (value) return value;
   value = graph().persistent(parameter.stored, all.weights(), parameter.offset * size_of(DType::f32));
   Tensor& tensor = graph().tensor(value);
-  tensor.is_parameter = tensor.needs_gradient = true;
+  tensor.is_parameter = tensor.needs_gradient = tensor.has_zero_rows = true;
   if (graph().compute_type() == DType::bf16) {
     tensor.working_copy = graph().persistent(parameter.stored.with_type(DType::bf16), all.bf16_weights(),
                                              parameter.offset * size_of(DType::bf16));
+    graph().tensor(tensor.working_copy).has_zero_rows = true;
   }
   return value;
 }

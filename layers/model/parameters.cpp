@@ -70,7 +70,7 @@ const Parameter& Parameters::declare(const std::string& name, const Shape& shape
   spec.check_size();
   index_[name] = list_.size();
   list_.push_back({name, shape, spec, floats_, initializer});
-  floats_ += round_up(spec.stored_elements(), kAlignment);
+  floats_ += round_up(spec.elements_as_weight(), kAlignment);
   if (floats_ > kMostElements) refuse("the model is past the limit of {} parameters", kMostElements);
   weights_->bytes = floats_ * size_of(DType::f32);
   bf16_weights_->bytes = floats_ * size_of(DType::bf16);

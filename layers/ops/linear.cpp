@@ -17,13 +17,21 @@ MatmulOperand weights(const Spec& spec, int groups, bool transposed = false) {
   return {spec.pitch(), transposed, groups > 1 ? spec.rows() / groups * spec.pitch() : 0};
 }
 
+// Sizes that end within a row's padding halve cuBLASLt's speed or worse, so they take the padding in where they can.
+int padded_rows(Value weight) {
+  return weight.graph().tensor(weight).has_zero_rows ? pitch_for(weight.rows()) : weight.rows();
+}
+
 Value multiply(MatmulProblem problem, std::vector<Value> inputs, const Spec& result, int groups) {
   Graph& graph = inputs[0].graph();
   problem.groups = groups;
   problem.input_type = graph.compute_type();
   problem.output_type = result.type;
   problem.bias = inputs.size() == 3;
-  return graph.compute(std::make_shared<MatmulOperation>(problem), std::move(inputs), result);
+  const Value product = graph.compute(std::make_shared<MatmulOperation>(problem), std::move(inputs), result);
+  const int written = problem.c.group_stride == problem.n ? groups * problem.n : problem.n;
+  if (written == result.pitch()) return product;
+  return graph.without_gradients([&] { return product * 1; });  // the copy zeroes the rows' ends
 }
 
 }  // namespace
@@ -46,7 +54,8 @@ Value linear(Value x, Value weight, Value bias, const LinearOptions& options) {
   const Value weight_working = working_copy(weight);
   std::vector inputs{x_working, weight_working};
   if (bias) inputs.push_back(type == graph.compute_type() ? working_copy(bias) : cast(bias, type));
-  const Value y = multiply({x.rows(), weight.rows() / groups, weight.cols(), activations(x.spec(), groups),
+  const Value y = multiply({x.rows(), groups == 1 ? padded_rows(weight_working) : weight.rows() / groups,
+                            groups == 1 ? weight.spec().pitch() : weight.cols(), activations(x.spec(), groups),
                             weights(weight.spec(), groups, true), activations(result, groups)},
                            inputs, result, groups);
   graph.define_gradient({x, weight, bias}, {y}, [=](Gradients& gradients) {
@@ -60,16 +69,20 @@ Value linear(Value x, Value weight, Value bias, const LinearOptions& options) {
 
 Value linear_weight_gradient(Value dy, Value x, int groups) {
   const Spec dw{DType::f32, {dy.cols(), x.cols() / groups}};
-  return multiply({dw.rows() / groups, dw.cols(), x.rows(), activations(dy.spec(), groups, true),
-                   activations(x.spec(), groups), weights(dw, groups)},
-                  {dy, x}, dw, groups);
+  const Value result =
+      multiply({groups == 1 ? dy.spec().pitch() : dw.rows() / groups, groups == 1 ? dw.pitch() : dw.cols(), x.rows(),
+                activations(dy.spec(), groups, true), activations(x.spec(), groups), weights(dw, groups)},
+               {dy, x}, dw, groups);
+  x.graph().tensor(result).has_zero_rows = groups == 1;
+  return result;
 }
 
 Value linear_input_gradient(Value dy, Value weight, int groups) {
   const Spec dx = dy.spec().with_cols(static_cast<int64_t>(weight.cols()) * groups);
-  return multiply({dy.rows(), weight.cols(), weight.rows() / groups, activations(dy.spec(), groups),
-                   weights(weight.spec(), groups), activations(dx, groups)},
-                  {dy, weight}, dx, groups);
+  return multiply(
+      {dy.rows(), groups == 1 ? dx.pitch() : weight.cols(), groups == 1 ? padded_rows(weight) : weight.rows() / groups,
+       activations(dy.spec(), groups), weights(weight.spec(), groups), activations(dx, groups)},
+      {dy, weight}, dx, groups);
 }
 
 }  // namespace lockstep

@@ -85,12 +85,13 @@ class SweepTrace {
 
   // Each phase's gates meet the vector that the phase multiplied.
   Value recurrent_weight_gradient(Value gates) const {
+    if (sweep_.cell.phases() == 1) return linear_weight_gradient(gates, tape_.previous);
     const Value result = graph_->temporary(in_.weight_hh.spec().with_type(DType::f32));
     for (int phase = 0; phase < sweep_.cell.phases(); ++phase) {
       const Value fed = phase == 0 ? tape_.previous : tape_.memory;
       const int first = Cell::first_gate(phase) * sweep_.units;
       const MatmulProblem problem{sweep_.cell.gates_in(phase) * sweep_.units,
-                                  sweep_.units,
+                                  fed.spec().pitch(),
                                   gates.rows(),
                                   {.pitch = gates.spec().pitch(), .transposed = true, .offset = first},
                                   {fed.spec().pitch()},

@@ -47,7 +47,7 @@ void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region
   for (int index = 0; index < count; ++index) {
     for (const auto* values : {&graph.nodes()[index].inputs, &graph.nodes()[index].outputs}) {
       for (const Value value : *values) {
-        if (!graph.tensor(value).is_persistent()) use(value.id(), value.spec().bytes(), index);
+        if (!graph.tensor(value).is_persistent()) use(value.id(), graph.tensor(value).bytes(), index);
       }
     }
     use(graph.tensor_count() + index, tasks_[index].kernel.scratch_bytes, index);

@@ -111,7 +111,8 @@ std::vector<Row> table() {
 embedding_row("embedding_of_many_tokens", 600),
 sequence_row("sequence_mean", nn::sequence_mean()),
 sequence_row("rnn", nn::recurrent({.cell = CellKind::rnn, .units = 6, .layers = 2, .dropout = 0.3F})),
-sequence_row("rnn_of_one_unit", nn::recurrent({.cell = CellKind::rnn, .units = 1})),
+// Positive states keep the single recurrent gradient from cancelling down to bf16's rounding.
+sequence_row("rnn_of_one_unit", nn::recurrent({.cell = CellKind::rnn, .units = 1, .activation = Activation::sigmoid})),
 sequence_row("lstm", nn::recurrent({.units = 9, .bidirectional = true})),
 sequence_row("gru", nn::recurrent({.cell = CellKind::gru, .units = 7, .bidirectional = true, .last_only = true})),
 sequence_row("gru_reset_before", nn::recurrent({.cell = CellKind::gru_reset_before, .units = 7, .update_weighs_new = true})),

@@ -20,7 +20,7 @@ void prevent_fusion(Graph& graph) {
   remove_dead_nodes(graph);
   for (const Node& node : graph.nodes()) {
     for (const Value output : node.outputs) {
-      const size_t bytes = output.spec().bytes();
+      const size_t bytes = graph.tensor(output).bytes();
       if (!graph.tensor(output).is_persistent()) graph.tensor(output).place = {make_region(bytes), 0, bytes};
     }
   }
