@@ -42,7 +42,6 @@ LOCKSTEP_INLINE float sum_of(const Pack& a) {
 }
 
 LOCKSTEP_INLINE float low_bf16(unsigned pair) { return __builtin_bit_cast(float, pair << 16U); }
-LOCKSTEP_INLINE float high_bf16(unsigned pair) { return __builtin_bit_cast(float, pair & 0xffff0000U); }
 
 // Two floats rounded to the nearest even bfloat16.
 LOCKSTEP_INLINE unsigned bf16_pair(float low, float high) {
@@ -98,6 +97,39 @@ struct Layout {
     if (type == DType::u8) write_as(at, static_cast<unsigned char>(value));
   }
 
+  // `Width` neighbouring elements of a float tensor, from a column that is a multiple of it: take(i, bits).
+  template <int Width, class Take>
+  LOCKSTEP_INLINE void load_run(void* base, int row, int col, Take take) const {
+    if constexpr (Width == 1) {
+      take(0, load_bits(base, row, col));
+    } else if (type == DType::f32) {
+      const auto words = read_as<Vector<unsigned, Width>>(address(base, row, col));
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < Width; ++i) take(i, words.at[i]);
+    } else {
+      const auto pairs = read_as<Vector<unsigned, Width / 2>>(address(base, row, col));
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < Width; ++i) take(i, i % 2 == 0 ? pairs.at[i / 2] : pairs.at[i / 2] >> 16U);
+    }
+  }
+
+  template <int Width, class Give>
+  LOCKSTEP_INLINE void store_run(void* base, int row, int col, Give value) const {
+    if constexpr (Width == 1) {
+      store(base, row, col, value(0));
+    } else if (type == DType::f32) {
+      Vector<float, Width> floats;
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < Width; ++i) floats.at[i] = value(i);
+      write_as(address(base, row, col), floats);
+    } else {
+      Vector<unsigned, Width / 2> pairs;
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < Width; i += 2) pairs.at[i / 2] = bf16_pair(value(i), value(i + 1));
+      write_as(address(base, row, col), pairs);
+    }
+  }
+
   // For kernels that store single elements; store_pack() does this itself.
   LOCKSTEP_INLINE void zero_row_end(void* base, int row) const {
     for (int col = cols; col < pitch; ++col) store(base, row, col, 0);
@@ -107,24 +139,22 @@ struct Layout {
   LOCKSTEP_INLINE Pack load_pack(void* base, int row, int col) const {
     if (pitch == 1) return splat(load(base, row));
     const char* at = address(base, row, col);
-    if (type == DType::f32) return widen<float>(at);
+
     if (type == DType::i32) return widen<int>(at);
     if (type == DType::u8) return widen<unsigned char>(at);
-    const auto pairs = read_as<Vector<unsigned, kPack / 2>>(at);
-    return make_pack([&](int i) { return i % 2 == 0 ? low_bf16(pairs.at[i / 2]) : high_bf16(pairs.at[i / 2]); });
+    Pack pack;
+    load_run<kPack>(base, row, col, [&](int i, unsigned bits) { pack[i] = decode(bits); });
+    return pack;
   }
 
   LOCKSTEP_INLINE void store_pack(void* base, int row, int col, const Pack& values) const {
     if (pitch == 1) return store(base, row, 0, values[0]);
     const Pack pack = masked(values, col, 0);
     char* at = address(base, row, col);
-    if (type == DType::f32) return narrow<float>(at, pack);
+
     if (type == DType::i32) return narrow<int>(at, pack);
     if (type == DType::u8) return narrow<unsigned char>(at, pack);
-    Vector<unsigned, kPack / 2> pairs;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kPack; i += 2) pairs.at[i / 2] = bf16_pair(pack[i], pack[i + 1]);
-    write_as(at, pairs);
+    store_run<kPack>(base, row, col, [&](int i) { return pack[i]; });
   }
 
   // `values` with `fill` in the lanes past the last column.

@@ -72,7 +72,7 @@ class CellWarps {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       const Moment at = moment(stream, i, step);
-      if (at.live && step >= 0) fetched_[i] = sweep().fetch(buffers_, at.row, unit(i));
+      if (at.live && step >= 0) sweep().template fetch<1>(buffers_, at.row, unit(i), &fetched_[i]);
     }
   }
 
@@ -157,7 +157,7 @@ class CellWarps {
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
         if (is_real(stream, i))
-          sweep().save(buffers_, Phase, moment(stream, i, step), unit(i), state_[stream][i].h, tapes[i]);
+          sweep().template save<1>(buffers_, Phase, moment(stream, i, step), unit(i), &state_[stream][i], &tapes[i]);
       }
     }
   }
@@ -209,7 +209,8 @@ class CellWarps {
       Barrier::within_step(stream).signal();
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
-        if (is_real(stream, i)) sweep().save(buffers_, Phase, moment(stream, i, step).row, unit(i), gradients[i]);
+        if (is_real(stream, i))
+          sweep().template save<1>(buffers_, Phase, moment(stream, i, step).row, unit(i), &gradients[i]);
       }
     }
   }

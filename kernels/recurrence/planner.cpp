@@ -1,5 +1,5 @@
 // Chooses an engine and its tiling from a model of their cost, so that the same job always runs the same way.
-// Costs are in clock cycles, fitted to benchmarks/recurrence on an H100.
+// Costs are in microseconds, fitted to benchmarks/recurrence on an H100 to about 11%.
 #include <algorithm>
 
 #include "kernels/recurrence/recurrence.hpp"
@@ -29,27 +29,32 @@ void share_registers(PersistentSweep& plan) {
   plan.register_fragments = (kRegistersOfBothRoles - plan.cell_registers - operands) / 8;
 }
 
-double cost(const PersistentSweep& plan, const GpuTraits& gpu, int sharers) {
-  double step = 0;
-  for (int phase = 0; phase < plan.sweep.cell.phases(); ++phase) {
-    const WarpSplit split = plan.split(phase);
-    const double product =
-        250 + std::max(26.0 * split.fragments(), 64.0 * plan.shared_fragments(phase) + split.shared_traffic() / 128.0);
-    const double transfer = plan.exchange_bytes() / 32.0;
-    const double cell = 150 + 150.0 * plan.elements_per_thread();
-    const double far = plan.in_cluster != 0 ? 0 : 1000 + transfer;
-    const double latency = plan.in_cluster == 0 ? 1500 : plan.group_blocks() == 1 ? 50 : 300 + transfer;
-    step += std::max(plan.streams * (std::max({product, 2 * cell, transfer}) + far), product + cell + far + latency);
-  }
-  const int waves = plan.in_cluster != 0 ? ceil_div(plan.groups() * sharers, resident_groups(plan, gpu)) : sharers;
-  return waves * (plan.sweep.steps * step + 6000 + 400.0 * plan.fragments());
+// What one stream's exchange keeps a block busy for.
+double exchange_cost(const PersistentSweep& plan) {
+  const Sweep& sweep = plan.sweep;
+  const double kibibytes = plan.exchange_bytes() / 1024.0;
+  if (plan.in_cluster != 0) return plan.group_blocks() == 1 ? 0 : kibibytes * (sweep.backward != 0 ? 0.019 : 0.032);
+  // Backward, all blocks' partial sums compete for the cache's bandwidth.
+  const double tiles_sent = std::min<double>(plan.groups(), (sweep.batch + 1.0) / (kTileSequences * plan.streams));
+  return 0.5 + (sweep.backward != 0 ? 4.2e-4 * kibibytes * plan.group_blocks() * tiles_sent : 0);
 }
 
-double stepwise_cost(const Sweep& sweep) {
-  const double weights = 1.0 * sweep.cell.gates() * sweep.units * sweep.units;
-  const double product = std::max(weights / 1200, weights * sweep.batch / 150'000);
-  const double cell = 1.0 * sweep.batch * sweep.units * (8 * sweep.cell.gates() + 24) / 1500;
-  return sweep.steps * (10'000.0 * sweep.cell.phases() + product + cell);
+double cost(const PersistentSweep& plan, const GpuTraits& gpu, int sharers) {
+  const int phases = plan.sweep.cell.phases();
+  const double product = 0.012 * plan.fragments() + 0.024 * std::max(plan.fragments() - plan.register_fragments, 0);
+  const double cell = 0.042 * phases + plan.elements_per_thread() * (0.053 * phases + 0.022 * plan.sweep.cell.gates());
+  const double exchange = phases * exchange_cost(plan);
+  const double latency = phases * (plan.in_cluster == 0 ? 1.0 : plan.group_blocks() == 1 ? 0 : 0.27);
+  // The cell's loads and stores take time from other streams, but not from a lone stream's critical path.
+  const double step = std::max(plan.streams * (product + 1.8 * cell + exchange), product + cell + exchange + latency);
+  const int waves = plan.in_cluster != 0 ? ceil_div(plan.groups() * sharers, resident_groups(plan, gpu)) : sharers;
+  return waves * (plan.sweep.steps * step + 0.67 * plan.fragments());
+}
+
+double stepwise_cost(const Sweep& sweep, int sharers) {
+  const double launches = sweep.cell.phases() * (sweep.backward != 0 ? 4.7 : 3.9);
+  const double gates = 1e-6 * sweep.cell.gates() * sweep.units;
+  return sweep.steps * (launches + sharers * gates * (sweep.units * (0.4 + 0.005 * sweep.batch) + 2.5 * sweep.batch));
 }
 
 }  // namespace
@@ -73,7 +78,7 @@ std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTrait
 
 std::optional<PersistentSweep> choose_plan(const Sweep& sweep, const GpuTraits& gpu, int sharers) {
   const std::vector<PersistentSweep> plans = persistent_plans(sweep, gpu, sharers);
-  if (plans.empty() || cost(plans[0], gpu, sharers) > sharers * stepwise_cost(sweep)) return std::nullopt;
+  if (plans.empty() || cost(plans[0], gpu, sharers) > stepwise_cost(sweep, sharers)) return std::nullopt;
   return plans[0];
 }
 

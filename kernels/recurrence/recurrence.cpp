@@ -36,7 +36,8 @@ class StepwiseEngine {
                                  : Kernel{[](const Call&) {}}) {
     for (int phase = 0; phase < sweep.cell.phases(); ++phase) {
       products_.push_back(device.prepare(phase_product(sweep, phase)));
-      cells_.push_back(prepare_portable(device, CellStep{sweep, phase}));
+      cells_.push_back(
+          prepare_portable(device, CellStep{sweep, phase, sweep.units % CellStep::kWide == 0 ? CellStep::kWide : 1}));
     }
   }
 

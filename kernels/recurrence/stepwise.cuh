@@ -12,8 +12,10 @@ struct CellStep {
   static constexpr const char* kHeader = "kernels/recurrence/stepwise.cuh";
   static constexpr int kProduct = ForwardSlot::scratch, kFed = kProduct + 1;
   static constexpr int kStart = -1, kEnd = -2;
+  static constexpr int kWide = 4;
   Sweep sweep;
-  int phase;  // or kStart, or kEnd, which adds the last product to a backward pass's result
+  int phase;      // or kStart, or kEnd, which adds the last product to a backward pass's result
+  int width = 1;  // units per thread: 1 or kWide
 
   // Forward, a phase multiplies `units` values and gets its gates; backward, the other way round.
   static constexpr Layout gate_side(const Sweep& sweep) {
@@ -21,59 +23,88 @@ struct CellStep {
   }
   static constexpr Layout unit_side(const Sweep& sweep) { return sweep.matrix(sweep.type, sweep.batch, sweep.units); }
 
-  constexpr int items() const { return sweep.batch * sweep.units; }
+  constexpr int items() const { return sweep.batch * sweep.units / width; }
   static constexpr TeamShape team() { return {}; }
 
   template <class Team>
   LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
-    const int sequence = item / sweep.units;
-    const int unit = item % sweep.units;
-    if (phase == kStart) {
-      const CellState start = sweep.load_start(buffers, sequence, unit);
-      sweep.store_end(buffers, sequence, unit, start);
-      sweep.pad_columns(buffers, sequence, unit);
-      if (unit == 0)
-        (sweep.backward != 0 ? gate_side(sweep) : unit_side(sweep)).zero_row_end(buffers.at[kFed], sequence);
-      unit_side(sweep).store(buffers.at[sweep.backward != 0 ? kProduct : kFed], sequence, unit,
-                             sweep.backward != 0 ? 0 : start.h);
-      return;
-    }
-    CellState state{sweep.state().load(buffers.at[sweep.end_slot()], sequence, unit),
-                    sweep.state().load(buffers.at[sweep.end_slot() + 1], sequence, unit)};
+    const int sequence = item * width / sweep.units;
+    const int unit = item * width % sweep.units;
+    if (phase == kStart) return start(buffers, sequence, unit);
     if (phase == kEnd) {
-      state.h += unit_side(sweep).load(buffers.at[kProduct], sequence, unit);
-    } else {
-      const Moment at = sweep.moment(sequence, buffers.as<int>(ForwardSlot::lengths)[sequence], buffers.argument);
-      sweep.backward != 0 ? retreat(buffers, sequence, unit, at, state) : advance(buffers, sequence, unit, at, state);
+      void* h = buffers.at[sweep.end_slot()];
+      return sweep.state().store(
+          h, sequence, unit,
+          sweep.state().load(h, sequence, unit) + unit_side(sweep).load(buffers.at[kProduct], sequence, unit));
     }
-    sweep.store_end(buffers, sequence, unit, state);
+    width == kWide ? step<kWide>(buffers, sequence, unit) : step<1>(buffers, sequence, unit);
   }
 
  private:
   constexpr int column(int gate, int unit) const { return (gate - Cell::first_gate(phase)) * sweep.units + unit; }
 
-  LOCKSTEP_INLINE void advance(const Buffers& buffers, int sequence, int unit, Moment at, CellState& state) const {
-    float recurrent[kMostGates] = {};
-    LOCKSTEP_UNROLL
-    for (int g = 0; g < kMostGates; ++g) {
-      if (sweep.cell.is_in(phase, g))
-        recurrent[g] =
-            gate_side(sweep).load(buffers.at[kProduct], sequence, column(g, unit)) + sweep.bias(buffers, g, unit);
-    }
-    CellTape tape{};
-    const float fed = sweep.advance(phase, at.live, sweep.fetch(buffers, at.row, unit), recurrent, state, tape);
-    unit_side(sweep).store(buffers.at[kFed], sequence, unit, fed);
-    sweep.save(buffers, phase, at, unit, state.h, tape);
+  LOCKSTEP_INLINE void start(const Buffers& buffers, int sequence, int unit) const {
+    const CellState first = sweep.load_start(buffers, sequence, unit);
+    sweep.store_end(buffers, sequence, unit, first);
+    sweep.pad_columns(buffers, sequence, unit);
+    if (unit == 0) (sweep.backward != 0 ? gate_side(sweep) : unit_side(sweep)).zero_row_end(buffers.at[kFed], sequence);
+    unit_side(sweep).store(buffers.at[sweep.backward != 0 ? kProduct : kFed], sequence, unit,
+                           sweep.backward != 0 ? 0 : first.h);
   }
 
-  LOCKSTEP_INLINE void retreat(const Buffers& buffers, int sequence, int unit, Moment at, CellState& carried) const {
-    const float product = unit_side(sweep).load(buffers.at[kProduct], sequence, unit);
-    const GateGradients gradients = sweep.retreat(phase, at.live, sweep.fetch(buffers, at.row, unit), product, carried);
-    sweep.save(buffers, phase, at.row, unit, gradients);
+  template <int Width>
+  LOCKSTEP_INLINE void step(const Buffers& buffers, int sequence, int unit) const {
+    const Moment at = sweep.moment(sequence, buffers.as<int>(ForwardSlot::lengths)[sequence], buffers.argument);
+    const Layout layout = sweep.state();
+    const bool uses_c = sweep.cell.has_c() || sweep.cell.phases() > 1;
+    void* h = buffers.at[sweep.end_slot()];
+    void* c = buffers.at[sweep.end_slot() + 1];
+    CellState states[Width] = {};
+    Fetched raw[Width] = {};
+    layout.load_run<Width>(h, sequence, unit, [&](int i, unsigned bits) { states[i].h = layout.decode(bits); });
+    if (uses_c)
+      layout.load_run<Width>(c, sequence, unit, [&](int i, unsigned bits) { states[i].c = layout.decode(bits); });
+    if (at.live) sweep.fetch<Width>(buffers, at.row, unit, raw);
+    sweep.backward != 0 ? retreat<Width>(buffers, sequence, unit, at, raw, states)
+                        : advance<Width>(buffers, sequence, unit, at, raw, states);
+    layout.store_run<Width>(h, sequence, unit, [&](int i) { return states[i].h; });
+    if (uses_c) layout.store_run<Width>(c, sequence, unit, [&](int i) { return states[i].c; });
+  }
+
+  template <int Width>
+  LOCKSTEP_INLINE void advance(const Buffers& buffers, int sequence, int unit, Moment at, const Fetched* raw,
+                               CellState* states) const {
+    const Layout product = gate_side(sweep);
+    float recurrent[Width][kMostGates] = {};
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
-      if (sweep.cell.is_in(phase, g))
-        gate_side(sweep).store(buffers.at[kFed], sequence, column(g, unit), gradients.recurrent[g]);
+      if (!sweep.cell.is_in(phase, g)) continue;
+      product.load_run<Width>(buffers.at[kProduct], sequence, column(g, unit), [&](int i, unsigned bits) {
+        recurrent[i][g] = product.decode(bits) + sweep.bias(buffers, g, unit + i);
+      });
+    }
+    CellTape tapes[Width] = {};
+    float fed[Width];
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < Width; ++i) fed[i] = sweep.advance(phase, at.live, raw[i], recurrent[i], states[i], tapes[i]);
+    unit_side(sweep).store_run<Width>(buffers.at[kFed], sequence, unit, [&](int i) { return fed[i]; });
+    sweep.save<Width>(buffers, phase, at, unit, states, tapes);
+  }
+
+  template <int Width>
+  LOCKSTEP_INLINE void retreat(const Buffers& buffers, int sequence, int unit, Moment at, const Fetched* raw,
+                               CellState* carried) const {
+    const Layout product = unit_side(sweep);
+    GateGradients gradients[Width];
+    product.load_run<Width>(buffers.at[kProduct], sequence, unit, [&](int i, unsigned bits) {
+      gradients[i] = sweep.retreat(phase, at.live, raw[i], product.decode(bits), carried[i]);
+    });
+    sweep.save<Width>(buffers, phase, at.row, unit, gradients);
+    LOCKSTEP_UNROLL
+    for (int g = 0; g < kMostGates; ++g) {
+      if (!sweep.cell.is_in(phase, g)) continue;
+      gate_side(sweep).store_run<Width>(buffers.at[kFed], sequence, column(g, unit),
+                                        [&](int i) { return gradients[i].recurrent[g]; });
     }
   }
 };

@@ -94,19 +94,22 @@ struct Sweep {
     state().zero_row_end(buffers.at[end_slot() + 1], sequence);
   }
 
-  LOCKSTEP_INLINE Fetched fetch(const Buffers& buffers, int row, int unit) const {
-    Fetched raw{};
-    void* gates = buffers.at[gates_read()];
+  // These loads and stores take `Width` neighbouring units at once; the arrays have that many entries.
+  template <int Width>
+  LOCKSTEP_INLINE void fetch(const Buffers& buffers, int row, int unit, Fetched* raw) const {
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
-      if (g < cell.gates()) raw.gate[g] = wide().load_bits(gates, row, g * units + unit);
+      if (g < cell.gates())
+        wide().load_run<Width>(buffers.at[gates_read()], row, g * units + unit,
+                               [&](int i, unsigned bits) { raw[i].gate[g] = bits; });
     }
-    if (backward == 0) return raw;
-    if (cell.reads_previous()) raw.previous = narrow().load_bits(buffers.at[BackwardSlot::previous], row, unit);
-    if (cell.has_memory() && cell.phases() == 1)
-      raw.memory = memory().load_bits(buffers.at[BackwardSlot::memory], row, unit);
-    if (given_output_gradient != 0) raw.output = narrow().load_bits(buffers.at[BackwardSlot::output], row, unit);
-    return raw;
+    if (backward == 0) return;
+    const auto load = [&](const Layout& layout, int slot, unsigned Fetched::*field) {
+      layout.load_run<Width>(buffers.at[slot], row, unit, [&](int i, unsigned bits) { raw[i].*field = bits; });
+    };
+    if (cell.reads_previous()) load(narrow(), BackwardSlot::previous, &Fetched::previous);
+    if (cell.has_memory() && cell.phases() == 1) load(memory(), BackwardSlot::memory, &Fetched::memory);
+    if (given_output_gradient != 0) load(narrow(), BackwardSlot::output, &Fetched::output);
   }
 
   // One of the addresses that fetch() reads, so that neighbouring threads can each prefetch another.
@@ -137,18 +140,22 @@ struct Sweep {
   }
 
   // Padding gets zeros wherever a matrix product will read it.
-  LOCKSTEP_INLINE void save(const Buffers& buffers, int phase, Moment at, int unit, float h,
-                            const CellTape& tape) const {
-    if (phase == cell.phases() - 1) narrow().store(buffers.at[ForwardSlot::output], at.row, unit, at.live ? h : 0);
+  template <int Width>
+  LOCKSTEP_INLINE void save(const Buffers& buffers, int phase, Moment at, int unit, const CellState* states,
+                            const CellTape* tapes) const {
+    const auto store = [&](const Layout& layout, int slot, int col, auto value) {
+      layout.store_run<Width>(buffers.at[slot], at.row, col, [&](int i) { return at.live ? value(i) : 0; });
+    };
+    if (phase == cell.phases() - 1) store(narrow(), ForwardSlot::output, unit, [&](int i) { return states[i].h; });
     if (keeps_tape == 0) return;
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (cell.is_in(phase, g) && at.live)
-        wide().store(buffers.at[ForwardSlot::gates], at.row, g * units + unit, tape.gate[g]);
+        store(wide(), ForwardSlot::gates, g * units + unit, [&](int i) { return tapes[i].gate[g]; });
     }
     if (phase > 0) return;
-    narrow().store(buffers.at[ForwardSlot::previous], at.row, unit, at.live ? tape.previous : 0);
-    if (cell.has_memory()) memory().store(buffers.at[ForwardSlot::memory], at.row, unit, at.live ? tape.memory : 0);
+    store(narrow(), ForwardSlot::previous, unit, [&](int i) { return tapes[i].previous; });
+    if (cell.has_memory()) store(memory(), ForwardSlot::memory, unit, [&](int i) { return tapes[i].memory; });
   }
 
   // `product` is what the recurrent weight made of the gradients that the phase before gave.
@@ -170,14 +177,17 @@ struct Sweep {
     return gradients;
   }
 
+  template <int Width>
   LOCKSTEP_INLINE void save(const Buffers& buffers, int phase, int row, int unit,
-                            const GateGradients& gradients) const {
+                            const GateGradients* gradients) const {
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (!cell.is_in(phase, g)) continue;
-      wide().store(buffers.at[BackwardSlot::projected], row, g * units + unit, gradients.projected[g]);
-      if (!cell.has_one_gradient())
-        wide().store(buffers.at[BackwardSlot::recurrent], row, g * units + unit, gradients.recurrent[g]);
+      wide().store_run<Width>(buffers.at[BackwardSlot::projected], row, g * units + unit,
+                              [&](int i) { return gradients[i].projected[g]; });
+      if (cell.has_one_gradient()) continue;
+      wide().store_run<Width>(buffers.at[BackwardSlot::recurrent], row, g * units + unit,
+                              [&](int i) { return gradients[i].recurrent[g]; });
     }
   }
 
@@ -197,13 +207,16 @@ struct Sweep {
 
   // Writes the zeros of the steps from `first` on, at which no sequence nearby is live.
   LOCKSTEP_INLINE void pad_steps(const Buffers& buffers, int sequence, int unit, int first) const {
+    const GateGradients no_gradients{};
+    const CellState no_state{};
+    const CellTape no_tape{};
     for (int row = sequence * steps + first; row < (sequence + 1) * steps; ++row) {
       LOCKSTEP_UNROLL
       for (int phase = 0; phase < cell.phases(); ++phase) {
         if (backward != 0) {
-          save(buffers, phase, row, unit, GateGradients{});
+          save<1>(buffers, phase, row, unit, &no_gradients);
         } else {
-          save(buffers, phase, Moment{row, false}, unit, 0, CellTape{});
+          save<1>(buffers, phase, Moment{row, false}, unit, &no_state, &no_tape);
         }
       }
     }
