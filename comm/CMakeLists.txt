@@ -1,7 +1,12 @@
 lockstep_library(comm
+  abort.cpp
   buckets.cpp
+  cores.cpp
+  heartbeat.cpp
+  launcher.cpp
   mpi_communicator.cpp
   rank.cpp
+  watchdog.cpp
   world.cpp
 )
 target_link_libraries(lockstep_comm PUBLIC lockstep_kernels PRIVATE MPI::MPI_CXX)

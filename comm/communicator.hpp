@@ -21,6 +21,7 @@ class Communicator {
 std::unique_ptr<Communicator> make_mpi_communicator();
 // `shares_gpu`: several ranks of the job drive one GPU.
 std::unique_ptr<Communicator> make_nccl_communicator(const World& world, bool shares_gpu);
+std::string nccl_version();
 
 // -> `count` floats, in place
 class AllReduceOperation : public Operation {

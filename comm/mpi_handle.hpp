@@ -18,6 +18,14 @@ inline void check_mpi(int status, const char* call) {
   fail("{} failed: {}", call, MPI_Error_string(status, text.data(), &length) == MPI_SUCCESS ? text.data() : "unknown");
 }
 
+inline bool mpi_is_running() {
+  int initialized = 0;
+  int finalized = 0;
+  check_mpi(MPI_Initialized(&initialized), "MPI_Initialized");
+  check_mpi(MPI_Finalized(&finalized), "MPI_Finalized");
+  return initialized != 0 && finalized == 0;
+}
+
 // A private copy of MPI_COMM_WORLD, so that its traffic never matches anyone else's. Errors return as codes.
 class MpiHandle {
  public:

@@ -53,4 +53,10 @@ std::unique_ptr<Communicator> make_nccl_communicator(const World& world, bool sh
   return std::make_unique<NcclCommunicator>(world);
 }
 
+std::string nccl_version() {
+  int version = 0;
+  LOCKSTEP_CHECK(ncclGetVersion(&version));
+  return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
 }  // namespace lockstep

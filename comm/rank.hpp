@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "comm/communicator.hpp"
+#include "comm/cores.hpp"
 #include "comm/world.hpp"
 #include "kernels/core/device.hpp"
 
@@ -12,15 +13,18 @@ enum class DeviceChoice { automatic, cpu, cuda };
 
 // What one process trains with: its device and its link to the others.
 struct Rank {
-  // Collective. Each rank takes the GPU of its local rank.
+  // Collective. Each rank takes the GPU of its local rank, or the only one that it sees, and the cores near it.
   Rank(const World& ranks, DeviceChoice choice);
   Rank(const World& ranks, std::unique_ptr<Device> own, std::unique_ptr<Communicator> link)
       : world(ranks), device(std::move(own)), communicator(std::move(link)) {}
 
-  // Waits for `event`, and throws if the device or the link fails meanwhile.
+  // Waits for `event`, and throws if the device or the link fails meanwhile. Counts as progress.
   void wait(Event& event) const;
 
   const World& world;
+  std::string gpu_address;  // on the PCI bus; empty on the CPU
+  bool gpus_are_shared = false;
+  Binding binding;
   std::unique_ptr<Device> device;
   std::unique_ptr<Communicator> communicator;  // null for a single rank
 };

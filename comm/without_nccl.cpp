@@ -8,4 +8,6 @@ std::unique_ptr<Communicator> make_nccl_communicator(const World& /*world*/, boo
   fail("built without CUDA");
 }
 
+std::string nccl_version() { return "no NCCL"; }
+
 }  // namespace lockstep

@@ -2,25 +2,15 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <numeric>
+#include <optional>
 
+#include "comm/heartbeat.hpp"
+#include "comm/launcher.hpp"
 #include "comm/mpi_handle.hpp"
 
 namespace lockstep {
 namespace {
-
-bool mpi_is_running() {
-  int initialized = 0;
-  check_mpi(MPI_Initialized(&initialized), "MPI_Initialized");
-  return initialized != 0;
-}
-
-// Starting MPI without a launcher spawns a daemon and takes a third of a second, for nothing.
-bool was_launched() {
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
-                             [](const char* name) { return std::getenv(name) != nullptr; });
-}
 
 // Starts and ends MPI, unless the program has started it itself.
 class MpiRuntime {
@@ -43,22 +33,68 @@ class MpiRuntime {
 
 }  // namespace
 
+// What a world shares with its duplicates.
 struct World::Session {
-  MpiRuntime runtime;
-  MpiHandle all;
+  explicit Session(int rank) : watchdog(rank) {}
+  ~Session() {
+    heartbeat.reset();
+    const Watchdog::Phase leaving(watchdog, kLeaving);
+    runtime.reset();
+  }
+
+  Watchdog watchdog;
+  std::optional<MpiRuntime> runtime;
+  std::optional<Heartbeat> heartbeat;
 };
 
-World::World() {
-  if (!was_launched() && !mpi_is_running()) return;
-  session_ = std::make_unique<Session>();
-  rank_ = session_->all.rank();
-  size_ = session_->all.size();
-  const MpiHandle local(session_->all.get());
-  local_rank_ = local.rank();
-  local_size_ = local.size();
+World::World() : hosts_{host()} {
+  const Launcher launcher = find_launcher();
+  session_ = std::make_shared<Session>(launcher.rank);
+  // Starting MPI without a launcher spawns a daemon and takes a third of a second, for nothing.
+  if (launcher.offers_mpi || mpi_is_running()) {
+    watchdog().set_timeout(number_in_environment("LOCKSTEP_JOIN_TIMEOUT", kDefaultTimeout));
+    const Watchdog::Phase joining(watchdog(), {"waiting for all ranks to start (LOCKSTEP_JOIN_TIMEOUT)"});
+    session_->runtime.emplace();
+    all_ = std::make_unique<MpiHandle>();
+    rank_ = all_->rank();
+    size_ = all_->size();
+    const MpiHandle local(all_->get());
+    local_rank_ = local.rank();
+    local_size_ = local.size();
+    hosts_ = all_gather(host());
+    if (size_ > 1) session_->heartbeat.emplace(watchdog(), hosts_);
+    watchdog().set_timeout(kDefaultTimeout);
+  }
+  if (size_ == 1 && launcher.size > 1) {
+    refuse(
+        "the launcher started {} ranks ({}), but MPI sees one, so each would train alone; use the mpirun of {}, or "
+        "srun --mpi=pmix",
+        launcher.size, launcher.size_variable, mpi_version());
+  }
 }
 
+World::World(const World& original)
+    : session_(original.session_),
+      all_(original.all_ ? std::make_unique<MpiHandle>() : nullptr),
+      hosts_(original.hosts_),
+      rank_(original.rank_),
+      size_(original.size_),
+      local_rank_(original.local_rank_),
+      local_size_(original.local_size_) {}
+
 World::~World() = default;
+
+World World::duplicate() const { return *this; }
+
+Watchdog& World::watchdog() const { return session_->watchdog; }
+
+std::string World::mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  check_mpi(MPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
+  const std::string whole = text.data();
+  return whole.substr(0, whole.find_first_of(",\n"));
+}
 
 std::string World::host() {
   std::array<char, 256> name{};
@@ -66,20 +102,20 @@ std::string World::host() {
 }
 
 void World::barrier() const {
-  if (size_ > 1) check_mpi(MPI_Barrier(session_->all.get()), "MPI_Barrier");
+  if (size_ > 1) check_mpi(MPI_Barrier(all_->get()), "MPI_Barrier");
 }
 
 void World::broadcast(std::span<std::byte> data) const {
   if (size_ == 1) return;
   in_pieces(data, [&](std::byte* piece, int count) {
-    check_mpi(MPI_Bcast(piece, count, MPI_BYTE, 0, session_->all.get()), "MPI_Bcast");
+    check_mpi(MPI_Bcast(piece, count, MPI_BYTE, 0, all_->get()), "MPI_Bcast");
   });
 }
 
 void World::sum(std::span<double> values) const {
   if (size_ == 1) return;
   in_pieces(values, [&](double* piece, int count) {
-    check_mpi(MPI_Allreduce(MPI_IN_PLACE, piece, count, MPI_DOUBLE, MPI_SUM, session_->all.get()), "MPI_Allreduce");
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, piece, count, MPI_DOUBLE, MPI_SUM, all_->get()), "MPI_Allreduce");
   });
 }
 
@@ -87,12 +123,12 @@ std::vector<std::string> World::all_gather(const std::string& mine) const {
   if (size_ == 1) return {mine};
   const int length = static_cast<int>(mine.size());
   std::vector<int> lengths(size_);
-  check_mpi(MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, session_->all.get()), "MPI_Allgather");
+  check_mpi(MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, all_->get()), "MPI_Allgather");
   std::vector<int> starts(size_);
   std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
   std::string joined(starts.back() + lengths.back(), '\0');
   check_mpi(MPI_Allgatherv(mine.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
-                           session_->all.get()),
+                           all_->get()),
             "MPI_Allgatherv");
   std::vector<std::string> all(size_);
   for (int rank = 0; rank < size_; ++rank) all[rank] = joined.substr(starts[rank], lengths[rank]);
@@ -103,8 +139,7 @@ std::vector<float> World::gather(std::span<const float> mine) const {
   if (size_ == 1) return {mine.begin(), mine.end()};
   std::vector<float> all(is_root() ? mine.size() * size_ : 0);
   const int count = static_cast<int>(mine.size());
-  check_mpi(MPI_Gather(mine.data(), count, MPI_FLOAT, all.data(), count, MPI_FLOAT, 0, session_->all.get()),
-            "MPI_Gather");
+  check_mpi(MPI_Gather(mine.data(), count, MPI_FLOAT, all.data(), count, MPI_FLOAT, 0, all_->get()), "MPI_Gather");
   return all;
 }
 
@@ -124,15 +159,8 @@ void World::together(const std::function<void()>& work) const {
   if (first == outcomes.end()) return;
   std::string message = first->substr(1);
   if (const auto rank = first - outcomes.begin(); rank > 0)
-    message += fmt::format(" (seen by rank {} on {})", rank, all_gather(host())[rank]);
+    message += fmt::format(" (seen by rank {} on {})", rank, host_of(static_cast<int>(rank)));
   throw SharedError(message, first->front() == kBadInput);
-}
-
-void World::abort(int exit_code) const {
-  std::fflush(nullptr);
-  if (size_ > 1 && MPI_Abort(MPI_COMM_WORLD, exit_code) != MPI_SUCCESS)
-    std::fputs("lockstep: MPI_Abort failed\n", stderr);
-  std::_Exit(exit_code);
 }
 
 }  // namespace lockstep

@@ -2,11 +2,15 @@
 
 #include <functional>
 
+#include "comm/abort.hpp"
 #include "comm/world.hpp"
 
 namespace lockstep {
 
-enum ExitCode { kDone = 0, kFailure = 1, kBadInput = 2 };
+// Thrown on all ranks to end with `code` when all has been said.
+struct QuietExit {
+  ExitCode code;
+};
 
 // The body of a main(): joins the other ranks, runs `work`, and returns the exit code.
 // An error on any rank is printed once and ends them all.

@@ -8,6 +8,8 @@ lockstep_library(runtime
   data/widths.cpp
   formats/array_header.cpp
   formats/byte_source.cpp
+  formats/checkpoint.cpp
+  formats/checksum.cpp
   formats/encoding.cpp
   formats/row_writer.cpp
   formats/safetensors.cpp
@@ -16,15 +18,22 @@ lockstep_library(runtime
   program/ordering.cpp
   program/program.cpp
   train/benchmark.cpp
+  train/checkpoint_folder.cpp
+  train/checkpointer.cpp
   train/evaluator.cpp
   train/generator.cpp
+  train/identity.cpp
+  train/metrics_log.cpp
   train/pass.cpp
   train/plan.cpp
   train/predictor.cpp
   train/progress.cpp
   train/replica.cpp
   train/run_folder.cpp
+  train/snapshot.cpp
+  train/stop_signals.cpp
   train/trainer.cpp
+  train/training_loop.cpp
   train/training_step.cpp
 )
 target_link_libraries(lockstep_runtime

@@ -93,6 +93,9 @@ std::unique_ptr<Device> make_cpu_device(int threads);
 // 0 without a driver, and in a build without CUDA.
 int cuda_device_count();
 std::string cuda_device_uuid(int index);
+// As Linux names it, such as 0000:3b:00.0.
+std::string cuda_device_pci_address(int index);
+std::string cuda_versions();
 std::unique_ptr<Device> make_cuda_device(int index);
 
 }  // namespace lockstep

@@ -17,9 +17,14 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
 File open_to_read(const std::filesystem::path& path);
 std::string read_file(const std::filesystem::path& path);
 
-// A file that appears under its name, whole, at commit(), or not at all.
+// Throws errno's reason. A full or failing disk is a failure; a path that cannot be written is bad input.
+[[noreturn]] void cannot_write(const std::filesystem::path& path);
+
+// A file that appears under its name, whole, at commit(), or not at all. That holds through a power cut.
 class AtomicFile {
  public:
+  static constexpr const char* kDraftExtension = ".part";
+
   explicit AtomicFile(std::filesystem::path path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -23,5 +24,8 @@ class Worker {
   std::deque<std::packaged_task<void()>> tasks_;
   std::jthread thread_;
 };
+
+// Sleeps for `time`, or until `stop` is requested. Returns whether to go on.
+bool nap(const std::stop_token& stop, std::chrono::milliseconds time);
 
 }  // namespace lockstep

@@ -1,3 +1,5 @@
+#include <cudnn.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -177,6 +179,20 @@ int cuda_device_count() {
 std::string cuda_device_uuid(int index) {
   const cudaUUID_t uuid = properties_of(index).uuid;
   return {std::begin(uuid.bytes), std::end(uuid.bytes)};
+}
+
+std::string cuda_device_pci_address(int index) {
+  const cudaDeviceProp properties = properties_of(index);
+  return fmt::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID, properties.pciBusID, properties.pciDeviceID);
+}
+
+std::string cuda_versions() {
+  const auto dotted = [](int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); };
+  int driver = 0;
+  LOCKSTEP_CHECK(cudaDriverGetVersion(&driver));
+  return fmt::format("CUDA {} ({}), cuDNN {}.{}", dotted(CUDART_VERSION),
+                     driver == 0 ? "no driver" : "driver for " + dotted(driver), cudnnGetVersion() / 10000,
+                     cudnnGetVersion() / 100 % 100);
 }
 
 std::unique_ptr<Device> make_cuda_device(int index) {

@@ -23,7 +23,9 @@ struct CarryState {
     const int lane = cursor.micro_batch * state.rows + at.row;
     const bool starts_afresh = saves == 0 && cursor.step % cursor.sharding.steps_per_epoch() == 0;
     const Pack values = state.load_pack(buffers.at[1], saves != 0 ? at.row : lane, at.col);
-    state.store_pack(buffers.at[2], saves != 0 ? lane : at.row, at.col, starts_afresh ? splat(0) : values);
+    // What a skipped step left that is not finite must not spoil the steps after it.
+    const Pack kept = make_pack([&](int i) { return !starts_afresh && fabsf(values[i]) <= -kLowest ? values[i] : 0; });
+    state.store_pack(buffers.at[2], saves != 0 ? lane : at.row, at.col, kept);
   }
 };
 

@@ -1,6 +1,7 @@
 // The sums over a batch from which its loss and accuracy follow.
 #pragma once
 
+#include "kernels/batch/cursor.cuh"
 #include "kernels/math/layout.cuh"
 
 namespace lockstep {
@@ -17,7 +18,22 @@ struct Totals {
   }
 };
 
-// loss, counted, weight, hits (if any), each [rows, 1] -> Totals<float>, or added to Totals<double>
+// What a rank's host asks of all ranks: 1 for yes. Summed with the gradients, so all read it at the same step.
+struct Requests {
+  float stop = 0, checkpoint = 0;
+  float short_lead = 0;  // steps are slow, so the hosts should not run far ahead
+};
+
+// The length of the rings in host memory that take Requests to the device and bring StepRecords back.
+constexpr int kStepRecords = 64;
+
+struct StepTotals {
+  Totals<float> batch;
+  Requests requests;
+};
+
+// loss, counted, weight, hits (if any), each [rows, 1] -> added to Totals<double>, if it accumulates
+// the same, cursor, ring of Requests -> StepTotals, if not
 struct SumTotals {
   static constexpr const char* kName = "SumTotals";
   static constexpr const char* kHeader = "kernels/update/totals.cuh";
@@ -29,6 +45,10 @@ struct SumTotals {
 
   template <class Team>
   LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
+    const int after_rows = 3 + has_hits;
+    Requests requests;  // read first, so that the loop hides the trip to host memory
+    if (accumulates == 0 && team.member == 0)
+      requests = buffers.as<Requests>(after_rows + 1)[buffers.as<Cursor>(after_rows)->step % kStepRecords];
     Pack sums = splat(0);
     for (int row = team.member; row < rows; row += Team::kSize) {
       LOCKSTEP_UNROLL
@@ -39,12 +59,11 @@ struct SumTotals {
     if (team.member != 0) return;
     const auto terms = static_cast<float>(terms_per_row);
     const Totals<float> batch{sums[0], sums[1] * terms, sums[2] * terms, sums[3]};
-    const int result = 3 + has_hits;
     if (accumulates == 0) {
-      *buffers.as<Totals<float>>(result) = batch;
+      *buffers.as<StepTotals>(after_rows + 2) = {batch, requests};
       return;
     }
-    Totals<double>& all = *buffers.as<Totals<double>>(result);
+    Totals<double>& all = *buffers.as<Totals<double>>(after_rows);
     all = {all.loss + batch.loss, all.terms + batch.terms, all.weight + batch.weight, all.hits + batch.hits};
   }
 };

@@ -45,10 +45,10 @@ struct UpdateState {
 struct StepRecord {
   float loss, lr, gradient_norm;
   int skipped;
+  Requests requests;  // of all ranks
 };
-constexpr int kStepRecords = 64;
 
-// Totals<float>, sums of squares -> UpdateState, cursor (both in place), ring of StepRecord
+// StepTotals, sums of squares -> UpdateState, cursor (both in place), ring of StepRecord
 struct DecideUpdate {
   static constexpr const char* kName = "DecideUpdate";
   static constexpr const char* kHeader = "kernels/update/update.cuh";
@@ -63,7 +63,7 @@ struct DecideUpdate {
 
   template <class Team>
   LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
-    const Totals<float> totals = *buffers.as<Totals<float>>(0);
+    const StepTotals totals = *buffers.as<StepTotals>(0);
     float squares = 0;
     for (int part = team.member; part < parts; part += Team::kSize) squares += buffers.as<float>(1)[part];
     squares = team.sum(squares);
@@ -72,7 +72,7 @@ struct DecideUpdate {
     UpdateState state = *buffers.as<UpdateState>(2);
     Cursor cursor = *buffers.as<Cursor>(3);
     // Gradients are those of the summed loss: dividing here lets the divisor travel with them.
-    const float divisor = totals.divisor(normalize);
+    const float divisor = totals.batch.divisor(normalize);
     const float norm = sqrtf(squares) / divisor;
     const float lr = optimizer.lr * state.plateau_factor *
                      schedule.multiplier(cursor.step, cursor.sharding.steps_per_epoch(), total_steps);
@@ -80,7 +80,8 @@ struct DecideUpdate {
     state.updates += 1 - state.skip;
     state.gradient_scale = (clip_norm > 0 ? smaller(clip_norm / (norm + 1e-6F), 1.0F) : 1) / divisor;
     state.scalars = optimizer.scalars(lr, state.updates);
-    buffers.as<StepRecord>(4)[cursor.step % kStepRecords] = {totals.loss / divisor, lr, norm, state.skip};
+    buffers.as<StepRecord>(4)[cursor.step % kStepRecords] = {totals.batch.loss / divisor, lr, norm, state.skip,
+                                                             totals.requests};
     cursor.advance();
     *buffers.as<UpdateState>(2) = state;
     *buffers.as<Cursor>(3) = cursor;

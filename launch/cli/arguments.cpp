@@ -21,9 +21,15 @@ struct Command {
 const std::vector<Command>& commands() {
   using Options = po::options_description_easy_init;
   static const std::vector<Command> kAll = {
-      {"train", "JOB", "Train a job into a run folder", train_command,
+      {"train", "JOB", "Train a job into a run folder, or resume its run there", train_command,
        [](Options add, Arguments& into) {
          add("out", po::value(&into.out)->required()->value_name("RUN"), "the run folder");
+         const auto number = [](std::optional<int>& place) {
+           return po::value<int>()->notifier([&place](int given) { place = given; });
+         };
+         add("ranks", number(into.ranks)->value_name("R"), "start so many ranks with mpirun");
+         add("restarts", number(into.restarts)->value_name("N"), "after a failure, resume up to N times");
+         add("hostfile", po::value(&into.hostfile)->value_name("FILE"), "the hosts for --ranks");
        }},
       {"check", "JOB", "Validate a job and its data; show its layers and the memory it needs", check_command,
        [](Options, Arguments&) {}},
@@ -52,6 +58,8 @@ const std::vector<Command>& commands() {
          add("json", po::bool_switch(&into.json), "print one line of JSON");
          add("profile", po::bool_switch(&into.profile), "also time each kernel alone");
        }},
+      {"doctor", "", "Show versions, each rank's GPU and cores, a timed all-reduce, and advice", doctor_command,
+       [](Options, Arguments&) {}},
   };
   return kAll;
 }
@@ -72,7 +80,7 @@ const Command& find_command(const std::string& word) {
 }
 
 DeviceChoice device_named(const std::string& word) {
-  const std::vector<std::string> names = {"auto", "cpu", "cuda"};
+  const std::vector<std::string> names(kDeviceNames.begin(), kDeviceNames.end());
   const auto found = std::ranges::find(names, word);
   if (found == names.end()) refuse("unknown device '{}'{}", word, suggestion(word, names));
   return static_cast<DeviceChoice>(found - names.begin());
@@ -93,8 +101,11 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
       fmt::format("Usage: lockstep {} {} [options]\n{}", command.name, command.subject, command.purpose));
   command.add_options(shown.add_options(), arguments);
   shown.add_options()("device", po::value(&device)->default_value("auto")->value_name("WHICH"), "auto, cpu or cuda");
-  shown.add_options()("set", po::value(&arguments.overrides)->value_name("KEY=VALUE"),
-                      "change a key of the job, as in train.epochs=3; repeatable");
+  const bool has_subject = !command.subject.empty();
+  if (has_subject) {
+    shown.add_options()("set", po::value(&arguments.overrides)->value_name("KEY=VALUE"),
+                        "change a key of the job, as in train.epochs=3; repeatable");
+  }
   shown.add_options()("help,h", "show this text");
   po::options_description all;
   all.add(shown).add_options()("subject", po::value(&arguments.subject));
@@ -102,7 +113,7 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
     po::variables_map given;
     po::store(po::command_line_parser({words.begin() + 1, words.end()})
                   .options(all)
-                  .positional(po::positional_options_description().add("subject", 1))
+                  .positional(po::positional_options_description().add("subject", has_subject ? 1 : 0))
                   .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
                   .run(),
               given);
@@ -111,7 +122,7 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
       return arguments;
     }
     po::notify(given);
-    if (arguments.subject.empty()) throw po::error(command.subject + " is missing");
+    if (has_subject && arguments.subject.empty()) throw po::error(command.subject + " is missing");
   } catch (const po::error& error) {
     refuse("{}; see `lockstep {} --help`", error.what(), command.name);
   }

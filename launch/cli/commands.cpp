@@ -13,7 +13,10 @@ namespace {
 
 Job job_of(const World& world, const Arguments& arguments) {
   Job job;
-  world.together([&] { job = read_job(arguments.subject, arguments.overrides); });
+  world.together([&] {
+    job = read_job(arguments.subject, arguments.overrides);
+    world.watchdog().set_timeout(job.settings.timeout);
+  });
   return job;
 }
 
@@ -28,6 +31,8 @@ void print_profile(const std::vector<TaskTime>& times) {
 }  // namespace
 
 void train_command(const World& world, const Arguments& arguments) {
+  if (arguments.ranks || arguments.restarts || !arguments.hostfile.empty()) return supervise_training(world, arguments);
+  const Watchdog::Phase preparing(world.watchdog(), kPreparing);
   const Job job = job_of(world, arguments);
   train(Rank(world, arguments.device), job, arguments.out);
 }

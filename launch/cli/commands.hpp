@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +11,8 @@
 
 namespace lockstep {
 
+inline constexpr std::array kDeviceNames{"auto", "cpu", "cuda"};  // in the order of DeviceChoice
+
 struct Arguments {
   std::function<void(const World&, const Arguments&)> command;  // empty if only `message` is to be printed
   std::string message;
@@ -16,7 +20,8 @@ struct Arguments {
   std::string subject;  // the job file or the run folder
   DeviceChoice device = DeviceChoice::automatic;
   std::vector<std::string> overrides;
-  std::string out, input, length, output;
+  std::string out, input, length, output, hostfile;
+  std::optional<int> ranks, restarts;
   bool probabilities = false, json = false, profile = false;
   Sampling sampling;
 };
@@ -24,6 +29,8 @@ struct Arguments {
 Arguments parse_arguments(const std::vector<std::string>& words);
 
 void train_command(const World& world, const Arguments& arguments);
+void supervise_training(const World& world, const Arguments& arguments);
+void doctor_command(const World& world, const Arguments& arguments);
 void check_command(const World& world, const Arguments& arguments);
 void predict_command(const World& world, const Arguments& arguments);
 void generate_command(const World& world, const Arguments& arguments);

@@ -103,6 +103,22 @@ Job read_recipe(const Entry& root, const std::function<int(const Entry&)>& open_
   return job;
 }
 
+// Each value below `node` under its --set key. Numbers are respelled, so that 0.10 is the same as 0.1.
+void list_options(const YAML::Node& node, const std::string& key, Facts& facts) {
+  if (node.IsScalar()) {
+    float number = 0;
+    facts[key] = YAML::convert<float>::decode(node, number) ? fmt::format("{}", number) : node.Scalar();
+  }
+  if (node.IsSequence()) facts[key] = fmt::format("a list of {}", node.size());
+  for (int index = 0; const auto& item : node) {
+    if (node.IsSequence()) {
+      list_options(item, fmt::format("{}.{}", key, index++), facts);
+    } else {
+      list_options(item.second, key + "." + item.first.Scalar(), facts);
+    }
+  }
+}
+
 std::shared_ptr<const Vocabulary> read_vocabulary(const Entry& train, const std::filesystem::path& folder) {
   const auto tokens = train.is_map() ? Section(train).find("tokens") : std::nullopt;
   if (!tokens) return nullptr;
@@ -118,6 +134,7 @@ Job read_job(const std::filesystem::path& file, const std::vector<std::string>& 
   Job job = read_recipe(
       root, [&](const Entry& entry) { return data.emplace(entry).vocabulary() ? data->vocabulary()->size() : 0; });
   data->hand_to(job);
+  list_options(root.node()["model"], "model", job.layer_options);
   job.text = YAML::Dump(without_lines(root.node())) + "\n";
   return job;
 }

@@ -56,11 +56,20 @@ void read_init(const Entry& entry, TrainSettings& settings) {
   if (entry.node().size() != 1) entry.refuse("expected a safetensors file, {uniform: BOUND} or {normal: DEVIATION}");
 }
 
+EarlyStop read_early_stop(const Entry& entry) {
+  EarlyStop rule;
+  entry.section([&](Section& keys) {
+    rule.patience = static_cast<int>(keys.required("patience").whole(kPositive));
+    rule.metric = keys.or_default("metric", rule.metric).text();
+  });
+  return rule;
+}
+
 }  // namespace
 
 Optimizer read_optimizer(const Entry& entry) {
   Optimizer rule;
-  entry.choice({"sgd", "adam", "adamw", "rmsprop", "adagrad", "adadelta"}, [&](size_t index, Section& keys) {
+  entry.choice({kOptimizerNames.begin(), kOptimizerNames.end()}, [&](size_t index, Section& keys) {
     rule = Optimizer::of(static_cast<OptimizerKind>(index));
     read_rule_options(keys, rule);
   });
@@ -70,7 +79,7 @@ Optimizer read_optimizer(const Entry& entry) {
 Schedule read_schedule(const Entry& entry) {
   constexpr Range kFactor{0, 1, true};
   Schedule schedule;
-  entry.choice({"constant", "cosine", "linear", "exponential", "plateau"}, [&](size_t index, Section& keys) {
+  entry.choice({kScheduleNames.begin(), kScheduleNames.end()}, [&](size_t index, Section& keys) {
     schedule.kind = static_cast<ScheduleKind>(index);
     schedule.warmup = keys.whole("warmup", schedule.warmup, kNotNegative);
     if (schedule.kind == ScheduleKind::exponential) {
@@ -102,6 +111,10 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     settings.log_every = keys.whole("log_every", settings.log_every, kPositive);
     settings.bucket_mb = keys.number("bucket_mb", settings.bucket_mb, kPositive);
     settings.stream_data = keys.flag("stream_data", settings.stream_data);
+    if (const auto every = keys.find("checkpoint_every"))
+      settings.checkpoint_every = static_cast<int>(every->whole(kPositive));
+    settings.timeout = keys.number("timeout", settings.timeout, {1, kPositive.greatest});
+    if (const auto early_stop = keys.find("early_stop")) settings.early_stop = read_early_stop(*early_stop);
   });
   if ((settings.epochs > 0) == (settings.steps > 0)) entry.refuse("give either epochs or steps");
   return settings;

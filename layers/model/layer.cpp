@@ -31,6 +31,7 @@ Value Scope::store_of(const std::string& name, const Spec& state) const {
   if (trace_->carried == nullptr) refuse("state can only be carried between the batches of a data set");
   std::shared_ptr<Region>& store = trace_->carried->stores[prefix_ + name];
   if (!store) store = make_region(state.bytes() * trace_->carried->micro_batches);
+  trace_->carried->units[prefix_ + name] = state.cols();
   return graph().opaque(store);
 }
 

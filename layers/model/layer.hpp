@@ -48,6 +48,7 @@ struct LayerSummary {
 struct CarriedStates {
   int micro_batches = 1;
   std::map<std::string, std::shared_ptr<Region>> stores{};
+  std::map<std::string, int> units{};  // of each store's rows
 };
 
 // What one pass through a model refers to and finds out.

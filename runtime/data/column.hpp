@@ -59,6 +59,10 @@ struct DataSet {
   explicit operator bool() const { return input != nullptr; }
   int examples() const { return input->examples(); }
   std::vector<ColumnPtr> columns() const;
+  // With null for those that the set lacks.
+  std::vector<std::pair<const char*, ColumnPtr>> roles() const {
+    return {{"input", input}, {"target", target}, {"weight", weight}, {"length", length}};
+  }
 };
 
 }  // namespace lockstep

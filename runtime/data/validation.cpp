@@ -15,6 +15,16 @@ Shape coordinates(const Column& column, int64_t example, int64_t element) {
   return index;
 }
 
+int64_t chunk_examples(const Column& column) { return std::max(1, (1 << 16) / column.example_elements()); }
+
+// Adds the chunk that starts at example `first`, but none from `end` on.
+void add_chunk(Checksum& checksum, const Column& column, int64_t first, int64_t end) {
+  const int64_t count = std::min(chunk_examples(column), end - first);
+  std::vector<std::byte> bytes(count * column.example_bytes());
+  column.read(first, count, bytes.data());
+  checksum.add(bytes);
+}
+
 }  // namespace
 
 ValueRule ValueRule::index_below(int bound, const std::string& what) {
@@ -36,20 +46,25 @@ void check_structure(const DataSet& set) {
   }
 }
 
-void check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
+Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
   const bool any_byte_fits = !rule.whole && rule.least <= 0 && rule.greatest >= 255 * column.format().scale;
-  if (column.format().type == DType::u8 && any_byte_fits) return;
   const auto is_bad = [&](float value) {
     return !(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value));
   };
 
   const int64_t elements = column.example_elements();
-  const int64_t chunk = std::max<int64_t>(1, (1 << 16) / elements);
+  const int64_t chunk = chunk_examples(column);
   const int64_t end = int64_t{column.examples()} * (part + 1) / parts;
   const bool is_ragged = rule.per_step && lengths != nullptr;
+  Checksum checksum;
   for (int64_t first = int64_t{column.examples()} * part / parts; first < end; first += chunk) {
+    if (column.format().type == DType::u8 && any_byte_fits) {
+      add_chunk(checksum, column, first, end);
+      continue;
+    }
     const int64_t count = std::min(chunk, end - first);
     const std::vector<float> values = column.values(first, count);
+    checksum.add(values);
     const std::vector<float> steps = is_ragged ? lengths->values(first, count) : std::vector<float>{};
     for (int64_t i = 0; i < count; ++i) {
       const int64_t valid = is_ragged ? elements / column.format().shape[1] * static_cast<int64_t>(steps[i]) : elements;
@@ -61,6 +76,16 @@ void check_values(const Column& column, const ValueRule& rule, const Column* len
       }
     }
   }
+  return checksum;
+}
+
+Checksum sample_checksum(const Column& column) {
+  constexpr size_t kMostBytes = size_t{256} << 20U;
+  const auto spread = static_cast<int64_t>(ceil_div(column.examples() * column.example_bytes(), kMostBytes));
+  Checksum checksum;
+  for (int64_t first = 0; first < column.examples(); first += spread * chunk_examples(column))
+    add_chunk(checksum, column, first, column.examples());
+  return checksum;
 }
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "runtime/data/column.hpp"
+#include "runtime/formats/checksum.hpp"
 
 namespace lockstep {
 
@@ -21,7 +22,10 @@ struct ValueRule {
 // All columns have one number of examples, and weights and lengths one value for each.
 void check_structure(const DataSet& set);
 
-// Checks part `part` of `parts`, so that ranks can share the work.
-void check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts);
+// Checks part `part` of `parts`, so that ranks can share the work. Returns the part's checksum.
+Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts);
+
+// Of a whole column, or of evenly spread runs of a large one.
+Checksum sample_checksum(const Column& column);
 
 }  // namespace lockstep

@@ -35,7 +35,9 @@ Entry read_entry(const std::string& name, const json& fields, const std::string&
   Entry entry{name, fields.at("shape").get<Shape>(), kTypes.at(type), fields.at("data_offsets").at(0),
               fields.at("data_offsets").at(1)};
   const auto count = static_cast<uint64_t>(element_count(entry.shape));
-  if (count > kMostElements || entry.end < entry.begin || entry.end - entry.begin != count * entry.encoding.bytes) {
+  const bool is_negative = std::ranges::any_of(entry.shape, [](int64_t size) { return size < 0; });
+  if (is_negative || count > kMostElements || entry.end < entry.begin ||
+      entry.end - entry.begin != count * entry.encoding.bytes) {
     refuse("{} is damaged: the size of tensor {} does not match its shape {}", file, name, to_text(entry.shape));
   }
   return entry;
@@ -43,7 +45,7 @@ Entry read_entry(const std::string& name, const json& fields, const std::string&
 
 }  // namespace
 
-NamedTensors read_safetensors(const std::filesystem::path& path) {
+NamedTensors read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
   ByteSource source(path);
   const auto length = read_as<uint64_t>(source.read(sizeof(uint64_t)).data());
   if (length > kLongestHeader)
@@ -54,6 +56,7 @@ NamedTensors read_safetensors(const std::filesystem::path& path) {
     for (const auto& item : header.items()) {
       if (item.key() != "__metadata__") entries.push_back(read_entry(item.key(), item.value(), source.name()));
     }
+    if (metadata != nullptr) *metadata = header.value("__metadata__", Metadata{});
   } catch (const json::exception& error) {
     refuse("{} has a damaged safetensors header: {}", source.name(), error.what());
   }
@@ -72,8 +75,9 @@ NamedTensors read_safetensors(const std::filesystem::path& path) {
   return tensors;
 }
 
-void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors) {
-  json header = {{"__metadata__", {{"format", "pt"}}}};
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, Metadata metadata) {
+  metadata["format"] = "pt";
+  json header = {{"__metadata__", metadata}};
   size_t end = 0;
   for (const auto& [name, tensor] : tensors) {
     const size_t begin = std::exchange(end, end + tensor.values.size() * sizeof(float));

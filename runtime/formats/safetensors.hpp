@@ -17,8 +17,10 @@ struct HostTensor {
 };
 using NamedTensors = std::map<std::string, HostTensor>;
 
+using Metadata = std::map<std::string, std::string>;
+
 // Converts every numeric type to float32.
-NamedTensors read_safetensors(const std::filesystem::path& path);
-void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
+NamedTensors read_safetensors(const std::filesystem::path& path, Metadata* metadata = nullptr);
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, Metadata metadata = {});
 
 }  // namespace lockstep

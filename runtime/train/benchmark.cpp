@@ -39,6 +39,7 @@ StepSpeed time_round(Plan& plan, int steps) {
 }  // namespace
 
 StepSpeed time_steps(Plan& plan) {
+  const Watchdog::Phase training(plan.replica().rank.world.watchdog(), kTraining);
   time_round(plan, 3);
   const int steps = std::max(3, static_cast<int>(kRoundMilliseconds / time_round(plan, 3).step_ms));
   std::array<StepSpeed, 5> rounds{};

@@ -1,19 +1,31 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
 
+#include "comm/watchdog.hpp"
 #include "kernels/math/optimizer.cuh"
 #include "kernels/math/schedule.cuh"
 #include "layers/catalog/losses.hpp"
 #include "layers/model/layer.hpp"
 #include "runtime/data/column.hpp"
 #include "runtime/data/corpus.hpp"
+#include "runtime/formats/checkpoint.hpp"
 
 namespace lockstep {
 
 enum class Precision { automatic, fp32, bf16 };
+
+struct EarlyStop {
+  int patience = 0;  // the run ends after so many epochs without a new best
+  std::string metric = "valid_loss";
+};
+
+// In the order of their enums.
+inline constexpr std::array kOptimizerNames{"sgd", "adam", "adamw", "rmsprop", "adagrad", "adadelta"};
+inline constexpr std::array kScheduleNames{"constant", "cosine", "linear", "exponential", "plateau"};
 
 // The `train` section of a job file; docs/job-file.md gives the meaning of each key.
 struct TrainSettings {
@@ -29,6 +41,9 @@ struct TrainSettings {
   int log_every = 50;
   float bucket_mb = 16;
   bool stream_data = false;  // stream even a data set that would fit on the device
+  int checkpoint_every = 0;  // steps; 0 goes by the clock
+  float timeout = kDefaultTimeout;
+  std::optional<EarlyStop> early_stop{};
 };
 
 struct Job {
@@ -39,7 +54,13 @@ struct Job {
   Schedule schedule{};
   TrainSettings settings{};
   std::shared_ptr<const Vocabulary> vocabulary{};  // for a text corpus
-  std::string text{};  // the job as a file, which the run folder keeps; empty for a job made in C++
+  std::string text{};     // the job as a file, which the run folder keeps; empty for a job made in C++
+  Facts layer_options{};  // as the file gives them, so that a run does not resume with others
+
+  // The figure that says which epoch was the best.
+  std::string watched_metric() const {
+    return settings.early_stop ? settings.early_stop->metric : valid ? "valid_loss" : "loss";
+  }
 
   // Whether a model trained on examples of shape `trained` takes those of shape `given`.
   bool accepts(Shape given, Shape trained) const {

@@ -16,8 +16,11 @@ Shape without_ones(Shape shape) {
 
 }  // namespace
 
-void DataRules::check(const World& world) const {
-  for (const auto& [column, rule] : columns) check_values(*column, rule, lengths.get(), world.rank(), world.size());
+std::map<ColumnPtr, Checksum> DataRules::check(const World& world) const {
+  std::map<ColumnPtr, Checksum> parts;
+  for (const auto& [column, rule] : columns)
+    parts[column] = check_values(*column, rule, lengths.get(), world.rank(), world.size());
+  return parts;
 }
 
 Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
@@ -101,7 +104,7 @@ Value Pass::gather_target() {
   return loader_.gather(dealt_, column, batch, {output_.lengths});
 }
 
-Value Pass::score(Value totals) {
+Value Pass::score(Value totals, Value requests) {
   const Shape rows = output_.values.spec().with_cols(1).shape;
   const Value target = graph_.on(side_lane(0), [&] { return gather_target(); });
   const auto [counted, weight] = graph_.on(side_lane(1), [&] {
@@ -120,7 +123,8 @@ Value Pass::score(Value totals) {
   graph_.on(side_lane(2), [&] {
     std::vector inputs{sum_columns(scored.terms), counted, weight};
     if (scored.hits) inputs.push_back(cast(scored.hits, DType::f32));
-    const SumTotals sum{weight.rows(), scored.terms.cols(), scored.hits ? 1 : 0, graph_.options().training ? 0 : 1};
+    if (requests) inputs.insert(inputs.end(), {dealt_.cursor, requests});
+    const SumTotals sum{weight.rows(), scored.terms.cols(), scored.hits ? 1 : 0, requests ? 0 : 1};
     graph_.add(portable(sum), inputs, {totals});
   });
   has_hits_ = static_cast<bool>(scored.hits);

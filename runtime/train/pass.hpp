@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "runtime/data/validation.hpp"
@@ -12,8 +13,8 @@ struct DataRules {
   std::vector<std::pair<ColumnPtr, ValueRule>> columns;
   ColumnPtr lengths;
 
-  // Checks this rank's part of the data.
-  void check(const World& world) const;
+  // Checks this rank's part of each column, and returns those parts' checksums.
+  std::map<ColumnPtr, Checksum> check(const World& world) const;
 };
 
 // The graph of one micro-batch: gathered by a loader, taken through the model and, on request, scored.
@@ -29,9 +30,9 @@ class Pass {
   // In PyTorch's layout.
   const Flow& output() const { return output_; }
 
-  // Returns the weighted loss terms, and sums the batch into `totals`: Totals<float> when training, else it is
-  // added to Totals<double>.
-  Value score(Value totals);
+  // Returns the weighted loss terms, and sums the batch into `totals`: StepTotals when training, which also takes
+  // the ring of `requests`, else it is added to Totals<double>.
+  Value score(Value totals, Value requests = {});
   // Whether the score has an accuracy.
   bool has_hits() const { return has_hits_; }
   void advance_cursor();

@@ -1,6 +1,11 @@
 #include "runtime/train/plan.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
+#include "runtime/train/identity.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,6 +29,7 @@ bool should_be_resident(const Device& device, const TrainSettings& settings, siz
 }
 
 Plan::Plan(const Rank& rank, const Job& job) {
+  const Watchdog::Phase preparing(rank.world.watchdog(), kPreparing);
   rank.world.together([&] {
     check_sets(job);
     resident_ = should_be_resident(*rank.device, job.settings,
@@ -37,10 +43,34 @@ Plan::Plan(const Rank& rank, const Job& job) {
           rank.device->kind() == DeviceKind::cuda ? "GPU" : "host", bytes_to_text(device_bytes()), rank.device->name(),
           bytes_to_text(rank.device->free_bytes()));
     }
-    step_->rules().check(rank.world);
-    for (const Evaluator* evaluator : evaluators()) evaluator->rules().check(rank.world);
+    check_settings(job.settings);
+    rank.world.watchdog().set_timeout(job.settings.timeout);
+    check_data("train", job.train, step_->rules());
+    if (valid_) check_data("valid", job.valid, valid_->rules());
+    if (test_) check_data("test", job.test, test_->rules());
     initial_weights_ = replica_->initial_weights();
   });
+  check_ranks_agree(*this);
+}
+
+void Plan::check_settings(const TrainSettings& settings) const {
+  if (settings.log_every < 1) refuse("train.log_every must be at least 1");
+  if (!(settings.timeout >= 1)) refuse("train.timeout must be at least 1");
+  if (!settings.early_stop) return;
+  if (settings.early_stop->patience < 1) refuse("train.early_stop.patience must be at least 1");
+  std::vector<std::string> known{"loss"};
+  for (const auto& entry : valid_ ? valid_->offered().named("valid") : NamedValues{}) known.push_back(entry.first);
+  if (std::ranges::count(known, settings.early_stop->metric) == 0) {
+    refuse("train.early_stop.metric is '{}', but this job only has {}{}", settings.early_stop->metric,
+           fmt::join(known, ", "), valid_ ? "" : "; add data.valid");
+  }
+}
+
+void Plan::check_data(const std::string& name, const DataSet& set, const DataRules& rules) {
+  const auto parts = rules.check(replica_->rank.world);
+  for (const auto& [role, column] : set.roles()) {
+    if (column) part_checksums_[fmt::format("data.{}.{}", name, role)] = parts.at(column);
+  }
 }
 
 void Plan::build(const Rank& rank, const Job& job) {
@@ -51,13 +81,15 @@ void Plan::build(const Rank& rank, const Job& job) {
 }
 
 void Plan::start() {
+  const Watchdog::Phase preparing(replica_->rank.world.watchdog(), kPreparing);
   replica_->rank.world.together([&] {
     step_->loader().load();
     for (Evaluator* evaluator : evaluators()) evaluator->loader().load();
     for (Program* program : programs()) program->load();
   });
   replica_->adopt_weights(std::move(initial_weights_));
-  step_->reset();
+  step_->set_update_state({});
+  step_->loader().seek(0);
   for (Program* program : programs()) program->capture();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 
@@ -11,7 +12,8 @@ namespace lockstep {
 // A job made ready on one rank: its programs planned, its data checked and its memory counted.
 class Plan {
  public:
-  // Collective. Refuses a job that cannot run, and allocates nothing on the device. `job` must outlive the plan.
+  // Collective. Refuses a job that cannot run or that differs between ranks, and allocates nothing on the device.
+  // `job` must outlive the plan.
   Plan(const Rank& rank, const Job& job);
 
   // Collective. Allocates, loads the data and the initial weights, and captures the programs.
@@ -23,9 +25,13 @@ class Plan {
   Evaluator* test() { return test_.get(); }
   bool is_resident() const { return resident_; }
   size_t device_bytes() const;
+  // Of this rank's part of each column, by role: data.train.input and so on.
+  const std::map<std::string, Checksum>& part_checksums() const { return part_checksums_; }
 
  private:
   void build(const Rank& rank, const Job& job);
+  void check_data(const std::string& name, const DataSet& set, const DataRules& rules);
+  void check_settings(const TrainSettings& settings) const;
   std::vector<Evaluator*> evaluators() const;
   std::vector<Program*> programs() const;
 
@@ -34,6 +40,7 @@ class Plan {
   std::unique_ptr<TrainingStep> step_;
   std::unique_ptr<Evaluator> valid_, test_;
   std::vector<float> initial_weights_;
+  std::map<std::string, Checksum> part_checksums_;
 };
 
 // Whether `bytes` of data should stay on the device instead of being streamed.

@@ -44,6 +44,7 @@ std::vector<float> Predictor::compute_share() {
   for (int i = 0; i < loader_->sharding().micro_batches; ++i) {
     loader_->feed([&] { program_->launch(); });
     replica_.device().finish();
+    replica_.rank.world.watchdog().note_progress();
     const auto* row = reinterpret_cast<const float*>(output_->memory.get());
     for (int left = batch_.rows(); left > 0; --left, row += batch_.pitch())
       share.insert(share.end(), row, row + batch_.cols());
@@ -54,6 +55,7 @@ std::vector<float> Predictor::compute_share() {
 void Predictor::run(const std::function<void(std::span<const float>)>& take) {
   const Sharding sharding = loader_->sharding();
   const size_t example_size = element_count(batch_.shape) / sharding.slots;
+  const Watchdog::Phase evaluating(replica_.rank.world.watchdog(), kEvaluating);
   loader_->seek(0);
   for (int step = 0; step < sharding.steps_per_epoch(); ++step) {
     const std::vector<float> share = compute_share();

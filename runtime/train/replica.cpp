@@ -76,12 +76,16 @@ void Replica::adopt_weights(std::vector<float> flat) {
   device().copy_now(parameters.bf16_weights()->data(device()), pairs.data(), parameters.bf16_weights()->bytes);
 }
 
-NamedTensors Replica::weights() const {
-  std::vector<float> flat(parameters.floats());
-  device().copy_now(flat.data(), parameters.weights()->data(device()), parameters.weights()->bytes);
+std::vector<float> Replica::download(Region& region) const {
+  std::vector<float> values(region.bytes / sizeof(float));
+  device().copy_now(values.data(), region.data(device()), region.bytes);
+  return values;
+}
+
+NamedTensors Replica::unpack(std::span<const float> flat, const std::string& prefix) const {
   NamedTensors tensors;
   for (const Parameter& parameter : parameters.all())
-    tensors[parameter.name] = {parameter.shape, parameter.unpack(flat)};
+    tensors[prefix + parameter.name] = {parameter.shape, parameter.unpack(flat)};
   return tensors;
 }
 

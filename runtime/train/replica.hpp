@@ -23,7 +23,12 @@ class Replica {
   std::vector<float> initial_weights() const;
   // Collective: all ranks take the root's weights.
   void adopt_weights(std::vector<float> flat);
-  NamedTensors weights() const;
+  NamedTensors weights() const { return unpack(download(*parameters.weights())); }
+
+  // Once the compute lane's work is done.
+  std::vector<float> download(Region& region) const;
+  // A buffer that mirrors the flat weights, as tensors in PyTorch's order, with `prefix` before each name.
+  NamedTensors unpack(std::span<const float> flat, const std::string& prefix = "") const;
 
   const Rank& rank;
   const Job& job;

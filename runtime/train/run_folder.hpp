@@ -1,13 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "kernels/core/files.hpp"
 #include "runtime/data/corpus.hpp"
-#include "runtime/formats/safetensors.hpp"
+#include "runtime/train/checkpoint_folder.hpp"
+#include "runtime/train/metrics_log.hpp"
 
 namespace lockstep {
 
@@ -16,24 +15,32 @@ class RunFolder {
  public:
   static constexpr const char* kJobFile = "job.yaml";
   static constexpr const char* kWeightsFile = "model.safetensors";
+  static constexpr const char* kBestWeightsFile = "best.safetensors";
   static constexpr const char* kMetricsFile = "metrics.jsonl";
   static constexpr const char* kVocabularyFile = "vocabulary.txt";
+  static constexpr const char* kLockFile = "lockstep.lock";
 
-  // Refuses a folder that holds anything but a run of the job `job_text`. Writes nothing into it yet.
+  // Refuses a folder that holds anything but a run. Writes only the lock file yet.
   RunFolder(std::filesystem::path path, std::string job_text);
 
-  bool is_finished() const { return std::filesystem::exists(path_ / kWeightsFile); }
+  const std::filesystem::path& path() const { return path_; }
+  bool has_weights() const { return std::filesystem::exists(path_ / kWeightsFile); }
+  bool has_same_job_file() const;
+  CheckpointFolder& checkpoints() { return checkpoints_; }
 
-  void begin(const Vocabulary* vocabulary);
-  // One line of metrics.jsonl. `step` and `epoch` count from 1.
-  void log(int step, int epoch, const std::vector<std::pair<std::string, double>>& values);
-  void flush();
-  void finish(const NamedTensors& weights);
+  // Clears away what a killed job left, and keeps the first `metrics_bytes` of the metrics.
+  void begin(const Vocabulary* vocabulary, int64_t metrics_bytes);
+  // After begin().
+  MetricsLog& metrics() { return *metrics_; }
 
  private:
+  void lock();
+
   std::filesystem::path path_;
   std::string job_text_;
-  File lock_, metrics_;
+  File lock_;
+  CheckpointFolder checkpoints_;
+  std::unique_ptr<MetricsLog> metrics_;
 };
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "runtime/train/training_step.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "comm/buckets.hpp"
 #include "kernels/core/error.hpp"
@@ -12,6 +13,7 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kTotalsFloats = kPack;
+static_assert(sizeof(StepTotals) <= kTotalsFloats * sizeof(float));
 
 int count_steps(const TrainSettings& settings, const Sharding& sharding) {
   if ((settings.epochs > 0) == (settings.steps > 0)) refuse("give either train.epochs or train.steps");
@@ -45,8 +47,8 @@ std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
   if (floats == 0) refuse("the model has nothing to train; add a layer with weights, such as dense");
   gradients_->bytes = accumulated_->bytes = (floats + kTotalsFloats) * sizeof(float);
 
-  const Value totals = graph.temporary({DType::f32, {sizeof(Totals<float>) / sizeof(float)}});
-  const Value terms = pass.score(totals);
+  const Value totals = graph.temporary({DType::f32, {sizeof(StepTotals) / sizeof(float)}});
+  const Value terms = pass.score(totals, graph.opaque(requests_));
   graph.on(graph.producer(totals)->lane, [&] { deposit(totals, floats * sizeof(float), is_final); });
   Gradients::derive(terms, [&](Value parameter, Value gradient) {
     deposit(gradient, graph.tensor(parameter).place.offset, is_final);
@@ -128,21 +130,17 @@ std::vector<Program*> TrainingStep::programs() {
   return all;
 }
 
-void TrainingStep::reset() {
-  const UpdateState fresh;
-  replica_.device().copy_now(state_->data(replica_.device()), &fresh, sizeof(fresh));
-  loader_.seek(0);
-}
-
-std::optional<FinishedStep> TrainingStep::launch() {
+std::optional<FinishedStep> TrainingStep::launch(const Requests& requests) {
   const auto oldest = under_way_.size() == step_ends_.size() ? finish_oldest() : std::nullopt;
   const int step = loader_.cursor().step;
+  write_as(requests_->memory.get() + step % kStepRecords * sizeof(Requests), requests);
   const Programs& programs = by_width_[widths_.index_for(step)];
   for (int left = loader_.sharding().micro_batches; left > 0; --left) {
     loader_.feed([&] { (left > 1 ? programs.accumulating : programs.final)->launch(); });
   }
   replica_.device().stream(Lane::compute).record(*step_ends_[step % step_ends_.size()]);
   under_way_.push_back(step);
+  replica_.rank.world.watchdog().note_progress();
   return oldest;
 }
 
@@ -154,12 +152,27 @@ std::optional<FinishedStep> TrainingStep::finish_oldest() {
   return FinishedStep{step, read_as<StepRecord>(records_->memory.get() + step % kStepRecords * sizeof(StepRecord))};
 }
 
-void TrainingStep::scale_learning_rate(float factor) {
-  Device& device = replica_.device();
+UpdateState TrainingStep::update_state() {
   UpdateState state;
-  device.copy_now(&state, state_->data(device), sizeof(state));
-  state.plateau_factor *= factor;
-  device.copy_now(state_->data(device), &state, sizeof(state));
+  replica_.device().copy_now(&state, state_->data(replica_.device()), sizeof(state));
+  return state;
+}
+
+void TrainingStep::set_update_state(const UpdateState& state) {
+  replica_.device().copy_now(state_->data(replica_.device()), &state, sizeof(state));
+}
+
+const Parameter& TrainingStep::find_bad_gradient(int step) {
+  loader_.seek(step);
+  launch();
+  finish_oldest();
+  const std::vector<float> flat = replica_.download(*gradients_);
+  // Finite gradients can overflow the norm together; then the largest is to blame.
+  return *std::ranges::max_element(replica_.parameters.all(), {}, [&](const Parameter& parameter) {
+    float squares = 0;
+    for (const float gradient : parameter.unpack(flat)) squares += gradient * gradient;
+    return std::isnan(squares) ? INFINITY : squares;
+  });
 }
 
 }  // namespace lockstep

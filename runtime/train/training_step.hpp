@@ -31,14 +31,20 @@ class TrainingStep {
   // The one that ends a step of the widest batches.
   Program& final_program() { return *by_width_.front().final; }
 
-  // Sets the state of a run that starts now.
-  void reset();
+  // Each mirrors the flat weights.
+  const std::vector<std::shared_ptr<Region>>& moments() const { return moments_; }
+
   // Enqueues a step. Once enough are under way, waits for the oldest and returns it: the same one on every rank.
-  std::optional<FinishedStep> launch();
+  std::optional<FinishedStep> launch(const Requests& requests = {});
+  size_t under_way() const { return under_way_.size(); }
   // Waits for the oldest step under way, if any.
   std::optional<FinishedStep> finish_oldest();
-  // With no step under way.
-  void scale_learning_rate(float factor);
+
+  // These need all steps to have finished.
+  UpdateState update_state();
+  void set_update_state(const UpdateState& state);
+  // Collective. Takes `step` once more, and returns the first parameter whose gradient is not finite.
+  const Parameter& find_bad_gradient(int step);
 
  private:
   struct Programs {
@@ -61,6 +67,7 @@ class TrainingStep {
   std::vector<std::shared_ptr<Region>> moments_;
   std::shared_ptr<Region> state_ = make_region(sizeof(UpdateState));
   std::shared_ptr<Region> records_ = make_region(kStepRecords * sizeof(StepRecord), MemoryKind::host);
+  std::shared_ptr<Region> requests_ = make_region(kStepRecords * sizeof(Requests), MemoryKind::host);
   Widths widths_;
   std::vector<Programs> by_width_;
 

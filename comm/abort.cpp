@@ -1,0 +1,38 @@
+#include "comm/abort.hpp"
+
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+
+#include "comm/mpi_handle.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::chrono::seconds kAbortDeadline{2};
+
+void print_line(const char* kind, const std::string& message) {
+  std::fputs(fmt::format("lockstep: {}: {}\n", kind, message).c_str(), stderr);
+}
+
+}  // namespace
+
+void print_error(const std::string& message) { print_line("error", message); }
+void print_warning(const std::string& message) { print_line("warning", message); }
+
+// NCCL is not aborted: that would let the queued steps finish with sums that are wrong. Exiting ends its kernels.
+void abort_job(const std::string& message, ExitCode code) {
+  static std::atomic_flag begun;
+  if (!begun.test_and_set()) {
+    std::thread([message, code] {
+      print_error(message);
+      std::fflush(nullptr);
+      if (mpi_is_running() && MPI_Abort(MPI_COMM_WORLD, code) != MPI_SUCCESS) print_warning("MPI_Abort failed");
+      std::_Exit(code);
+    }).detach();
+  }
+  std::this_thread::sleep_for(kAbortDeadline);
+  std::_Exit(code);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+namespace lockstep {
+
+enum ExitCode { kDone = 0, kFailure = 1, kBadInput = 2, kStopped = 75 };
+
+void print_error(const std::string& message);
+void print_warning(const std::string& message);
+
+// Prints `message` and ends every rank, from any thread. If printing or MPI hangs, this process ends all the same.
+[[noreturn]] void abort_job(const std::string& message, ExitCode code);
+
+}  // namespace lockstep

@@ -1,0 +1,29 @@
+#include "comm/launcher.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+namespace lockstep {
+
+int number_in_environment(const char* name, int fallback) {
+  if (const char* text = std::getenv(name)) std::from_chars(text, text + std::strlen(text), fallback);
+  return fallback;
+}
+
+Launcher find_launcher() {
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  const bool offers_mpi = std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}, is_set);
+  // Innermost first: mpirun starts its daemons through srun. SLURM_NTASKS is also set in a batch script itself.
+  for (const auto& [size, rank] : {std::pair{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+                                   {"PMI_SIZE", "PMI_RANK"},
+                                   {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
+                                   {"WORLD_SIZE", "RANK"}}) {
+    if (is_set(size)) return {size, number_in_environment(size, 1), number_in_environment(rank, 0), offers_mpi};
+  }
+  return {.offers_mpi = offers_mpi};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,133 @@
+#include "comm/watchdog.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "comm/abort.hpp"
+#include "kernels/core/worker.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::chrono::milliseconds kPatrolPeriod{50};
+constexpr double kLongestCountedGap = 0.5;  // seconds: a job that was suspended as a whole has not hung
+constexpr size_t kMostRanksNamed = 8;
+
+// Several ranks may see one fault. The lowest speaks first and ends the others before they repeat it.
+double turn_to_speak(int rank) { return rank == 0 ? 0 : rank == 1 ? 0.5 : 4; }
+
+}  // namespace
+
+Watchdog::Watchdog(int rank) : rank_(rank), thread_([this](const std::stop_token& stop) { patrol(stop); }) {}
+
+void Watchdog::set_timeout(double seconds) {
+  const std::lock_guard lock(mutex_);
+  timeout_ = seconds;
+}
+
+Activity Watchdog::enter(const Activity& activity) {
+  const std::lock_guard lock(mutex_);
+  idle_ = 0;
+  return std::exchange(activity_, activity);
+}
+
+void Watchdog::watch(int rank, const std::vector<int>& peers, std::vector<std::string> hosts) {
+  const std::lock_guard lock(mutex_);
+  rank_ = rank;
+  hosts_ = std::move(hosts);
+  for (const int peer : peers) peers_[peer] = {};
+}
+
+void Watchdog::hear(int peer, const Pulse& pulse) {
+  const std::lock_guard lock(mutex_);
+  peers_[peer] = {pulse};
+}
+
+void Watchdog::release(int peer) {
+  const std::lock_guard lock(mutex_);
+  peers_.erase(peer);
+}
+
+Pulse Watchdog::pulse() const {
+  const std::lock_guard lock(mutex_);
+  return {progress_, seconds_overdue() > 0 ? 1 : 0};
+}
+
+std::string Watchdog::silent_for(double seconds) const {
+  const std::lock_guard lock(mutex_);
+  return name_ranks(silent_peers(seconds));
+}
+
+void Watchdog::patrol(const std::stop_token& stop) {
+  auto last = std::chrono::steady_clock::now();
+  for (int64_t seen = 0; nap(stop, kPatrolPeriod);) {
+    const auto now = std::chrono::steady_clock::now();
+    const double gap = std::min(std::chrono::duration<double>(now - last).count(), kLongestCountedGap);
+    last = now;
+    std::unique_lock lock(mutex_);
+    const int64_t progress = progress_;
+    idle_ = std::exchange(seen, progress) == progress ? idle_ + gap : 0;
+    for (auto& entry : peers_) entry.second.silence += gap;
+    std::string verdict = silence_verdict();
+    if (verdict.empty()) verdict = stall_verdict();
+    lock.unlock();
+    if (!verdict.empty()) abort_job(verdict, kFailure);
+  }
+}
+
+double Watchdog::seconds_overdue() const {
+  return activity_.name == nullptr ? -1 : idle_ - std::max(timeout_, activity_.least_patience);
+}
+
+std::string Watchdog::name_ranks(const std::vector<int>& ranks) const {
+  std::vector<std::string> names;
+  for (const int rank : std::span(ranks).first(std::min(ranks.size(), kMostRanksNamed)))
+    names.push_back(fmt::format("rank {} on {}", rank, hosts_[rank]));
+  if (names.size() < ranks.size()) names.push_back(fmt::format("and {} more", ranks.size() - names.size()));
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+std::vector<int> Watchdog::silent_peers(double seconds) const {
+  std::vector<int> ranks;
+  for (const auto& [rank, peer] : peers_) {
+    if (peer.silence > seconds) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::string Watchdog::silence_verdict() const {
+  // Early enough for the launcher to have ended the job when the timeout is up.
+  const double limit = std::max(timeout_ / 2, timeout_ - 10) + turn_to_speak(rank_);
+  if (silent_peers(limit).empty()) return "";
+  const std::vector<int> silent = silent_peers(limit / 2);  // those that were lost together
+  const bool is_alone = silent.size() + 1 == hosts_.size() && silent.size() > 1;
+  return fmt::format("no answer for {:.1f} s from {}: dead, frozen or cut off{}. The same command resumes the run",
+                     limit, name_ranks(silent),
+                     is_alone ? ", unless " + name_ranks({rank_}) + " is the one cut off" : "");
+}
+
+// Only the root hears all ranks, so only it can tell a stall from a wait for one that is still busy.
+std::string Watchdog::stall_verdict() const {
+  if (seconds_overdue() <= turn_to_speak(rank_) || (rank_ != 0 && !peers_.empty())) return "";
+  int64_t least = progress_;
+  for (const auto& [rank, peer] : peers_) {
+    if (peer.pulse.is_overdue == 0) return "";
+    least = std::min(least, peer.pulse.progress);
+  }
+  std::vector<int> behind;
+  if (progress_ == least) behind.push_back(rank_);
+  for (const auto& [rank, peer] : peers_) {
+    if (peer.pulse.progress == least) behind.push_back(rank);
+  }
+  const std::string who = peers_.empty()                  ? ""
+                          : behind.size() > peers_.size() ? ", with all ranks at the same point"
+                                                          : ", with the others waiting for " + name_ranks(behind);
+  return fmt::format(
+      "no progress for {:.1f} s while {}{}; a disk, a device or a link hangs. If it is only slow, raise train.timeout",
+      idle_, activity_.name, who);
+}
+
+}  // namespace lockstep

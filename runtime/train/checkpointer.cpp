@@ -1,0 +1,92 @@
+#include "runtime/train/checkpointer.hpp"
+
+#include <algorithm>
+
+#include "kernels/core/error.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::chrono::seconds kInterval{180};
+constexpr int kLeastIntervalInPauses = 100;  // which holds the pauses to 1% of the run
+
+}  // namespace
+
+Checkpointer::Checkpointer(Plan& plan, RunFolder* folder, Facts identity)
+    : plan_(plan),
+      folder_(folder),
+      identity_(std::move(identity)),
+      goes_by_clock_(folder != nullptr && plan.replica().job.settings.checkpoint_every <= 0),
+      next_save_(Clock::now() + kInterval),
+      best_{plan.replica().parameters.weights()->bytes, MemoryKind::host},
+      writers_(plan.replica().rank.world.duplicate()) {
+  const Job& job = plan.replica().job;
+  plan.replica().rank.world.together([&] {
+    if (folder != nullptr && (job.valid || job.settings.early_stop)) best_.data(plan.replica().device());
+  });
+}
+
+// An epoch can take milliseconds, so this neither waits nor writes.
+void Checkpointer::keep_best() {
+  if (!best_.memory) return;
+  Device& device = plan_.replica().device();
+  device.stream(Lane::compute)
+      .copy(best_.memory.get(), plan_.replica().parameters.weights()->data(device), best_.bytes);
+  has_new_best_ = true;
+}
+
+void Checkpointer::save(const RunState& run) {
+  const Clock::time_point start = Clock::now();
+  const Watchdog::Phase saving(writers_.watchdog(), kSaving);
+  wait();
+  Snapshot snapshot = take_snapshot(plan_, run);
+  std::vector<float> best;
+  if (std::exchange(has_new_best_, false)) best = plan_.replica().download(best_);
+  written_ = writer_.submit([this, snapshot = std::move(snapshot), best = std::move(best)]() mutable {
+    try {
+      write(std::move(snapshot), best);
+    } catch (...) {
+      has_failed_ = true;
+      throw;
+    }
+  });
+  const Clock::duration pause = Clock::now() - start;
+  next_save_ = Clock::now() + std::max<Clock::duration>(kInterval, kLeastIntervalInPauses * pause);
+  paused_ += pause;
+  ++saves_;
+}
+
+void Checkpointer::wait() {
+  if (!written_.valid()) return;
+  const Watchdog::Phase saving(writers_.watchdog(), kSaving);
+  plan_.replica().rank.world.together([&] { written_.get(); });
+}
+
+void Checkpointer::write(Snapshot snapshot, const std::vector<float>& best) {
+  const int step = snapshot.run.steps_done;
+  const std::vector<std::string> checksums = writers_.all_gather(snapshot.replica_checksum());
+  snapshot.gather_lanes(writers_);
+  if (folder_ == nullptr) return;
+  for (int rank = 1; rank < writers_.size(); ++rank) {
+    if (checksums[rank] == checksums[0]) continue;
+    fail(
+        "after step {} the replica of rank {} on {} differs from that of rank 0 on {}, so it was not saved; check "
+        "their hardware and libraries",
+        step, rank, writers_.host_of(rank), writers_.host_of(0));
+  }
+  // The checkpoint comes last, since it vouches for the other files.
+  folder_->metrics().sync();
+  if (!best.empty()) write_safetensors(folder_->path() / RunFolder::kBestWeightsFile, plan_.replica().unpack(best));
+  if (snapshot.run.is_final)
+    write_safetensors(folder_->path() / RunFolder::kWeightsFile, plan_.replica().unpack(snapshot.flat[0]));
+  Checkpoint checkpoint = to_checkpoint(plan_, std::move(snapshot));
+  checkpoint.job = identity_;
+  folder_->checkpoints().add(step, checkpoint);
+}
+
+std::string Checkpointer::summary() const {
+  return fmt::format("{} checkpoint{} paused it for {:.1f} ms", saves_, saves_ == 1 ? "" : "s",
+                     std::chrono::duration<double, std::milli>(paused_).count());
+}
+
+}  // namespace lockstep
