@@ -13,6 +13,14 @@ add_executable(lockstep_tests
   layers/gradient_test.cpp
   layers/loss_test.cpp
   layers/recurrent_test.cpp
+  recovery/cluster_test.cpp
+  recovery/fault_test.cpp
+  recovery/folder_test.cpp
+  recovery/fuzz_test.cpp
+  recovery/resume_test.cpp
+  recovery/runs.cpp
+  recovery/signal_test.cpp
+  recovery/steering_test.cpp
   runtime/corpus_test.cpp
   runtime/formats_test.cpp
   runtime/program_test.cpp
@@ -30,16 +38,18 @@ if(LOCKSTEP_HAS_CUDA)
 endif()
 target_link_libraries(lockstep_tests PRIVATE lockstep::lockstep GTest::gtest_main nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
-# The tests start this one under mpirun.
+# The tests start these under mpirun.
 add_executable(rank_scenarios comm/rank_scenarios.cpp)
 target_link_libraries(rank_scenarios PRIVATE lockstep::lockstep)
+add_executable(fault_scenarios recovery/fault_scenarios.cpp)
+target_link_libraries(fault_scenarios PRIVATE lockstep::lockstep MPI::MPI_CXX)
 
-foreach(target lockstep_tests rank_scenarios)
+foreach(target lockstep_tests rank_scenarios fault_scenarios)
   lockstep_warnings(${target})
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
-add_dependencies(lockstep_tests lockstep rank_scenarios encoder_decoder spirals)
+add_dependencies(lockstep_tests lockstep rank_scenarios fault_scenarios encoder_decoder spirals)
 
 gtest_discover_tests(lockstep_tests
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -80,7 +80,8 @@ void doctor_command(const World& world, const Arguments& arguments) {
   say(versions[0]);
   const Rank rank(world, arguments.device);
   const Watchdog::Phase connecting(world.watchdog(), kConnecting);
-  say("\n" + fmt::format(kRow, "rank", "host", "device", "cores", "at launch", "near the GPU"));
+  say("\n");
+  say(fmt::format(kRow, "rank", "host", "device", "cores", "at launch", "near the GPU"));
   for (const std::string& line : world.all_gather(placement_of(rank))) say(line);
   say("\n");
 

@@ -127,7 +127,7 @@ INSTANTIATE_TEST_SUITE_P(Launch, BadInput, testing::ValuesIn(faults()), ByName{}
 TEST(BadRunFolder, OneThatAnotherJobHoldsIsRefused) {
   const SampleJob folder;
   std::filesystem::create_directory(folder / "run");
-  const File held(std::fopen((folder / "run").c_str(), "re"));
+  const File held(std::fopen((folder / "run/lockstep.lock").c_str(), "we"));
   ASSERT_EQ(flock(fileno(held.get()), LOCK_EX), 0);
   expect_refusal(folder, kTrain, {"another job is writing to run"});
 }

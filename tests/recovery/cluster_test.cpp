@@ -1,0 +1,116 @@
+// Several hosts, cores, `doctor`, and the script for Slurm.
+#include <csignal>
+#include <cstdlib>
+#include <sstream>
+#include <thread>
+
+#include "comm/cores.hpp"
+#include "tests/recovery/runs.hpp"
+
+namespace lockstep::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class ThreeHosts : public testing::Test {
+ protected:
+  void SetUp() override {
+    const std::string namespaces = "--net --uts --mount";
+    if (!may_unshare(namespaces)) GTEST_SKIP() << "making hosts from namespaces needs root";
+    runs_.write("hosts", "host0 slots=1\nhost1 slots=1\nhost2 slots=1\n");
+    runs_.launch = {.ranks = 3,
+                    .around_launcher = fmt::format("unshare {} {}", namespaces,
+                                                   for_shell(fs::absolute("tests/recovery/three_hosts.sh"))),
+                    .mpirun_options = "--hostfile hosts"};
+  }
+
+  Runs runs_;
+};
+
+TEST_F(ThreeHosts, TrainAsOneRankDoes) {
+  ASSERT_TRUE(succeeded(runs_.train("run")));
+  const Trained alone = train_on(kCpu, load_job(runs_ / "job.yaml"));
+  EXPECT_TRUE(is_close(read_trained(runs_ / "run").weights, alone.weights, 1e-4));
+}
+
+TEST_F(ThreeHosts, AreListedByDoctor) {
+  const Outcome outcome = run_lockstep(runs_, {"doctor"}, runs_.launch);
+  ASSERT_TRUE(succeeded(outcome));
+  for (const char* line : {"\n0     host0 ", "\n1     host1 ", "\n2     host2 ", "16384 KiB is correct"})
+    EXPECT_TRUE(contains(outcome.out, line));
+}
+
+TEST_F(ThreeHosts, OneThatIsCutOffIsNamedAndTheRunResumes) {
+  constexpr int kTimeout = 12;
+  Running job = runs_.start("run", kEndless + Overrides{fmt::format("train.timeout={}", kTimeout)});
+  ASSERT_TRUE(runs_.saves_again(job, "run"));
+  // Off the bridge, its packets vanish without an error.
+  ASSERT_EQ(std::system(fmt::format("nsenter --net --target {} ip link set port2 nomaster", job.rank(0)).c_str()), 0);
+  const pid_t cut_off = job.rank(2);
+  const Stopwatch watch;
+  EXPECT_TRUE(failed_once(job.wait(), kFailure, {"from rank 2 on host2: dead, frozen or cut off"}));
+  EXPECT_TRUE(eventually([&] { return std::ranges::count(job.processes(), cut_off) == 0; }, kTimeout));
+  EXPECT_LT(watch.seconds(), kTimeout);
+  EXPECT_TRUE(runs_.resumes_exactly("run"));
+}
+
+TEST(Cores, NearTheGpuAreChosenUnlessTheyStarveTheLoader) {
+  const auto chosen = [](const char* allowed, const char* near) {
+    return to_text(choose_cores(parse_cores(allowed), parse_cores(near)));
+  };
+  EXPECT_EQ(chosen("0-63", "16-31,48-63"), "16-31,48-63");
+  EXPECT_EQ(chosen("0,2,4-7", "2-5"), "2,4-5");
+  EXPECT_EQ(chosen("0-3", "3-7"), "0-3");
+  EXPECT_EQ(chosen("0-3", ""), "0-3");
+}
+
+using Doctor = BackendTest;
+
+TEST_P(Doctor, ShowsThatABindingToOneCoreIsWidened) {
+  if (std::thread::hardware_concurrency() < 2) GTEST_SKIP() << "there is only one core";
+  const Scratch folder;
+  const Outcome outcome = run_lockstep(
+      folder, {"doctor"}, {.ranks = 2, .backend = backend(), .mpirun_options = "--bind-to hwthread:overload-allowed"});
+  ASSERT_TRUE(succeeded(outcome));
+  for (const char* part : {"lockstep 0.", "Open MPI", "4 KiB is correct"}) EXPECT_TRUE(contains(outcome.out, part));
+  const size_t header = outcome.out.find("\nrank ");
+  std::string in_use;
+  std::string at_launch;
+  std::istringstream(outcome.out.substr(outcome.out.find("\n1  ") + outcome.out.find("cores", header) - header)) >>
+      in_use >> at_launch;
+  EXPECT_EQ(parse_cores(at_launch).size(), 1U) << outcome.out;
+  EXPECT_GT(parse_cores(in_use).size(), 1U) << outcome.out;
+}
+
+INSTANTIATE_TEST_SUITE_P(Recovery, Doctor, every_device(), ByName{});
+
+// Stand-ins for Slurm's commands: srun runs one real rank, and scontrol notes what it was asked.
+class SlurmScript : public testing::Test {
+ protected:
+  void SetUp() override {
+    fs::permissions(runs_.write("srun", "#!/bin/sh\nwhile [ \"${1#--}\" != \"$1\" ]; do shift; done\nexec \"$@\"\n"),
+                    fs::perms::owner_all);
+    fs::permissions(runs_.write("scontrol", "#!/bin/sh\necho \"$@\" >>asked\n"), fs::perms::owner_all);
+    runs_.launch = {.around_launcher = fmt::format(R"(env PATH="$PWD:$PATH" SLURM_JOB_ID=7 bash {})",
+                                                   for_shell(fs::absolute("launch/train.sbatch")))};
+  }
+
+  Runs runs_;
+};
+
+TEST_F(SlurmScript, RequeuesAStoppedRunButNotAFinishedOrABadOne) {
+  EXPECT_TRUE(succeeded(runs_.train("finished")));
+  EXPECT_EQ(runs_.train("bad", {"train.batch=0"}).code, kBadInput);
+  EXPECT_FALSE(fs::exists(runs_ / "asked"));
+
+  Running job = runs_.start("run", kEndless);
+  ASSERT_TRUE(runs_.saves_again(job, "run"));
+  for (const pid_t process : job.processes()) {
+    if (process != job.launcher()) kill(process, SIGUSR1);
+  }
+  EXPECT_EQ(job.wait().code, kStopped);
+  EXPECT_EQ(runs_.read("asked"), "requeue 7\n");
+}
+
+}  // namespace
+}  // namespace lockstep::test
