@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "comm/launcher.hpp"
 #include "comm/mpi_handle.hpp"
 
 namespace lockstep {
@@ -21,12 +22,13 @@ void print_error(const std::string& message) { print_line("error", message); }
 void print_warning(const std::string& message) { print_line("warning", message); }
 
 // NCCL is not aborted: that would let the queued steps finish with sums that are wrong. Exiting ends its kernels.
-void abort_job(const std::string& message, ExitCode code) {
+void abort_job(const std::string& message, ExitCode code, bool host_is_lost) {
   static std::atomic_flag begun;
   if (!begun.test_and_set()) {
-    std::thread([message, code] {
+    std::thread([=] {
       print_error(message);
       std::fflush(nullptr);
+      if (host_is_lost) dismiss_mpirun();
       if (mpi_is_running() && MPI_Abort(MPI_COMM_WORLD, code) != MPI_SUCCESS) print_warning("MPI_Abort failed");
       std::_Exit(code);
     }).detach();

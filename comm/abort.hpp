@@ -10,6 +10,7 @@ void print_error(const std::string& message);
 void print_warning(const std::string& message);
 
 // Prints `message` and ends every rank, from any thread. If printing or MPI hangs, this process ends all the same.
-[[noreturn]] void abort_job(const std::string& message, ExitCode code);
+// `host_is_lost`: another host may be out of reach, and mpirun would wait for its daemon without end.
+[[noreturn]] void abort_job(const std::string& message, ExitCode code, bool host_is_lost = false);
 
 }  // namespace lockstep

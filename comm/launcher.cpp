@@ -1,10 +1,16 @@
 #include "comm/launcher.hpp"
 
+#include <fmt/core.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <thread>
 
 namespace lockstep {
 
@@ -24,6 +30,18 @@ Launcher find_launcher() {
     if (is_set(size)) return {size, number_in_environment(size, 1), number_in_environment(rank, 0), offers_mpi};
   }
   return {.offers_mpi = offers_mpi};
+}
+
+void dismiss_mpirun() {
+  const pid_t parent = getppid();
+  std::error_code ignored;
+  const std::string program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", parent), ignored).filename();
+  if (program != "orterun" && program != "prte") return;  // mpirun's names in Open MPI 4 and 5
+  // As for a user who presses Ctrl-C twice. The pauses let it pass on what this rank has printed.
+  for (int times = 0; times < 2; ++times) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    if (getppid() == parent) kill(parent, SIGTERM);
+  }
 }
 
 }  // namespace lockstep

@@ -13,6 +13,9 @@ struct Launcher {
 
 Launcher find_launcher();
 
+// Makes mpirun exit at once, if it is this process's parent. Its daemons then end the ranks that they can reach.
+void dismiss_mpirun();
+
 // The variable's value, or `fallback` if it is not set to a number.
 int number_in_environment(const char* name, int fallback);
 

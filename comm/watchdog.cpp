@@ -71,10 +71,11 @@ void Watchdog::patrol(const std::stop_token& stop) {
     const int64_t progress = progress_;
     idle_ = std::exchange(seen, progress) == progress ? idle_ + gap : 0;
     for (auto& entry : peers_) entry.second.silence += gap;
-    std::string verdict = silence_verdict();
-    if (verdict.empty()) verdict = stall_verdict();
+    const std::vector<int> lost = lost_peers();
+    const std::string verdict = lost.empty() ? stall_verdict() : silence_verdict(lost);
+    const bool host_is_lost = std::ranges::any_of(lost, [&](int rank) { return hosts_[rank] != hosts_[rank_]; });
     lock.unlock();
-    if (!verdict.empty()) abort_job(verdict, kFailure);
+    if (!verdict.empty()) abort_job(verdict, kFailure, host_is_lost);
   }
 }
 
@@ -98,14 +99,17 @@ std::vector<int> Watchdog::silent_peers(double seconds) const {
   return ranks;
 }
 
-std::string Watchdog::silence_verdict() const {
+std::vector<int> Watchdog::lost_peers() const {
   // Early enough for the launcher to have ended the job when the timeout is up.
   const double limit = std::max(timeout_ / 2, timeout_ - 10) + turn_to_speak(rank_);
-  if (silent_peers(limit).empty()) return "";
-  const std::vector<int> silent = silent_peers(limit / 2);  // those that were lost together
-  const bool is_alone = silent.size() + 1 == hosts_.size() && silent.size() > 1;
+  // With one, those that fell silent at about the same time.
+  return silent_peers(limit).empty() ? std::vector<int>{} : silent_peers(limit / 2);
+}
+
+std::string Watchdog::silence_verdict(const std::vector<int>& lost) const {
+  const bool is_alone = lost.size() + 1 == hosts_.size() && lost.size() > 1;
   return fmt::format("no answer for {:.1f} s from {}: dead, frozen or cut off{}. The same command resumes the run",
-                     limit, name_ranks(silent),
+                     peers_.at(lost[0]).silence, name_ranks(lost),
                      is_alone ? ", unless " + name_ranks({rank_}) + " is the one cut off" : "");
 }
 

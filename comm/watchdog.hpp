@@ -69,7 +69,8 @@ class Watchdog {
   double seconds_overdue() const;
   std::string name_ranks(const std::vector<int>& ranks) const;
   std::vector<int> silent_peers(double seconds) const;
-  std::string silence_verdict() const;
+  std::vector<int> lost_peers() const;
+  std::string silence_verdict(const std::vector<int>& lost) const;
   std::string stall_verdict() const;
 
   std::atomic<int64_t> progress_ = 0;
