@@ -5,6 +5,7 @@ add_executable(lockstep_tests
   comm/buckets_test.cpp
   comm/ranks_test.cpp
   conformance/stored_test.cpp
+  kernels/exponential_test.cpp
   kernels/random_test.cpp
   kernels/sharding_test.cpp
   launch/bad_input_test.cpp

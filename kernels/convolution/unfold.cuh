@@ -19,6 +19,24 @@ struct PatchGeometry {
     return col / (group_channels * window.taps()) * group_channels + col % group_channels;
   }
   constexpr bool moves_whole_packs() const { return group_channels % kPack == 0; }
+
+  // Calls visit(pixel, copy, count) with the addresses of each run of floats that is contiguous on both sides.
+  template <class Visit>
+  LOCKSTEP_INLINE void for_each_run(void* pixels, void* copies, Visit visit) const {
+    const auto run = [&](int out, int col, int in, int channel, int count) {
+      visit(static_cast<float*>(pixels) + 1LL * in * image.pitch + channel,
+            static_cast<float*>(copies) + 1LL * out * patches.pitch + col, count);
+    };
+    if (group_channels == image.pitch && window.width.dilation == 1) {
+      return window.for_each_line(image.rows, [&](int out, int tap, int in, int taps) {
+        run(out, tap * group_channels, in, 0, taps * group_channels);
+      });
+    }
+    window.for_each_tap(image.rows, [&](int out, int tap, int in) {
+      for (int channel = 0; channel < image.cols; channel += group_channels)
+        run(out, channel * window.taps() + tap * group_channels, in, channel, group_channels);
+    });
+  }
 };
 
 // image -> patches
@@ -45,6 +63,15 @@ struct Unfold {
       });
     }
     shape.patches.store_pack(buffers.at[1], at.row, at.col, values);
+  }
+
+  LOCKSTEP_INLINE void on_host(const Buffers& buffers) const {
+    if (shape.image.type != DType::f32) return each_item(*this, buffers);
+    shape.patches.zero(buffers.at[1]);
+    shape.for_each_run(buffers.at[0], buffers.at[1],
+                       [](const float* __restrict pixel, float* __restrict copy, int count) {
+                         for (int i = 0; i < count; ++i) copy[i] += pixel[i];
+                       });
   }
 };
 
@@ -73,6 +100,15 @@ struct Fold {
           });
     });
     shape.image.store_pack(buffers.at[1], at.row, at.col, total);
+  }
+
+  LOCKSTEP_INLINE void on_host(const Buffers& buffers) const {
+    if (shape.image.type != DType::f32) return each_item(*this, buffers);
+    shape.image.zero(buffers.at[1]);
+    shape.for_each_run(buffers.at[1], buffers.at[0],
+                       [](float* __restrict pixel, const float* __restrict copy, int count) {
+                         for (int i = 0; i < count; ++i) pixel[i] += copy[i];
+                       });
   }
 };
 

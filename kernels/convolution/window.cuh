@@ -37,6 +37,51 @@ struct Window {
     return y < 0 || x < 0 ? -1 : (line / height.output() * height.input + y) * width.input + x;
   }
 
+  // Calls visit(input row, tap) for the taps of one window that lie inside the image.
+  template <class Visit>
+  LOCKSTEP_INLINE void for_each_source(int output_row, Visit visit) const {
+    const int line = output_row / width.output();
+    const int image = line / height.output();
+    for (int i = 0; i < height.kernel; ++i) {
+      const int y = height.source(line - image * height.output(), i);
+      for (int j = 0; j < width.kernel; ++j) {
+        const int x = width.source(output_row - line * width.output(), j);
+        if (y >= 0 && x >= 0) visit((image * height.input + y) * width.input + x, i * width.kernel + j);
+      }
+    }
+  }
+
+  // Calls visit(output row, first tap, input row, taps) for each line of each window: the taps that lie inside the
+  // image, which are a dilation apart there.
+  template <class Visit>
+  LOCKSTEP_INLINE void for_each_line(int input_rows, Visit visit) const {
+    const int lines = height.output();
+    const int columns = width.output();
+    for (int image = 0, out = 0; image < input_rows; image += height.input * width.input) {
+      for (int y = 0; y < lines; ++y) {
+        for (int x = 0; x < columns; ++x, ++out) {
+          int first = 0;
+          int end = width.kernel;
+          while (first < end && width.source(x, first) < 0) ++first;
+          while (first < end && width.source(x, end - 1) < 0) --end;
+          for (int i = 0; i < height.kernel && first < end; ++i) {
+            const int line = height.source(y, i);
+            if (line >= 0)
+              visit(out, i * width.kernel + first, image + line * width.input + width.source(x, first), end - first);
+          }
+        }
+      }
+    }
+  }
+
+  // Calls visit(output row, tap, input row) for each tap inside the image.
+  template <class Visit>
+  LOCKSTEP_INLINE void for_each_tap(int input_rows, Visit visit) const {
+    for_each_line(input_rows, [&](int out, int tap, int in, int count) {
+      for (int j = 0; j < count; ++j) visit(out, tap + j, in + j * width.dilation);
+    });
+  }
+
   // Calls visit(output row, tap) for each window that covers the input pixel.
   template <class Visit>
   LOCKSTEP_INLINE void for_each_cover(int input_row, Visit visit) const {

@@ -1,31 +1,16 @@
 // Runs one kernel body on either device. A body is a struct of 4-byte fields in a .cuh file, with kName, kHeader,
 // items(), team() and operator()(item, team, buffers). The CPU loops over the items; NVRTC specializes it for a GPU.
+// Where finding an item costs a CPU more than its work, the body may add on_host(buffers) with plain loops.
 #pragma once
 
 #include <cstring>
 #include <memory>
 #include <type_traits>
 
+#include "kernels/core/host_loop.hpp"
 #include "kernels/core/operation.hpp"
 
 namespace lockstep {
-
-struct CpuTeam {
-  static constexpr bool kSpecialized = false;
-  static constexpr int kSize = 1;
-  int member = 0;
-
-  template <class T>
-  static T sum(const T& value) {
-    return value;
-  }
-  static float max(float value) { return value; }
-  static void meet() {}
-  static unsigned vote(bool yes) { return yes ? 1 : 0; }
-  static int first_voter(unsigned /*votes*/) { return 0; }
-  static void lower_to(int& place, int value) { place = smaller(place, value); }
-  static void raise_to(int& place, int value) { place = larger(place, value); }
-};
 
 template <class Body>
 KernelSource source_of(const Body& body, int blocks, int threads) {
@@ -36,17 +21,25 @@ KernelSource source_of(const Body& body, int blocks, int threads) {
 }
 
 template <class Body>
-Kernel prepare_portable(Device& device, const Body& body) {
-  if (device.kind() == DeviceKind::cuda) {
-    const int threads = body.team().block_threads();
-    return device.prepare(source_of(body, ceil_div(body.items(), threads / body.team().size), threads));
+Kernel prepare_generated(Device& device, const Body& body) {
+  const int threads = body.team().block_threads();
+  return device.prepare(source_of(body, ceil_div(body.items(), threads / body.team().size), threads));
+}
+
+// By value, which tells the compiler that the kernel's stores cannot change the shapes or the addresses.
+template <class Body>
+LOCKSTEP_HOST_LOOP void run_on_host(const Body body, const Buffers buffers) {
+  if constexpr (requires { body.on_host(buffers); }) {
+    body.on_host(buffers);
+  } else {
+    each_item(body, buffers);
   }
-  return {[body](const Call& call) {
-    // Local copies tell the compiler that the kernel's stores cannot change them.
-    const Body local = body;
-    const Buffers buffers = call.buffers;
-    for (int item = 0, items = local.items(); item < items; ++item) local(item, CpuTeam{}, buffers);
-  }};
+}
+
+template <class Body>
+Kernel prepare_portable(Device& device, const Body& body) {
+  if (device.kind() == DeviceKind::cuda) return prepare_generated(device, body);
+  return {[body](const Call& call) { run_on_host(body, call.buffers); }};
 }
 
 template <class Body>

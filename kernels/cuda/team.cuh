@@ -7,7 +7,6 @@ namespace lockstep {
 
 template <class Fixed>
 struct GpuTeam : Fixed {
-  static constexpr bool kSpecialized = true;
   static constexpr int kSize = Fixed::kBody.team().size;
   static constexpr int kInterleave = Fixed::kBody.team().interleave;
   static constexpr int kGroup = kSize * kInterleave;  // the whole block, if more than a warp

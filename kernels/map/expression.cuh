@@ -57,78 +57,33 @@ struct Expression {
   Instruction code[kMostInstructions];
   Operand operands[kMostOperands];
 
-  template <class Team>
+  // For a GPU, where `Fixed::kBody.expression` is this expression.
+  template <class Fixed>
   LOCKSTEP_INLINE Pack evaluate(int row, int col, const Buffers& buffers) const {
     Pack registers[kMostInstructions];
-    if constexpr (Team::kSpecialized) {
-      return unrolled<Team, 0>(row, col, buffers, registers);
-    } else {
-      registers[0] = execute(code[0], row, col, buffers, registers);
-      for (int i = 1; i < size; ++i) registers[i] = execute(code[i], row, col, buffers, registers);
-      return registers[size - 1];
-    }
-  }
-
- private:
-  template <class Team, int Index>
-  LOCKSTEP_INLINE Pack unrolled(int row, int col, const Buffers& buffers, Pack* registers) const {
-    constexpr Instruction kNow = Team::kBody.expression.code[Index];
-    if constexpr (kNow.opcode == Opcode::load) {
-      constexpr Operand kOperand = Team::kBody.expression.operands[kNow.operand];
-      registers[Index] = load(kOperand, row, col, buffers.at[kNow.operand]);
-    } else if constexpr (arity(kNow.opcode) == 0) {
-      registers[Index] = generate(kNow, row, col, buffers);
-    } else {
-      registers[Index] = apply<kNow.opcode, kNow.variant>(registers[kNow.a], registers[kNow.b]);
-    }
-    if constexpr (Index + 1 < Team::kBody.expression.size) {
-      return unrolled<Team, Index + 1>(row, col, buffers, registers);
-    } else {
-      return registers[Index];
-    }
-  }
-
-  LOCKSTEP_INLINE Pack execute(const Instruction& now, int row, int col, const Buffers& buffers,
-                               const Pack* registers) const {
-    if (now.opcode == Opcode::load) return load(operands[now.operand], row, col, buffers.at[now.operand]);
-    if (arity(now.opcode) == 0) return generate(now, row, col, buffers);
-    return dispatch<Opcode::activate, 0>(now, registers[now.a], registers[now.b]);
-  }
-
-  // Turns the opcode and the activation into constants, so that the loop over lanes vectorizes.
-  template <Opcode Code, int Variant>
-  LOCKSTEP_INLINE static Pack dispatch(const Instruction& now, const Pack& a, const Pack& b) {
-    if constexpr (Code != Opcode::less && Variant == 0) {
-      if (now.opcode != Code) return dispatch<static_cast<Opcode>(static_cast<int>(Code) + 1), 0>(now, a, b);
-    }
-    if constexpr (Code <= Opcode::slope && Variant + 1 < kActivationCount) {
-      if (now.variant != Variant) return dispatch<Code, Variant + 1>(now, a, b);
-    }
-    return apply<Code, Variant>(a, b);
+    return evaluate_from<Fixed, 0>(row, col, buffers, registers);
   }
 
   template <Opcode Code, int Variant>
-  LOCKSTEP_INLINE static Pack apply(const Pack& a, const Pack& b) {
-    return make_pack([&](int i) -> float {
-      if constexpr (Code == Opcode::activate) return activate(static_cast<Activation>(Variant), a[i]);
-      if constexpr (Code == Opcode::slope) return slope(static_cast<Activation>(Variant), a[i]);
-      if constexpr (Code == Opcode::exp) return expf(a[i]);
-      if constexpr (Code == Opcode::log) return logf(a[i]);
-      if constexpr (Code == Opcode::softplus) return softplus(a[i]);
-      if constexpr (Code == Opcode::add) return a[i] + b[i];
-      if constexpr (Code == Opcode::subtract) return a[i] - b[i];
-      if constexpr (Code == Opcode::multiply) return a[i] * b[i];
-      if constexpr (Code == Opcode::divide) return a[i] / b[i];
-      if constexpr (Code == Opcode::weigh) return a[i] == 0 ? 0 : a[i] * b[i];
-      if constexpr (Code == Opcode::less) return a[i] < b[i] ? 1 : 0;
-    });
+  LOCKSTEP_INLINE static float apply(float a, [[maybe_unused]] float b) {
+    if constexpr (Code == Opcode::activate) return activate(static_cast<Activation>(Variant), a);
+    if constexpr (Code == Opcode::slope) return slope(static_cast<Activation>(Variant), a);
+    if constexpr (Code == Opcode::exp) return exponential(a);
+    if constexpr (Code == Opcode::log) return logf(a);
+    if constexpr (Code == Opcode::softplus) return softplus(a);
+    if constexpr (Code == Opcode::add) return a + b;
+    if constexpr (Code == Opcode::subtract) return a - b;
+    if constexpr (Code == Opcode::multiply) return a * b;
+    if constexpr (Code == Opcode::divide) return a / b;
+    if constexpr (Code == Opcode::weigh) return a == 0 ? 0 : a * b;
+    if constexpr (Code == Opcode::less) return a < b ? 1 : 0;
   }
 
-  LOCKSTEP_INLINE Pack load(const Operand& operand, int row, int col, void* base) const {
-    const int source = operand.layout.rows == domain.rows ? row : row / operand.repeat % operand.layout.rows;
-    return operand.layout.load_pack(base, source, col);
+  constexpr int source_row(const Operand& operand, int row) const {
+    return operand.layout.rows == domain.rows ? row : row / operand.repeat % operand.layout.rows;
   }
 
+  // The sources other than loads.
   LOCKSTEP_INLINE Pack generate(const Instruction& now, int row, int col, const Buffers& buffers) const {
     if (now.opcode == Opcode::constant) return splat(now.constant);
     if (now.opcode == Opcode::step) return splat(static_cast<float>(row % now.period));
@@ -140,6 +95,28 @@ struct Expression {
     const auto threshold = static_cast<unsigned>(now.constant * 65536);
     const float kept = 1 / (1 - now.constant);
     return make_pack([&](int i) { return ((bits.word[i / 2] >> (i % 2 * 16U)) & 0xffffU) < threshold ? 0 : kept; });
+  }
+
+ private:
+  template <class Fixed, int Index>
+  LOCKSTEP_INLINE Pack evaluate_from(int row, int col, const Buffers& buffers, Pack* registers) const {
+    constexpr Instruction kNow = Fixed::kBody.expression.code[Index];
+    if constexpr (kNow.opcode == Opcode::load) {
+      constexpr Operand kOperand = Fixed::kBody.expression.operands[kNow.operand];
+      registers[Index] = kOperand.layout.load_pack(buffers.at[kNow.operand], source_row(kOperand, row), col);
+    } else if constexpr (arity(kNow.opcode) == 0) {
+      registers[Index] = generate(kNow, row, col, buffers);
+    } else {
+      const Pack& a = registers[kNow.a];
+      const Pack& b = registers[kNow.b];
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < kPack; ++i) registers[Index][i] = apply<kNow.opcode, kNow.variant>(a[i], b[i]);
+    }
+    if constexpr (Index + 1 < Fixed::kBody.expression.size) {
+      return evaluate_from<Fixed, Index + 1>(row, col, buffers, registers);
+    } else {
+      return registers[Index];
+    }
   }
 };
 

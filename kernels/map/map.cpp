@@ -15,9 +15,10 @@ std::string MapOperation::name() const {
 }
 
 Kernel MapOperation::prepare(Device& device) const {
-  if (traversal == Traversal::sum_rows) return prepare_portable(device, SumRows{expression, result});
-  if (traversal == Traversal::sum_columns) return prepare_portable(device, SumColumns{expression, result});
-  return prepare_portable(device, MapElements{expression, result});
+  if (device.kind() == DeviceKind::cpu) return prepare_interpreter(*this);
+  if (traversal == Traversal::sum_rows) return prepare_generated(device, SumRows{expression, result});
+  if (traversal == Traversal::sum_columns) return prepare_generated(device, SumColumns{expression, result});
+  return prepare_generated(device, MapElements{expression, result});
 }
 
 }  // namespace lockstep

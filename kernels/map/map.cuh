@@ -1,4 +1,4 @@
-// The three ways to traverse an expression. Each takes the expression's operands, then the result.
+// A GPU's three ways to traverse an expression. Each takes the expression's operands, then the result.
 #pragma once
 
 #include "kernels/map/expression.cuh"

@@ -20,4 +20,6 @@ class MapOperation : public Operation {
   Layout result;
 };
 
+Kernel prepare_interpreter(const MapOperation& map);
+
 }  // namespace lockstep

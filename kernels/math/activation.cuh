@@ -1,7 +1,7 @@
 // Every activation function, its derivative and its name in job files.
 #pragma once
 
-#include "kernels/math/base.cuh"
+#include "kernels/math/exponential.cuh"
 
 namespace lockstep {
 
@@ -14,7 +14,7 @@ constexpr float kLeakySlope = 0.01F;
 constexpr float kGeluScale = 0.7978845608F;  // sqrt(2 / pi)
 constexpr float kGeluCubic = 0.044715F;
 
-LOCKSTEP_INLINE float logistic(float x) { return 1 / (1 + expf(-x)); }
+LOCKSTEP_INLINE float logistic(float x) { return 1 / (1 + exponential(-x)); }
 
 // `approximate` allows a GPU's one-instruction tanh, whose error is below bf16's rounding.
 LOCKSTEP_INLINE float activate(Activation kind, float x, [[maybe_unused]] bool approximate = false) {
@@ -29,9 +29,9 @@ LOCKSTEP_INLINE float activate(Activation kind, float x, [[maybe_unused]] bool a
     case Activation::identity: return x;
     case Activation::relu: return x < 0 ? 0 : x;
     case Activation::leaky_relu: return x < 0 ? kLeakySlope * x : x;
-    case Activation::tanh: return tanhf(x);
+    case Activation::tanh: return hyperbolic_tangent(x);
     case Activation::sigmoid: return logistic(x);
-    case Activation::gelu: return 0.5F * x * (1 + tanhf(kGeluScale * x * (1 + kGeluCubic * x * x)));
+    case Activation::gelu: return 0.5F * x * (1 + hyperbolic_tangent(kGeluScale * x * (1 + kGeluCubic * x * x)));
     case Activation::silu: return x * logistic(x);
   }
   return x;
@@ -49,7 +49,7 @@ LOCKSTEP_INLINE float slope(Activation kind, float v) {
     case Activation::tanh: return 1 - v * v;
     case Activation::sigmoid: return v * (1 - v);
     case Activation::gelu: {
-      const float t = tanhf(kGeluScale * v * (1 + kGeluCubic * v * v));
+      const float t = hyperbolic_tangent(kGeluScale * v * (1 + kGeluCubic * v * v));
       return 0.5F * (1 + t + v * (1 - t * t) * kGeluScale * (1 + 3 * kGeluCubic * v * v));
     }
     case Activation::silu: {
@@ -61,6 +61,6 @@ LOCKSTEP_INLINE float slope(Activation kind, float v) {
 }
 
 // log(1 + e^x), without overflow.
-LOCKSTEP_INLINE float softplus(float x) { return larger(x, 0.0F) + log1pf(expf(-fabsf(x))); }
+LOCKSTEP_INLINE float softplus(float x) { return larger(x, 0.0F) + log1pf(exponential(-fabsf(x))); }
 
 }  // namespace lockstep

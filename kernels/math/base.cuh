@@ -4,11 +4,21 @@
 #ifdef __CUDACC_RTC__
 #define LOCKSTEP_INLINE __forceinline__
 #define LOCKSTEP_UNROLL _Pragma("unroll")
+#define LOCKSTEP_LANES _Pragma("unroll")
 #else
 #include <cmath>
 #include <cstring>
 #define LOCKSTEP_INLINE __attribute__((always_inline)) inline
-#define LOCKSTEP_UNROLL
+#define LOCKSTEP_UNROLL _Pragma("GCC unroll 16")
+// A loop over a pack's lanes vectorizes only while it is still a loop.
+#define LOCKSTEP_LANES _Pragma("GCC unroll 1")
+#endif
+
+// Before a loop whose turns touch different memory.
+#if defined(__CUDACC_RTC__) || defined(__clang__)
+#define LOCKSTEP_INDEPENDENT
+#else
+#define LOCKSTEP_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 namespace lockstep {
@@ -82,5 +92,27 @@ struct TeamShape {
 
   constexpr int block_threads() const { return size * interleave > 32 ? size * interleave : 256; }
 };
+
+// One thread as a whole team. kernels/cuda/team.cuh has the GPU's.
+struct CpuTeam {
+  static constexpr int kSize = 1;
+  int member = 0;
+
+  template <class T>
+  static T sum(const T& value) {
+    return value;
+  }
+  static float max(float value) { return value; }
+  static void meet() {}
+  static unsigned vote(bool yes) { return yes ? 1 : 0; }
+  static int first_voter(unsigned /*votes*/) { return 0; }
+  static void lower_to(int& place, int value) { place = smaller(place, value); }
+  static void raise_to(int& place, int value) { place = larger(place, value); }
+};
+
+template <class Body>
+LOCKSTEP_INLINE void each_item(const Body& body, const Buffers& buffers) {
+  for (int item = 0, items = body.items(); item < items; ++item) body(item, CpuTeam{}, buffers);
+}
 
 }  // namespace lockstep

@@ -24,7 +24,7 @@ struct Pack {
 template <class LaneValue>
 LOCKSTEP_INLINE Pack make_pack(LaneValue value) {
   Pack pack;
-  LOCKSTEP_UNROLL
+  LOCKSTEP_LANES
   for (int i = 0; i < kPack; ++i) pack[i] = value(i);
   return pack;
 }
@@ -104,11 +104,11 @@ struct Layout {
       take(0, load_bits(base, row, col));
     } else if (type == DType::f32) {
       const auto words = read_as<Vector<unsigned, Width>>(address(base, row, col));
-      LOCKSTEP_UNROLL
+      LOCKSTEP_LANES
       for (int i = 0; i < Width; ++i) take(i, words.at[i]);
     } else {
       const auto pairs = read_as<Vector<unsigned, Width / 2>>(address(base, row, col));
-      LOCKSTEP_UNROLL
+      LOCKSTEP_LANES
       for (int i = 0; i < Width; ++i) take(i, i % 2 == 0 ? pairs.at[i / 2] : pairs.at[i / 2] >> 16U);
     }
   }
@@ -119,15 +119,19 @@ struct Layout {
       store(base, row, col, value(0));
     } else if (type == DType::f32) {
       Vector<float, Width> floats;
-      LOCKSTEP_UNROLL
+      LOCKSTEP_LANES
       for (int i = 0; i < Width; ++i) floats.at[i] = value(i);
       write_as(address(base, row, col), floats);
     } else {
       Vector<unsigned, Width / 2> pairs;
-      LOCKSTEP_UNROLL
+      LOCKSTEP_LANES
       for (int i = 0; i < Width; i += 2) pairs.at[i / 2] = bf16_pair(value(i), value(i + 1));
       write_as(address(base, row, col), pairs);
     }
+  }
+
+  LOCKSTEP_INLINE void zero(void* base) const {
+    for (char *at = address(base, 0, 0), *end = address(base, rows, 0); at != end; ++at) *at = 0;
   }
 
   // For kernels that store single elements; store_pack() does this itself.
@@ -173,7 +177,7 @@ struct Layout {
   template <class T>
   LOCKSTEP_INLINE static void narrow(char* at, const Pack& pack) {
     Vector<T, kPack> stored;
-    LOCKSTEP_UNROLL
+    LOCKSTEP_LANES
     for (int i = 0; i < kPack; ++i) stored.at[i] = static_cast<T>(pack[i]);
     write_as(at, stored);
   }

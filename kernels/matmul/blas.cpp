@@ -1,5 +1,6 @@
 #include <cblas.h>
 
+#include "kernels/core/host_loop.hpp"
 #include "kernels/math/activation.cuh"
 #include "kernels/matmul/matmul.hpp"
 
@@ -20,7 +21,7 @@ const float* as_floats(const void* data, DType type, size_t count, float* scratc
   return scratch;
 }
 
-void apply_epilogue(const MatmulProblem& p, float* product, const Buffers& buffers) {
+LOCKSTEP_HOST_LOOP void apply_epilogue(const MatmulProblem p, float* product, const Buffers& buffers) {
   const int cols = p.groups == 1 || p.c.group_stride != p.n ? p.n : p.groups * p.n;
   const int rows = p.m * (p.groups * p.n / cols);
   const Layout sums{DType::f32, rows, cols, p.c.pitch};

@@ -27,18 +27,17 @@ struct Pool {
     const PackPlace at(shape.output, item);
     Pack result = splat(shape.takes_max != 0 ? kLowest : 0);
     Pack winners = splat(0);
-    for (int tap = 0; tap < shape.window.taps(); ++tap) {
-      const int row = shape.window.source_row(at.row, tap);
-      if (row < 0) continue;
+    shape.window.for_each_source(at.row, [&](int row, int tap) {
       const Pack values = shape.input.load_pack(buffers.at[0], row, at.col);
       if (shape.takes_max == 0) {
         result = result + values;
-        continue;
+        return;
       }
-      const auto wins = [&](int i) { return values[i] > result[i] || values[i] != values[i]; };
+      // A NaN wins, and then stays.
+      const auto wins = [&](int i) { return !(values[i] <= result[i]) & (result[i] == result[i]); };
       winners = make_pack([&](int i) { return wins(i) ? static_cast<float>(tap) : winners[i]; });
       result = make_pack([&](int i) { return wins(i) ? values[i] : result[i]; });
-    }
+    });
     if (shape.takes_max != 0) {
       shape.winners.store_pack(buffers.at[2], at.row, at.col, winners);
     } else {

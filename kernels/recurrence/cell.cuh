@@ -35,6 +35,8 @@ struct Cell {
   int update_weighs_new;  // gru
   int approximate;        // whether results are rounded to bf16 anyway
 
+  bool operator==(const Cell&) const = default;
+
   constexpr int gates() const { return kind == CellKind::rnn ? 1 : kind == CellKind::lstm ? 4 : 3; }
   constexpr int phases() const { return kind == CellKind::gru_reset_before ? 2 : 1; }
   static constexpr int first_gate(int phase) { return 2 * phase; }

@@ -37,11 +37,45 @@ struct CellStep {
           h, sequence, unit,
           sweep.state().load(h, sequence, unit) + unit_side(sweep).load(buffers.at[kProduct], sequence, unit));
     }
-    width == kWide ? step<kWide>(buffers, sequence, unit) : step<1>(buffers, sequence, unit);
+    const Moment at = moment(buffers, sequence);
+    width == kWide ? step<kWide>(buffers, sequence, unit, at) : step<1>(buffers, sequence, unit, at);
   }
 
+  // Training the usual cells gets loops in which every choice is a constant.
+  template <int Case = 0>
+  LOCKSTEP_INLINE void on_host(const Buffers& buffers) const {
+    constexpr Cell kUsual{static_cast<CellKind>(Case / 2), Activation::tanh, Activation::sigmoid, 0, 0};
+    if constexpr (kUsual.phases() == 1) {
+      CellStep known = *this;
+      known.phase = 0;
+      known.sweep.cell = kUsual;
+      known.sweep.type = DType::f32;
+      known.sweep.backward = known.sweep.given_output_gradient = Case % 2;
+      known.sweep.keeps_tape = 1 - Case % 2;
+      if (known != *this) return on_host<Case + 1>(buffers);
+      for (int sequence = 0; sequence < sweep.batch; ++sequence) {
+        const Moment at = moment(buffers, sequence);
+        LOCKSTEP_INDEPENDENT
+        for (int unit = 0, end = at.live ? sweep.units : 0; unit < end; ++unit)
+          known.step<1>(buffers, sequence, unit, {at.row, true});
+        for (int unit = 0; !at.live && unit < sweep.units; ++unit)
+          known.step<1>(buffers, sequence, unit, {at.row, false});
+      }
+    } else {
+      each_item(*this, buffers);
+    }
+  }
+
+  bool operator==(const CellStep&) const = default;
+
  private:
-  constexpr int column(int gate, int unit) const { return (gate - Cell::first_gate(phase)) * sweep.units + unit; }
+  LOCKSTEP_INLINE void* gate_in(void* tensor, int gate) const {
+    return sweep.gate_in(tensor, gate - Cell::first_gate(phase));
+  }
+
+  LOCKSTEP_INLINE Moment moment(const Buffers& buffers, int sequence) const {
+    return sweep.moment(sequence, buffers.as<int>(ForwardSlot::lengths)[sequence], buffers.argument);
+  }
 
   LOCKSTEP_INLINE void start(const Buffers& buffers, int sequence, int unit) const {
     const CellState first = sweep.load_start(buffers, sequence, unit);
@@ -53,8 +87,7 @@ struct CellStep {
   }
 
   template <int Width>
-  LOCKSTEP_INLINE void step(const Buffers& buffers, int sequence, int unit) const {
-    const Moment at = sweep.moment(sequence, buffers.as<int>(ForwardSlot::lengths)[sequence], buffers.argument);
+  LOCKSTEP_INLINE void step(const Buffers& buffers, int sequence, int unit, Moment at) const {
     const Layout layout = sweep.state();
     const bool uses_c = sweep.cell.has_c() || sweep.cell.phases() > 1;
     void* h = buffers.at[sweep.end_slot()];
@@ -79,7 +112,7 @@ struct CellStep {
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (!sweep.cell.is_in(phase, g)) continue;
-      product.load_run<Width>(buffers.at[kProduct], sequence, column(g, unit), [&](int i, unsigned bits) {
+      product.load_run<Width>(gate_in(buffers.at[kProduct], g), sequence, unit, [&](int i, unsigned bits) {
         recurrent[i][g] = product.decode(bits) + sweep.bias(buffers, g, unit + i);
       });
     }
@@ -103,7 +136,7 @@ struct CellStep {
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (!sweep.cell.is_in(phase, g)) continue;
-      gate_side(sweep).store_run<Width>(buffers.at[kFed], sequence, column(g, unit),
+      gate_side(sweep).store_run<Width>(gate_in(buffers.at[kFed], g), sequence, unit,
                                         [&](int i) { return gradients[i].recurrent[g]; });
     }
   }

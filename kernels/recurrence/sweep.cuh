@@ -66,6 +66,8 @@ struct Sweep {
   int given_h, given_c;       // whether the state at the pass's start is an input; else it is 0
   int given_output_gradient;  // backward
 
+  bool operator==(const Sweep&) const = default;
+
   constexpr Layout matrix(DType of, int rows, int cols) const { return {of, rows, cols, pitch_for(cols)}; }
   constexpr Layout wide() const { return matrix(type, batch * steps, cell.gates() * units); }
   constexpr Layout narrow() const { return matrix(type, batch * steps, units); }
@@ -82,6 +84,9 @@ struct Sweep {
     return {given_h != 0 ? state().load(buffers.at[ForwardSlot::first_h], sequence, unit) : 0,
             given_c != 0 ? state().load(buffers.at[ForwardSlot::first_c], sequence, unit) : 0};
   }
+
+  // Where a gate's columns start.
+  LOCKSTEP_INLINE void* gate_in(void* tensor, int gate) const { return wide().address(tensor, 0, gate * units); }
 
   constexpr int gates_read() const { return backward != 0 ? int{BackwardSlot::gates} : int{ForwardSlot::projected}; }
   constexpr int end_slot() const { return backward != 0 ? int{BackwardSlot::first_h} : int{ForwardSlot::last_h}; }
@@ -100,7 +105,7 @@ struct Sweep {
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (g < cell.gates())
-        wide().load_run<Width>(buffers.at[gates_read()], row, g * units + unit,
+        wide().load_run<Width>(gate_in(buffers.at[gates_read()], g), row, unit,
                                [&](int i, unsigned bits) { raw[i].gate[g] = bits; });
     }
     if (backward == 0) return;
@@ -124,7 +129,7 @@ struct Sweep {
   }
 
   LOCKSTEP_INLINE float bias(const Buffers& buffers, int gate, int unit) const {
-    return buffers.as<float>(ForwardSlot::bias)[gate * units + unit];
+    return (buffers.as<float>(ForwardSlot::bias) + gate * units)[unit];
   }
 
   // Returns the vector for the next product.
@@ -143,19 +148,20 @@ struct Sweep {
   template <int Width>
   LOCKSTEP_INLINE void save(const Buffers& buffers, int phase, Moment at, int unit, const CellState* states,
                             const CellTape* tapes) const {
-    const auto store = [&](const Layout& layout, int slot, int col, auto value) {
-      layout.store_run<Width>(buffers.at[slot], at.row, col, [&](int i) { return at.live ? value(i) : 0; });
+    const auto store = [&](const Layout& layout, void* tensor, auto value) {
+      layout.store_run<Width>(tensor, at.row, unit, [&](int i) { return at.live ? value(i) : 0; });
     };
-    if (phase == cell.phases() - 1) store(narrow(), ForwardSlot::output, unit, [&](int i) { return states[i].h; });
+    if (phase == cell.phases() - 1)
+      store(narrow(), buffers.at[ForwardSlot::output], [&](int i) { return states[i].h; });
     if (keeps_tape == 0) return;
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (cell.is_in(phase, g) && at.live)
-        store(wide(), ForwardSlot::gates, g * units + unit, [&](int i) { return tapes[i].gate[g]; });
+        store(wide(), gate_in(buffers.at[ForwardSlot::gates], g), [&](int i) { return tapes[i].gate[g]; });
     }
     if (phase > 0) return;
-    store(narrow(), ForwardSlot::previous, unit, [&](int i) { return tapes[i].previous; });
-    if (cell.has_memory()) store(memory(), ForwardSlot::memory, unit, [&](int i) { return tapes[i].memory; });
+    store(narrow(), buffers.at[ForwardSlot::previous], [&](int i) { return tapes[i].previous; });
+    if (cell.has_memory()) store(memory(), buffers.at[ForwardSlot::memory], [&](int i) { return tapes[i].memory; });
   }
 
   // `product` is what the recurrent weight made of the gradients that the phase before gave.
@@ -183,10 +189,10 @@ struct Sweep {
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (!cell.is_in(phase, g)) continue;
-      wide().store_run<Width>(buffers.at[BackwardSlot::projected], row, g * units + unit,
+      wide().store_run<Width>(gate_in(buffers.at[BackwardSlot::projected], g), row, unit,
                               [&](int i) { return gradients[i].projected[g]; });
       if (cell.has_one_gradient()) continue;
-      wide().store_run<Width>(buffers.at[BackwardSlot::recurrent], row, g * units + unit,
+      wide().store_run<Width>(gate_in(buffers.at[BackwardSlot::recurrent], g), row, unit,
                               [&](int i) { return gradients[i].recurrent[g]; });
     }
   }

@@ -1,6 +1,7 @@
 // Softmax over a row's columns, alone and as a loss.
 #pragma once
 
+#include "kernels/math/exponential.cuh"
 #include "kernels/math/layout.cuh"
 
 namespace lockstep {
@@ -23,7 +24,7 @@ struct RowNormalizer {
     float sum = 0;
     for (int col = team.member * kPack; col < logits.cols; col += Team::kSize * kPack) {
       const Pack x = logits.load_pack(base, row, col);
-      sum += sum_of(logits.masked(make_pack([&](int i) { return expf(x[i] - peak); }), col, 0));
+      sum += sum_of(logits.masked(make_pack([&](int i) { return exponential(x[i] - peak); }), col, 0));
     }
     return {peak, team.sum(sum)};
   }
@@ -47,7 +48,7 @@ struct Softmax {
       const Pack x = logits.load_pack(buffers.at[0], row, col);
       result.store_pack(buffers.at[1], row, col, make_pack([&](int i) {
                           return takes_log != 0 ? x[i] - row_norm.peak - log_sum
-                                                : expf(x[i] - row_norm.peak) / row_norm.sum;
+                                                : exponential(x[i] - row_norm.peak) / row_norm.sum;
                         }));
     }
   }
@@ -91,7 +92,7 @@ struct SoftmaxLoss {
       const Pack x = logits.load_pack(buffers.at[0], row, col);
       const Pack label = labels(buffers, row, col);
       extra.store_pack(buffers.at[4], row, col, make_pack([&](int i) {
-                         return weight == 0 ? 0 : weight * (share * expf(x[i] - row_norm.peak) - label[i]);
+                         return weight == 0 ? 0 : weight * (share * exponential(x[i] - row_norm.peak) - label[i]);
                        }));
     }
   }
