@@ -46,10 +46,11 @@ TEST_F(ThreeHosts, OneThatIsCutOffIsNamedAndTheRunResumes) {
   ASSERT_TRUE(runs_.saves_again(job, "run"));
   // Off the bridge, its packets vanish without an error.
   ASSERT_EQ(std::system(fmt::format("nsenter --net --target {} ip link set port2 nomaster", job.rank(0)).c_str()), 0);
-  const pid_t cut_off = job.rank(2);
+  const std::array ranks{job.rank(0), job.rank(1), job.rank(2)};
   const Stopwatch watch;
   EXPECT_TRUE(failed_once(job.wait(), kFailure, {"from rank 2 on host2: dead, frozen or cut off"}));
-  EXPECT_TRUE(eventually([&] { return std::ranges::count(job.processes(), cut_off) == 0; }, kTimeout));
+  for (const pid_t rank : ranks)
+    EXPECT_TRUE(eventually([&] { return std::ranges::count(job.processes(), rank) == 0; }, kTimeout));
   EXPECT_LT(watch.seconds(), kTimeout);
   EXPECT_TRUE(runs_.resumes_exactly("run"));
 }

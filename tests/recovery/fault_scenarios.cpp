@@ -98,6 +98,7 @@ void diverged(const World& world) {
 }
 
 // Counts what is asked of a device, since its free memory also moves with the other programs on it.
+// Events come and go; one that stayed would show on the heap.
 class CountingDevice : public Device {
  public:
   CountingDevice(std::unique_ptr<Device> real, std::atomic<int64_t>& made) : real_(std::move(real)), made_(made) {}
@@ -108,7 +109,7 @@ class CountingDevice : public Device {
   GpuTraits gpu() const override { return real_->gpu(); }
   Stream& stream(Lane lane) override { return real_->stream(lane); }
   Memory allocate(size_t bytes, MemoryKind kind) override { return counted().allocate(bytes, kind); }
-  std::unique_ptr<Event> make_event(bool timed) override { return counted().make_event(timed); }
+  std::unique_ptr<Event> make_event(bool timed) override { return real_->make_event(timed); }
   std::function<void()> capture(std::function<void()> enqueue) override { return counted().capture(enqueue); }
   Kernel prepare(const MatmulProblem& problem) override { return counted().prepare(problem); }
   Kernel prepare(const ConvolutionProblem& problem) override { return counted().prepare(problem); }

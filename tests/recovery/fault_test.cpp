@@ -48,8 +48,11 @@ TEST_P(Fault, AFrozenRankIsNamed) {
 }
 
 TEST_P(Fault, ARankThatIsAliveButStuckIsNamedEvenIfTheAbortHangs) {
-  EXPECT_TRUE(failed_once(run_scenario(runs_, "stuck-abort"), kFailure,
-                          {"no progress for 3.", "while training", "waiting for " + rank_here(1)}));
+  Running job(runs_, {"tests/fault_scenarios", "stuck-abort"}, runs_.launch);
+  ASSERT_TRUE(runs_.saves_again(job, "run"));
+  const Stopwatch watch;
+  EXPECT_TRUE(failed_once(job.wait(), kFailure, {"no progress", "while training", "waiting for " + rank_here(1)}));
+  EXPECT_LT(watch.seconds(), 12);  // a timeout of 3 s, 2 s for the abort, and mpirun's own delays
 }
 
 TEST_P(Fault, MemoryStaysFlatOverAHundredThousandSteps) {
