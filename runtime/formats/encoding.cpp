@@ -44,7 +44,8 @@ void Encoding::decode(const std::byte* first, size_t stride, std::span<float> ou
   if (is_integer() && bytes == 2) return decode_integers<uint16_t>(*this, first, stride, out);
   if (is_integer() && bytes == 4) return decode_integers<uint32_t>(*this, first, stride, out);
   if (is_integer() && bytes == 8) return decode_integers<uint64_t>(*this, first, stride, out);
-  if (kind == Kind::bfloat16) return decode_with<uint16_t>(*this, first, stride, out, low_bf16);
+  if (kind == Kind::bfloat16)
+    return decode_with<uint16_t>(*this, first, stride, out, [](uint16_t bits) { return low_bf16(bits); });
   if (bytes == 2) return decode_with<uint16_t>(*this, first, stride, out, from_half);
   if (bytes == 8)
     return decode_with<uint64_t>(*this, first, stride, out, [](uint64_t bits) { return std::bit_cast<double>(bits); });
