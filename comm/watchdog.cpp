@@ -44,6 +44,7 @@ void Watchdog::watch(int rank, const std::vector<int>& peers, std::vector<std::s
 void Watchdog::hear(int peer, const Pulse& pulse) {
   const std::lock_guard lock(mutex_);
   peers_[peer] = {pulse};
+  if (pulse.failure_is_reported != 0) note_failure_reported();
 }
 
 void Watchdog::release(int peer) {
@@ -53,7 +54,7 @@ void Watchdog::release(int peer) {
 
 Pulse Watchdog::pulse() const {
   const std::lock_guard lock(mutex_);
-  return {progress_, seconds_overdue() > 0 ? 1 : 0};
+  return {progress_, seconds_overdue() > 0 ? 1 : 0, 0, failure_is_reported() ? 1 : 0};
 }
 
 std::string Watchdog::silent_for(double seconds) const {

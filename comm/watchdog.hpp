@@ -24,6 +24,7 @@ constexpr Activity kConnecting{"connecting the ranks", 120}, kPreparing{"startin
 struct Pulse {
   int64_t progress = 0;
   int32_t is_overdue = 0, is_leaving = 0;
+  int64_t failure_is_reported = 0;
 };
 
 // A thread that ends the job when a rank falls silent, or when no rank makes progress. It calls neither MPI nor
