@@ -9,9 +9,9 @@ function(lockstep_library name)
   target_include_directories(lockstep_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   # Lets loops over a pack's lanes vectorize; results stay the same.
   target_compile_options(lockstep_${name} PRIVATE -fno-math-errno -fno-trapping-math)
-  # Packs are otherwise copied in halves, which stalls the vector load that follows.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    target_compile_options(lockstep_${name} PRIVATE -mmove-max=256 -mstore-max=256)
+  # Generic tuning copies a pack in halves, which stalls the vector load that follows. This needs no new instructions.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_options(lockstep_${name} PRIVATE -mtune=skylake-avx512)
   endif()
   lockstep_warnings(lockstep_${name})
 endfunction()

@@ -82,7 +82,7 @@ std::string compile_kernel_cached(const KernelSource& source, int capability) {
   try {
     std::filesystem::create_directories(folder);
     write_file(path, code);
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // A home folder that is full or read-only, as on many clusters, only costs the next start some time.
   }
   return code;

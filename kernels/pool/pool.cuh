@@ -34,7 +34,7 @@ struct Pool {
         return;
       }
       // A NaN wins, and then stays.
-      const auto wins = [&](int i) { return !(values[i] <= result[i]) & (result[i] == result[i]); };
+      const auto wins = [&](int i) { return !(values[i] <= result[i]) && result[i] == result[i]; };
       winners = make_pack([&](int i) { return wins(i) ? static_cast<float>(tap) : winners[i]; });
       result = make_pack([&](int i) { return wins(i) ? values[i] : result[i]; });
     });

@@ -55,8 +55,8 @@ std::vector<GradientRule> Graph::take_gradient_rules() {
 }
 
 const Node* Graph::producer(Value value) const {
-  const auto found = std::find_if(nodes_.rbegin(), nodes_.rend(),
-                                  [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
+  const auto found = std::ranges::find_if(
+      nodes_.rbegin(), nodes_.rend(), [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
   return found == nodes_.rend() ? nullptr : &*found;
 }
 
