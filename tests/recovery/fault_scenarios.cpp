@@ -131,7 +131,9 @@ void memory(const World& world) {
   std::atomic<int64_t> made = 0;
   std::vector<std::array<int64_t, 3>> readings;
   Job job = streamed_job(kLast + 100, [&, reads = int64_t{0}](int64_t count) mutable {
-    if (count > 1 || (++reads != kFirst && reads != kLast)) return;
+    if (count > 1) return;  // validation, not a step
+    ++reads;
+    if (reads != kFirst && reads != kLast) return;
     int64_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages >> pages;
     readings.push_back({static_cast<int64_t>(mallinfo2().uordblks), pages * getpagesize(), made});

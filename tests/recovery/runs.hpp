@@ -27,7 +27,7 @@ Overrides operator+(Overrides first, const Overrides& second);
 // A folder with job.yaml and its data, in which runs are started.
 class Runs : public Scratch {
  public:
-  explicit Runs(const std::string& job = kDenseJob, Launch launch = {.ranks = 2});
+  explicit Runs(const std::string& job = kDenseJob, Launch how = {.ranks = 2});
 
   std::vector<std::string> words(const std::string& run, const Overrides& overrides) const;
   Running start(const std::string& run, const Overrides& overrides) const;
