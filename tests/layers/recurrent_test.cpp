@@ -21,7 +21,7 @@ TEST_P(Persistent, MatchesTheStepwiseEngine) {
   if (backend().rank().device->gpu().capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
   const Size& size = row();
   const auto trace = [&](Probe& probe) {
-    constexpr int kSteps = 9;
+    constexpr int kSteps = 23;
     // No sequence fills the last step, and the first tile's are all empty.
     std::vector<float> lengths(size.batch);
     for (int i = 0; i < size.batch; ++i)
@@ -57,7 +57,7 @@ INSTANTIATE_TEST_SUITE_P(
                                      Size{"gru_before_512", CellKind::gru_reset_before, 43, 512, "clustered"},
                                      Size{"rnn_257", CellKind::rnn, 200, 257, "clustered"},
                                      Size{"lstm_650", CellKind::lstm, 20, 650, "clustered"},
-                                     Size{"lstm_1100", CellKind::lstm, 11, 1100, " blocks, "},
+                                     Size{"lstm_1100", CellKind::lstm, 9, 1100, " blocks, "},
                                      Size{"gru_before_1201", CellKind::gru_reset_before, 3, 1201, " blocks, "}),
                      testing::Values(kGpuBf16)),
     ByName{});
