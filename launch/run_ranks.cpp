@@ -28,6 +28,7 @@ const World* running_world = nullptr;
   } catch (const std::exception& error) {
     message = error.what();
   } catch (...) {
+    message = "an exception of an unknown type";
   }
   if (running_world == nullptr) {
     // Ranks that a launcher started but MPI has not joined all refuse alike. The first speaks for them.

@@ -130,9 +130,11 @@ std::shared_ptr<const Vocabulary> read_vocabulary(const Entry& train, const std:
 
 Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   const Entry root = parse(file, overrides);
-  std::optional<OpenedData> data;
-  Job job = read_recipe(
-      root, [&](const Entry& entry) { return data.emplace(entry).vocabulary() ? data->vocabulary()->size() : 0; });
+  std::unique_ptr<OpenedData> data;
+  Job job = read_recipe(root, [&](const Entry& entry) {
+    data = std::make_unique<OpenedData>(entry);
+    return data->vocabulary() ? data->vocabulary()->size() : 0;
+  });
   data->hand_to(job);
   list_options(root.node()["model"], "model", job.layer_options);
   job.text = YAML::Dump(without_lines(root.node())) + "\n";
