@@ -11,6 +11,7 @@ Needs PyTorch, JAX and optax with CUDA. Everything compiles side by side first; 
 import argparse
 import fnmatch
 import json
+import math
 import os
 import re
 import statistics
@@ -25,7 +26,8 @@ from typing import Any
 from workloads import HERE, Row, named_rows, sweep_rows
 
 Figures = dict[str, Any]
-PEER_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "4"}
+WORKLOADS_PER_PROCESS = 4
+PEER_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "2"}
 
 
 class Peer:
@@ -38,30 +40,30 @@ class Peer:
 
     def wait_until_ready(self) -> None:
         assert self.process.stdout is not None
-        if "ready\n" not in self.process.stdout:
-            raise SystemExit(f"a peer failed: {self.process.args!r}")
+        for line in self.process.stdout:
+            if line == "ready\n":
+                return
 
     def measure(self) -> list[Figures]:
         output, _ = self.process.communicate("\n")
-        if self.process.returncode:
-            raise SystemExit(f"a peer failed: {self.process.args!r}")
-        return [json.loads(line) for line in output.splitlines()]
+        print(output, end="", file=sys.stderr)
+        return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
-def start_peers(rows: list[Row], workloads_per_process: int) -> list[Peer]:
+def start_peers(rows: list[Row]) -> list[Peer]:
     by_command = defaultdict(list)
     for row in rows:
         for *command, workload in row.peers:
             by_command[tuple(command)].append(workload)
     peers = []
     for command, workloads in by_command.items():
-        count = -(-len(workloads) // (workloads_per_process if "fp16" in " ".join(command) else 1))
+        # Compiling a second workload would unload the first one's kernels.
+        count = math.ceil(len(workloads) / WORKLOADS_PER_PROCESS) if "graph" in command else len(workloads)
         peers += [Peer(command, workloads[first::count]) for first in range(count)]
     return peers
 
 
-def measure(rows: list[Row], program: Path) -> list[tuple[Row, Figures, list[Figures]]]:
-    peers = start_peers(rows, workloads_per_process=4)
+def measure(rows: list[Row], peers: list[Peer], program: Path) -> list[tuple[Row, Figures, list[Figures]]]:
     with tempfile.TemporaryDirectory() as folder:
 
         def lockstep(index: int, *words: str) -> str:
@@ -83,6 +85,8 @@ def table(results: list[tuple[Row, Figures, list[Figures]]], heading: str) -> st
     columns = f"{heading} | Lockstep, ms | peer, ms | fastest peer | ratio | target | Lockstep, MiB | PyTorch, MiB"
     lines, ratios = [f"| {columns} |", "|" + " --- |" * (columns.count("|") + 1)], []
     for row, own, peers in results:
+        if not peers:
+            continue
         best = min(peers, key=lambda figures: figures["step_ms"])
         least_memory = min((figures["peak_bytes"] for figures in peers if figures["peak_bytes"]), default=None)
         ratios.append(best["step_ms"] / own["step_ms"])
@@ -105,11 +109,12 @@ def main() -> None:
             if any(fnmatch.fnmatch(row.name, pattern) for pattern in args.only or ["*"])]
     if not rows:
         parser.error("no row matches")
-    results = measure(rows, args.program)
-    for _, _, peers in results:
-        print(*map(json.dumps, peers), sep="\n", file=sys.stderr)
+    peers = start_peers(rows)
+    results = measure(rows, peers, args.program)
     text = table(results, "cell | units | batch | layers | directions | lengths" if args.sweep else "workload")
     print(text)
+    if failed := [peer.process.args for peer in peers if peer.process.returncode]:
+        raise SystemExit(f"The table lacks peers that failed, so it was not saved: {failed}")
     if not args.only:
         page, marker = HERE.parent / "docs" / "performance.md", "sweep" if args.sweep else "workloads"
         pattern = f"(?<=<!-- {marker} -->\n).*(?=<!-- /{marker} -->)"

@@ -24,8 +24,9 @@ def named_rows() -> list[Row]:
         return Row(name, (HERE / "jobs" / f"{name}.yaml").read_text(), peers, must)
 
     def recurrent(name: str) -> Row:
-        whole_and_split = [torch("graph", "bf16,fp16", name + split) for split in ("", ":split=1")]
-        return row(name, 2, [*whole_and_split, torch("compile", "fp16", name), torch("compile", "fp16", name + ":split=1")])
+        forms = [name, name + ":split=1"]
+        return row(name, 2, [torch(mode, "fp16", form) for mode in ("graph", "compile") for form in forms]
+                   + [torch("graph", "bf16", name)])
 
     return [
         *map(recurrent, ["lstm-text", "gru-text", "rnn-text", "lstm-narrow", "ptb-small", "ptb-medium", "ptb-large"]),
