@@ -53,8 +53,8 @@ class Peer:
 def start_peers(rows: list[Row]) -> list[Peer]:
     by_command = defaultdict(list)
     for row in rows:
-        for *command, workload in row.peers:
-            by_command[tuple(command)].append(workload)
+        for words in row.peers:
+            by_command[tuple(words[:-1])].append(words[-1])
     peers = []
     for command, workloads in by_command.items():
         # Compiling a second workload would unload the first one's kernels.
