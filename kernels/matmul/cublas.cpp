@@ -72,6 +72,7 @@ Kernel Cublas::prepare(const MatmulProblem& p) const {
   plan->set(CUBLASLT_MATMUL_DESC_TRANSB, p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (p.bias) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE, p.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
   if (p.relu && !p.bias) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+  if (p.multiprocessors > 0) plan->set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, int32_t{p.multiprocessors});
   plan->a = describe(p.a, p.input_type, p.m, p.k, p.groups);
   plan->b = describe(p.b, p.input_type, p.k, p.n, p.groups);
   plan->c = describe(p.c, p.output_type, p.m, p.n, p.groups);

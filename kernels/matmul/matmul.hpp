@@ -21,6 +21,7 @@ struct MatmulProblem {
   DType input_type = DType::f32, output_type = DType::f32;
   int groups = 1;
   bool bias = false, relu = false;
+  int multiprocessors = 0;  // that a GPU should plan for; 0 is all
 
   int output_buffer() const { return bias ? 3 : 2; }
 };
