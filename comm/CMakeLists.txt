@@ -2,10 +2,13 @@ lockstep_library(comm
   abort.cpp
   buckets.cpp
   cores.cpp
+  emulated_communicator.cpp
   heartbeat.cpp
   launcher.cpp
   mpi_communicator.cpp
   rank.cpp
+  schedule.cpp
+  timing.cpp
   watchdog.cpp
   world.cpp
 )

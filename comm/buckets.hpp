@@ -9,6 +9,12 @@ namespace lockstep {
 // A run of the flat gradient buffer, in floats.
 struct Bucket {
   size_t begin, end;
+
+  size_t size() const { return end - begin; }
+  // One of `parts` equal ones.
+  Bucket part(int index, int parts) const {
+    return {begin + size() / parts * index, begin + size() / parts * (index + 1)};
+  }
 };
 
 // Cuts [0, end) at some of `starts`, the ascending offsets of the parameters. Backward fills the buffer from its

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "comm/communicator.hpp"
+#include "kernels/core/spec.hpp"
 #include "kernels/cuda/check.hpp"
 
 namespace lockstep {
@@ -20,20 +21,64 @@ void pose_as_own_host(const World& world) {
   if (!set) fail("cannot set NCCL's environment");
 }
 
+struct Registration {
+  ncclComm_t owner = nullptr;
+  void* handle = nullptr;
+};
+
+// Waits as cudaFree does, since an error can unwind past steps that are under way.
+ncclResult_t deregister(Registration registration) {
+  if (cudaDeviceSynchronize() != cudaSuccess) return ncclUnhandledCudaError;
+  return registration.handle == nullptr ? ncclSuccess : ncclCommDeregister(registration.owner, registration.handle);
+}
+
 class NcclCommunicator : public Communicator {
  public:
-  explicit NcclCommunicator(const World& world) {
+  explicit NcclCommunicator(const World& world) : Communicator(world.rank(), world.size()) {
     ncclUniqueId id{};
     world.together([&] {
       if (world.is_root()) LOCKSTEP_CHECK(ncclGetUniqueId(&id));
     });
     world.broadcast(std::as_writable_bytes(std::span(&id, 1)));
-    LOCKSTEP_CHECK(ncclCommInitRank(out(handle_), world.size(), id, world.rank()));
+    ncclConfig_t configuration = NCCL_CONFIG_INITIALIZER;
+    configuration.maxCTAs = kLinkMultiprocessors;
+    LOCKSTEP_CHECK(ncclCommInitRankConfig(out(handle_), ranks, id, rank, &configuration));
   }
 
-  void all_reduce(std::span<float> values, void* stream) override {
-    LOCKSTEP_CHECK(ncclAllReduce(values.data(), values.data(), values.size(), ncclFloat, ncclSum, handle_.get(),
-                                 static_cast<cudaStream_t>(stream)));
+  void run(const Collective& collective, std::byte* data, void* stream) override {
+    auto* queue = static_cast<cudaStream_t>(stream);
+    const ncclDataType_t type = collective.type == DType::bf16 ? ncclBfloat16 : ncclFloat;
+    const size_t part_bytes = collective.bytes() / ranks;
+    std::byte* own = data + part_bytes * rank;
+    switch (collective.kind) {
+      case Collective::Kind::all_reduce:
+        LOCKSTEP_CHECK(ncclAllReduce(data, data, collective.count, type, ncclSum, handle_.get(), queue));
+        break;
+      case Collective::Kind::reduce_scatter:
+        LOCKSTEP_CHECK(ncclReduceScatter(data, own, collective.count / ranks, type, ncclSum, handle_.get(), queue));
+        break;
+      case Collective::Kind::all_gather:
+        LOCKSTEP_CHECK(ncclAllGather(own, data, part_bytes, ncclUint8, handle_.get(), queue));
+        break;
+    }
+  }
+
+  // A registered buffer lets NVSwitch and network cards work on it in place, where they can.
+  Memory allocate(Device& device, size_t bytes) override {
+    void* start = nullptr;
+    if (const ncclResult_t status = ncclMemAlloc(&start, bytes); status != ncclSuccess) {
+      refuse("NCCL cannot allocate {} of GPU memory; lower train.batch or set train.micro_batch ({})",
+             bytes_to_text(bytes), status_text(status));
+    }
+    Owned<void*, ncclMemFree> memory(start);
+    device.stream(Lane::compute).zero(start, bytes);
+    device.finish();
+    Registration registration{handle_.get()};
+    LOCKSTEP_CHECK(ncclCommRegister(handle_.get(), start, bytes, &registration.handle));
+    return {static_cast<std::byte*>(memory.release()), [registration](std::byte* registered) {
+              Destroyer<deregister>{}(registration);
+              Destroyer<ncclMemFree>{}(registered);
+            }};
   }
 
   void check() override {

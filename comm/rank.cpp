@@ -38,7 +38,7 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
   const std::vector<std::string> gpus = world.all_gather(gpu);
   const auto on_cpu = std::ranges::count(gpus, "");
   if (on_cpu == world.size()) {
-    communicator = make_mpi_communicator();
+    communicator = make_mpi_communicator(world);
     return;
   }
   world.together([&] {
@@ -52,6 +52,12 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
                distinct);
   }
   communicator = make_nccl_communicator(world, gpus_are_shared);
+}
+
+Link Rank::usual_link() const {
+  const bool on_one_host = world.local_size() == world.size();
+  if (device->kind() == DeviceKind::cuda) return on_one_host ? kNvLink : kInfiniBand;
+  return on_one_host ? kSharedMemory : kEthernet;
 }
 
 void Rank::wait(Event& event) const {

@@ -21,6 +21,9 @@ struct Rank {
   // Waits for `event`, and throws if the device or the link fails meanwhile. Counts as progress.
   void wait(Event& event) const;
 
+  // The figures to assume when a job states none.
+  Link usual_link() const;
+
   const World& world;
   std::string gpu_address;  // on the PCI bus; empty on the CPU
   bool gpus_are_shared = false;

@@ -23,6 +23,7 @@ if(LOCKSTEP_HAS_CUDA)
     convolution/cudnn.cpp
     cuda/compiler.cpp
     cuda/cuda_device.cpp
+    cuda/marked_range.cpp
     cuda/modules.cpp
     matmul/cublas.cpp
     embedded_kernels.cpp

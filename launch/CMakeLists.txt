@@ -11,6 +11,7 @@ target_link_libraries(lockstep_launch PUBLIC lockstep_runtime PRIVATE Boost::hea
 add_library(lockstep::lockstep ALIAS lockstep_launch)
 
 add_executable(lockstep cli/arguments.cpp cli/commands.cpp cli/doctor.cpp cli/main.cpp cli/supervisor.cpp)
+target_sources(lockstep PRIVATE cli/mpirun.cpp cli/scale.cpp)
 target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lockstep PRIVATE lockstep::lockstep Boost::program_options yaml-cpp::yaml-cpp)
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -6,6 +6,10 @@ lockstep_library(runtime
   data/prefetcher.cpp
   data/validation.cpp
   data/widths.cpp
+  exchange/costs.cpp
+  exchange/exchange.cpp
+  exchange/step_ending.cpp
+  exchange/touched_rows.cpp
   formats/array_header.cpp
   formats/byte_source.cpp
   formats/checkpoint.cpp
@@ -17,6 +21,10 @@ lockstep_library(runtime
   program/memory_plan.cpp
   program/ordering.cpp
   program/program.cpp
+  scaling/measurement.cpp
+  scaling/plot.cpp
+  scaling/report.cpp
+  scaling/trace.cpp
   train/benchmark.cpp
   train/checkpoint_folder.cpp
   train/checkpointer.cpp

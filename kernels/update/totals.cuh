@@ -30,6 +30,7 @@ constexpr int kStepRecords = 64;
 struct StepTotals {
   Totals<float> batch;
   Requests requests;
+  float squares = 0;  // of gradients that a rank has not seen summed, or a bound on them
 };
 
 // loss, counted, weight, hits (if any), each [rows, 1] -> added to Totals<double>, if it accumulates

@@ -32,6 +32,31 @@ struct SumSquares {
   }
 };
 
+// Adds up `parts` floats.
+template <class Team>
+LOCKSTEP_INLINE float sum_parts(const Team& team, const float* squares, int parts) {
+  float sum = 0;
+  for (int part = team.member; part < parts; part += Team::kSize) sum += squares[part];
+  return team.sum(sum);
+}
+
+// sums of squares -> StepTotals::squares
+struct FoldSquares {
+  static constexpr const char* kName = "FoldSquares";
+  static constexpr const char* kHeader = "kernels/update/update.cuh";
+  int parts;
+  float factor;
+
+  static constexpr int items() { return 1; }
+  static constexpr TeamShape team() { return {256}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
+    const float squares = sum_parts(team, buffers.as<float>(0), parts);
+    if (team.member == 0) *buffers.as<float>(1) = factor * squares;
+  }
+};
+
 struct UpdateState {
   int updates = 0;  // steps so far, less the skipped ones
   float plateau_factor = 1;
@@ -64,9 +89,7 @@ struct DecideUpdate {
   template <class Team>
   LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
     const StepTotals totals = *buffers.as<StepTotals>(0);
-    float squares = 0;
-    for (int part = team.member; part < parts; part += Team::kSize) squares += buffers.as<float>(1)[part];
-    squares = team.sum(squares);
+    const float squares = sum_parts(team, buffers.as<float>(1), parts) + totals.squares;
     if (team.member != 0) return;
 
     UpdateState state = *buffers.as<UpdateState>(2);
@@ -85,6 +108,26 @@ struct DecideUpdate {
     cursor.advance();
     *buffers.as<UpdateState>(2) = state;
     *buffers.as<Cursor>(3) = cursor;
+  }
+};
+
+// StepTotals, sums of squares, the advanced cursor -> ring of StepRecord
+// After a decision that had only a bound on the norm, puts the norm itself into the step's record.
+struct RecordNorm {
+  static constexpr const char* kName = "RecordNorm";
+  static constexpr const char* kHeader = "kernels/update/update.cuh";
+  Normalize normalize;
+  int parts;
+
+  static constexpr int items() { return 1; }
+  static constexpr TeamShape team() { return {256}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
+    const float squares = sum_parts(team, buffers.as<float>(1), parts);
+    if (team.member != 0) return;
+    buffers.as<StepRecord>(3)[(buffers.as<Cursor>(2)->step - 1) % kStepRecords].gradient_norm =
+        sqrtf(squares) / buffers.as<StepTotals>(0)->batch.divisor(normalize);
   }
 };
 

@@ -18,18 +18,25 @@ struct Command {
   void (*add_options)(po::options_description_easy_init, Arguments&);
 };
 
+template <class Type>
+po::typed_value<Type>* if_given(std::optional<Type>& place) {
+  return po::value<Type>()->notifier([&place](const Type& given) { place = given; });
+}
+
+void add_trace(po::options_description_easy_init add, Arguments& into) {
+  add("trace", po::value(&into.trace)->value_name("FILE"), "write a Perfetto timeline of five steps on all ranks");
+}
+
 const std::vector<Command>& commands() {
   using Options = po::options_description_easy_init;
   static const std::vector<Command> kAll = {
       {"train", "JOB", "Train a job into a run folder, or resume its run there", train_command,
        [](Options add, Arguments& into) {
          add("out", po::value(&into.out)->required()->value_name("RUN"), "the run folder");
-         const auto number = [](std::optional<int>& place) {
-           return po::value<int>()->notifier([&place](int given) { place = given; });
-         };
-         add("ranks", number(into.ranks)->value_name("R"), "start so many ranks with mpirun");
-         add("restarts", number(into.restarts)->value_name("N"), "after a failure, resume up to N times");
+         add("ranks", if_given(into.ranks)->value_name("R"), "start so many ranks with mpirun");
+         add("restarts", if_given(into.restarts)->value_name("N"), "after a failure, resume up to N times");
          add("hostfile", po::value(&into.hostfile)->value_name("FILE"), "the hosts for --ranks");
+         add_trace(add, into);
        }},
       {"check", "JOB", "Validate a job and its data; show its layers and the memory it needs", check_command,
        [](Options, Arguments&) {}},
@@ -57,6 +64,16 @@ const std::vector<Command>& commands() {
        [](Options add, Arguments& into) {
          add("json", po::bool_switch(&into.json), "print one line of JSON");
          add("profile", po::bool_switch(&into.profile), "also time each kernel alone");
+         add_trace(add, into);
+       }},
+      {"scale", "JOB", "Measure strong and weak scaling, the link, and how much communication is hidden", scale_command,
+       [](Options add, Arguments& into) {
+         add("ranks", if_given(into.rank_counts)->value_name("LIST"), "start mpirun for each count, as in 1,2,4,8");
+         add("hostfile", po::value(&into.hostfile)->value_name("FILE"), "the hosts for --ranks");
+         add("out", po::value(&into.out)->value_name("FOLDER"), "for the figures and the plot; by default scaling");
+         add("emulate", if_given(into.emulate)->value_name("R"), "on one rank, emulate train.link among R ranks");
+         add("json", po::bool_switch(&into.json), "print one line of JSON");
+         add_trace(add, into);
        }},
       {"doctor", "", "Show versions, each rank's GPU and cores, a timed all-reduce, and advice", doctor_command,
        [](Options, Arguments&) {}},

@@ -1,7 +1,5 @@
 #include "launch/cli/commands.hpp"
 
-#include <array>
-
 #include "kernels/core/error.hpp"
 #include "launch/job/job_file.hpp"
 #include "runtime/train/benchmark.hpp"
@@ -11,24 +9,23 @@
 namespace lockstep {
 namespace {
 
-Job job_of(const World& world, const Arguments& arguments) {
-  Job job;
-  world.together([&] {
-    job = read_job(arguments.subject, arguments.overrides);
-    world.watchdog().set_timeout(job.settings.timeout);
-  });
-  return job;
-}
-
 void print_profile(const std::vector<TaskTime>& times) {
-  constexpr std::array kLaneNames = {"compute", "branch", "side", "side", "side", "communication", "transfer"};
   for (const TaskTime& time : times) {
-    fmt::print(stderr, "{:10.1f} us  {:<14}{}\n", 1e3 * (time.end_ms - time.start_ms),
-               kLaneNames.at(static_cast<size_t>(time.lane)), time.name);
+    fmt::print(stderr, "{:10.1f} us  {:<14}{}\n", 1e3 * (time.end_ms - time.start_ms), name_of(time.lane), time.name);
   }
 }
 
 }  // namespace
+
+Job job_of(const World& world, const Arguments& arguments) {
+  Job job;
+  world.together([&] {
+    job = read_job(arguments.subject, arguments.overrides);
+    job.settings.trace_file = arguments.trace;
+    world.watchdog().set_timeout(job.settings.timeout);
+  });
+  return job;
+}
 
 void train_command(const World& world, const Arguments& arguments) {
   if (arguments.ranks || arguments.restarts || !arguments.hostfile.empty()) return supervise_training(world, arguments);

@@ -24,12 +24,18 @@ struct Arguments {
   std::optional<int> ranks, restarts;
   bool probabilities = false, json = false, profile = false;
   Sampling sampling;
+  std::string trace;
+  std::optional<std::string> rank_counts;
+  std::optional<int> emulate;
 };
 
 Arguments parse_arguments(const std::vector<std::string>& words);
+// Collective.
+Job job_of(const World& world, const Arguments& arguments);
 
 void train_command(const World& world, const Arguments& arguments);
 void supervise_training(const World& world, const Arguments& arguments);
+void scale_command(const World& world, const Arguments& arguments);
 void doctor_command(const World& world, const Arguments& arguments);
 void check_command(const World& world, const Arguments& arguments);
 void predict_command(const World& world, const Arguments& arguments);

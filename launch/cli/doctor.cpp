@@ -1,9 +1,9 @@
 // `doctor`: what the ranks run on, whether they can talk, and what to change.
 #include <algorithm>
-#include <chrono>
 #include <thread>
 #include <utility>
 
+#include "comm/timing.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
 
@@ -21,29 +21,22 @@ std::string placement_of(const Rank& rank) {
 
 // Collective. Sums `count` floats as a training step does, checks the result, and returns the seconds for one sum.
 double time_all_reduce(const Rank& rank, size_t count) {
-  constexpr int kRepeats = 5;
   Device& device = *rank.device;
-  Stream& stream = device.stream(Lane::compute);
+  const Collective sum{.count = count};
   std::vector<float> values(count, 1);
-  const Memory buffer = device.allocate(count * sizeof(float), MemoryKind::device);
-  const Kernel sum = AllReduceOperation(*rank.communicator, count).prepare(device);
-  const Call call{.buffers = {.at = {buffer.get()}}};
+  const Memory buffer = device.allocate(sum.bytes(), MemoryKind::device);
+  const Kernel kernel = CollectiveOperation(*rank.communicator, sum).prepare(device);
   const auto done = device.make_event(false);
-  const auto run = [&](int times) {
-    for (int i = 0; i < times; ++i) stream.launch(sum, call);
-    stream.record(*done);
-    rank.wait(*done);
-  };
-  device.copy_now(buffer.get(), values.data(), count * sizeof(float));
-  run(1);
-  device.copy_now(values.data(), buffer.get(), count * sizeof(float));
+  device.copy_now(buffer.get(), values.data(), sum.bytes());
+  device.stream(Lane::compute).launch(kernel, {.buffers = {.at = {buffer.get()}}});
+  device.stream(Lane::compute).record(*done);
+  rank.wait(*done);
+  device.copy_now(values.data(), buffer.get(), sum.bytes());
   rank.world.together([&] {
     if (std::ranges::count(values, static_cast<float>(rank.world.size())) != std::ssize(values))
       fail("an all-reduce gave a wrong sum; check the network and the libraries");
   });
-  const auto start = std::chrono::steady_clock::now();
-  run(kRepeats);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kRepeats;
+  return time_collectives(rank, {&sum, 1});
 }
 
 // One line for each thing that this rank would have changed.

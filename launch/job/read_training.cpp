@@ -65,6 +65,25 @@ EarlyStop read_early_stop(const Entry& entry) {
   return rule;
 }
 
+Link read_link(const Entry& entry) {
+  if (!entry.is_map()) return kLinks.at(entry.one_of({kLinkNames.begin(), kLinkNames.end()}));
+  Link link;
+  entry.section([&](Section& keys) {
+    link = {keys.required("latency_us").number(kNotNegative), keys.required("gb_per_s").number(kPositive)};
+  });
+  return link;
+}
+
+void read_exchange(Section& keys, TrainSettings& settings) {
+  if (const auto link = keys.find("link")) settings.link = read_link(*link);
+  if (const auto size = keys.find("bucket_mb")) settings.bucket_mb = size->number(kPositive);
+  settings.overlap = keys.flag("overlap", settings.overlap);
+  settings.shard_optimizer = keys.flag("shard_optimizer", settings.shard_optimizer);
+  settings.bf16_gradients = keys.flag("bf16_gradients", settings.bf16_gradients);
+  settings.touched_rows = keys.flag("touched_rows", settings.touched_rows);
+  settings.spare_multiprocessors = keys.whole("spare_multiprocessors", settings.spare_multiprocessors, {0, 64});
+}
+
 }  // namespace
 
 Optimizer read_optimizer(const Entry& entry) {
@@ -109,7 +128,7 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     if (const auto clip_norm = keys.find("clip_norm")) settings.clip_norm = clip_norm->number(kPositive);
     if (const auto init = keys.find("init")) read_init(*init, settings);
     settings.log_every = keys.whole("log_every", settings.log_every, kPositive);
-    settings.bucket_mb = keys.number("bucket_mb", settings.bucket_mb, kPositive);
+    read_exchange(keys, settings);
     settings.stream_data = keys.flag("stream_data", settings.stream_data);
     if (const auto every = keys.find("checkpoint_every"))
       settings.checkpoint_every = static_cast<int>(every->whole(kPositive));

@@ -46,7 +46,7 @@ void Loader::load() {
       rings.push_back({column, region});
     }
   }
-  if (!resident_) prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings));
+  if (!resident_) prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings), log_);
 }
 
 void Loader::upload(const Column& column, Region& region) {

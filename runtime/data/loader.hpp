@@ -35,6 +35,8 @@ class Loader {
   // Belongs to the lanes that this loader reads.
   CarriedStates& carried() { return carried_; }
 
+  SpanLog& log() { return log_; }
+
   Dealt deal(Graph& graph) const;
   Value gather(const Dealt& dealt, const ColumnPtr& column, const Spec& batch, const GatherOptions& options = {}) const;
 
@@ -54,6 +56,7 @@ class Loader {
   CarriedStates carried_;
   std::shared_ptr<Region> device_cursor_ = make_region(sizeof(Cursor));
   std::map<ColumnPtr, std::shared_ptr<Region>> sources_;
+  SpanLog log_;
   std::unique_ptr<Prefetcher> prefetcher_;
 };
 

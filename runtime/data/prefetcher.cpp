@@ -1,8 +1,11 @@
 #include "runtime/data/prefetcher.hpp"
 
+#include "kernels/core/marked_range.hpp"
+
 namespace lockstep {
 
-Prefetcher::Prefetcher(Device& device, std::vector<Ring> rings) : device_(device), rings_(std::move(rings)) {
+Prefetcher::Prefetcher(Device& device, std::vector<Ring> rings, SpanLog& log)
+    : device_(device), rings_(std::move(rings)), log_(log) {
   for (Ring& ring : rings_) {
     ring.pinned = {ring.on_device->bytes, MemoryKind::host};
     ring.pinned.data(device);
@@ -22,6 +25,8 @@ void Prefetcher::read_ahead() {
   const int index = ahead_.stage(kStages);
   stages_[index].filled = reader_.submit([this, index, cursor = ahead_] {
     stages_[index].copied->wait();
+    const MarkedRange range("read a batch");
+    const auto start = SpanLog::Clock::now();
     const int slots = cursor.sharding.slots;
     for (int slot = 0; slot < slots && cursor.is_filled(slot); ++slot) {
       const int example = cursor.example(slot);
@@ -29,6 +34,7 @@ void Prefetcher::read_ahead() {
         ring.column->read(example, 1, ring.pinned.memory.get() + (index * slots + slot) * ring.column->example_bytes());
       }
     }
+    log_.add("loader", "read a batch", start);
   });
   ahead_.advance();
 }

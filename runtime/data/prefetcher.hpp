@@ -9,6 +9,7 @@
 #include "kernels/core/region.hpp"
 #include "kernels/core/worker.hpp"
 #include "runtime/data/column.hpp"
+#include "runtime/program/span_log.hpp"
 
 namespace lockstep {
 
@@ -24,7 +25,7 @@ class Prefetcher {
     Region pinned{};
   };
 
-  Prefetcher(Device& device, std::vector<Ring> rings);
+  Prefetcher(Device& device, std::vector<Ring> rings, SpanLog& log);
 
   // Drops what was read ahead and starts again at `cursor`. The device must be idle.
   void restart(const Cursor& cursor);
@@ -43,6 +44,7 @@ class Prefetcher {
 
   Device& device_;
   std::vector<Ring> rings_;
+  SpanLog& log_;
   std::array<Stage, kStages> stages_;
   Cursor ahead_{};
   Worker reader_;

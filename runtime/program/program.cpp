@@ -1,7 +1,9 @@
 #include "runtime/program/program.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "kernels/core/marked_range.hpp"
 #include "runtime/program/fusion.hpp"
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/program/ordering.hpp"
@@ -16,6 +18,11 @@ constexpr int kSideLaneSlack = 8;
 constexpr int kBranchSlack = 12;
 
 }  // namespace
+
+const char* name_of(Lane lane) {
+  constexpr std::array kNames{"compute", "branch", "side 0", "side 1", "side 2", "communication", "transfer"};
+  return kNames.at(static_cast<size_t>(lane));
+}
 
 Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& arena) : device_(device) {
   fuse(graph);
@@ -112,6 +119,7 @@ void Program::enqueue(const Events* clocks) {
       if (&device_.stream(tasks_[earlier].lane) != &stream) stream.wait(*finished_[earlier]);
     }
     if (clocks != nullptr) stream.record(*(*clocks)[2 * index]);
+    const MarkedRange range(task.name.c_str());
     stream.launch(task.kernel, calls_[index]);
     if (clocks != nullptr) stream.record(*(*clocks)[2 * index + 1]);
     if (awaited_[index]) stream.record(*finished_[index]);
@@ -123,15 +131,20 @@ void Program::enqueue(const Events* clocks) {
   }
 }
 
+void Program::capture_with_clocks() {
+  if (clocked_replay_) return;
+  clocks_ = make_events(2 * tasks_.size() + 1, true);
+  clocked_replay_ = device_.capture([this] { enqueue(&clocks_); });
+}
+
 std::vector<TaskTime> Program::timeline() {
-  const Events clocks = make_events(2 * tasks_.size() + 1, true);
-  const auto replay = device_.capture([&] { enqueue(&clocks); });
-  replay();
+  capture_with_clocks();
+  clocked_replay_();
   device_.finish();
   std::vector<TaskTime> times(tasks_.size());
   for (size_t index = 0; index < tasks_.size(); ++index) {
-    times[index] = {tasks_[index].name, tasks_[index].lane, clocks[2 * index]->milliseconds_since(*clocks.back()),
-                    clocks[2 * index + 1]->milliseconds_since(*clocks.back())};
+    times[index] = {tasks_[index].name, tasks_[index].lane, clocks_[2 * index]->milliseconds_since(*clocks_.back()),
+                    clocks_[2 * index + 1]->milliseconds_since(*clocks_.back())};
   }
   return times;
 }

@@ -17,6 +17,8 @@ struct TaskTime {
   double start_ms, end_ms;
 };
 
+const char* name_of(Lane lane);
+
 // A graph, planned once and replayed: fused, laid out in memory, spread over streams and captured.
 class Program {
  public:
@@ -35,7 +37,9 @@ class Program {
   // Enqueues one run on the compute lane.
   void launch() const { replay_(); }
 
-  // Runs once, captured with a clock reading around each task.
+  // Captures a second time, with a clock reading around each task.
+  void capture_with_clocks();
+  // Runs that once, and waits.
   std::vector<TaskTime> timeline();
   // Each task's time when run alone, repeatedly. This scrambles the state that the program updates.
   std::vector<TaskTime> profile();
@@ -51,8 +55,8 @@ class Program {
   std::vector<Task> tasks_;
   std::vector<Call> calls_;
   std::vector<bool> awaited_;
-  Events finished_, lane_edges_;
-  std::function<void()> replay_;
+  Events finished_, lane_edges_, clocks_;
+  std::function<void()> replay_, clocked_replay_;
 };
 
 }  // namespace lockstep

@@ -16,11 +16,11 @@ StepSpeed time_round(Plan& plan, int steps) {
   const World& world = plan.replica().rank.world;
   TrainingStep& step = plan.step();
   double examples = 0;
-  bool skipped = false;
+  double skipped = 0;
   const auto count = [&](const std::optional<FinishedStep>& finished) {
     if (!finished) return false;
     examples += step.loader().sharding().batch_size(finished->step);
-    skipped |= finished->record.skipped != 0;
+    skipped += finished->record.skipped;
     return true;
   };
   world.barrier();
@@ -29,23 +29,28 @@ StepSpeed time_round(Plan& plan, int steps) {
   while (count(step.finish_oldest())) {
   }
   double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  const double own_seconds = seconds;
+  world.sum({&skipped, 1});
   world.broadcast(std::as_writable_bytes(std::span(&seconds, 1)));
-  if (skipped)
+  if (skipped > 0)
     throw SharedError("a gradient was not finite, and a skipped step is too fast to count; lower the learning rate",
                       false);
-  return {1e3 * seconds / steps, examples / seconds};
+  return {1e3 * seconds / steps, examples / seconds, 1e3 * own_seconds / steps};
 }
 
 }  // namespace
 
 StepSpeed time_steps(Plan& plan) {
   const Watchdog::Phase training(plan.replica().rank.world.watchdog(), kTraining);
-  time_round(plan, 3);
+  time_round(plan, plan.replica().job.settings.trace_file.empty() ? 3 : Trace::kWarmSteps + Trace::kRecordedSteps);
   const int steps = std::max(3, static_cast<int>(kRoundMilliseconds / time_round(plan, 3).step_ms));
   std::array<StepSpeed, 5> rounds{};
   for (StepSpeed& round : rounds) round = time_round(plan, steps);
   std::ranges::sort(rounds, {}, &StepSpeed::step_ms);
-  return rounds[rounds.size() / 2];
+  StepSpeed median = rounds[rounds.size() / 2];
+  std::ranges::sort(rounds, {}, &StepSpeed::own_step_ms);
+  median.own_step_ms = rounds[rounds.size() / 2].own_step_ms;
+  return median;
 }
 
 }  // namespace lockstep

@@ -5,7 +5,8 @@
 namespace lockstep {
 
 struct StepSpeed {
-  double step_ms, examples_per_s;
+  double step_ms, examples_per_s;  // the root's
+  double own_step_ms;              // this rank's, which differs only if nothing joins the ranks
 };
 
 // Collective. Times real training steps of a started plan: the median of several rounds, after a warm-up.

@@ -65,7 +65,7 @@ void Checkpointer::wait() {
 void Checkpointer::write(Snapshot snapshot, const std::vector<float>& best) {
   const int step = snapshot.run.steps_done;
   const std::vector<std::string> checksums = writers_.all_gather(snapshot.replica_checksum());
-  snapshot.gather_lanes(writers_);
+  snapshot.gather(writers_);
   if (folder_ == nullptr) return;
   for (int rank = 1; rank < writers_.size(); ++rank) {
     if (checksums[rank] == checksums[0]) continue;

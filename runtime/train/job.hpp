@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "comm/link.hpp"
 #include "comm/watchdog.hpp"
 #include "kernels/math/optimizer.cuh"
 #include "kernels/math/schedule.cuh"
@@ -39,11 +40,15 @@ struct TrainSettings {
   std::filesystem::path init_file{};
   std::optional<Initializer> init{};  // for all parameters, in place of each layer's own
   int log_every = 50;
-  float bucket_mb = 16;
+  float bucket_mb = 0;       // 0: from the layers' costs and the link
   bool stream_data = false;  // stream even a data set that would fit on the device
   int checkpoint_every = 0;  // steps; 0 goes by the clock
   float timeout = kDefaultTimeout;
   std::optional<EarlyStop> early_stop{};
+  std::optional<Link> link{};  // by default, the usual one for the device and the hosts
+  bool overlap = true, shard_optimizer = false, bf16_gradients = false, touched_rows = true;
+  int spare_multiprocessors = kLinkMultiprocessors;
+  std::filesystem::path trace_file{};  // from --trace
 };
 
 struct Job {

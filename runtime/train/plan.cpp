@@ -32,8 +32,10 @@ Plan::Plan(const Rank& rank, const Job& job) {
   const Watchdog::Phase preparing(rank.world.watchdog(), kPreparing);
   rank.world.together([&] {
     check_sets(job);
-    resident_ = should_be_resident(*rank.device, job.settings,
-                                   stored_bytes(job.train) + stored_bytes(job.valid) + stored_bytes(job.test));
+    const int copies = rank.device->kind() == DeviceKind::cpu ? rank.world.local_size() : 1;
+    resident_ =
+        should_be_resident(*rank.device, job.settings,
+                           copies * (stored_bytes(job.train) + stored_bytes(job.valid) + stored_bytes(job.test)));
     build(rank, job);
     if (device_bytes() > rank.device->free_bytes() && std::exchange(resident_, false)) build(rank, job);
     if (device_bytes() > rank.device->free_bytes()) {
@@ -83,6 +85,7 @@ void Plan::build(const Rank& rank, const Job& job) {
 void Plan::start() {
   const Watchdog::Phase preparing(replica_->rank.world.watchdog(), kPreparing);
   replica_->rank.world.together([&] {
+    step_->exchange().allocate();
     step_->loader().load();
     for (Evaluator* evaluator : evaluators()) evaluator->loader().load();
     for (Program* program : programs()) program->load();
@@ -91,6 +94,7 @@ void Plan::start() {
   step_->set_update_state({});
   step_->loader().seek(0);
   for (Program* program : programs()) program->capture();
+  if (const auto& path = replica_->job.settings.trace_file; !path.empty()) step_->start_trace(path);
 }
 
 size_t Plan::device_bytes() const {

@@ -26,11 +26,12 @@ void copy_rows(const float* from, size_t from_pitch, float* to, size_t to_pitch,
 
 std::string Snapshot::replica_checksum() const {
   Checksum checksum;
-  for (const std::vector<float>& values : flat) checksum.add(values);
+  for (const std::vector<float>& values : std::span(flat).first(is_sharded ? 1 : flat.size())) checksum.add(values);
   return checksum.add(fmt::format("{} {} {}", run.steps_done, update.updates, update.plateau_factor)).text();
 }
 
-void Snapshot::gather_lanes(const World& world) {
+void Snapshot::gather(const World& world) {
+  for (size_t index = 1; is_sharded && index < flat.size(); ++index) flat[index] = world.gather(flat[index]);
   for (auto& entry : carried) entry.second = world.gather(entry.second);
 }
 
@@ -38,8 +39,9 @@ Snapshot take_snapshot(Plan& plan, const RunState& run) {
   const Replica& replica = plan.replica();
   Loader& loader = plan.step().loader();
   Snapshot snapshot{run, plan.step().update_state()};
+  snapshot.is_sharded = plan.step().exchange().options().sharded;
   snapshot.flat.push_back(replica.download(*replica.parameters.weights()));
-  for (const auto& moment : plan.step().moments()) snapshot.flat.push_back(replica.download(*moment));
+  for (const auto& moment : plan.step().exchange().moments()) snapshot.flat.push_back(replica.download(*moment));
   const int share = loader.sharding().share;
   for (const auto& [name, units] : loader.carried().units) {
     std::vector<float>& lanes = snapshot.carried[name] = std::vector<float>(static_cast<size_t>(share) * units);
@@ -59,12 +61,12 @@ RunState restore_snapshot(Plan& plan, Snapshot snapshot) {
   step.set_update_state(snapshot.update);
   step.loader().seek(snapshot.run.steps_done);
 
-  snapshot.flat.resize(1 + step.moments().size(), std::vector<float>(replica.parameters.floats()));
+  snapshot.flat.resize(1 + step.exchange().moments().size(), std::vector<float>(replica.parameters.floats()));
   replica.adopt_weights(std::move(snapshot.flat[0]));
-  for (size_t index = 1; const auto& moment : step.moments()) {
+  for (size_t index = 1; const auto& moment : step.exchange().moments()) {
     std::vector<float>& values = snapshot.flat[index++];
     world.broadcast(std::as_writable_bytes(std::span(values)));
-    device.copy_now(moment->data(device), values.data(), moment->bytes);
+    device.copy_now(moment->data(device), step.exchange().own_part(values).data(), moment->bytes);
   }
 
   const size_t share = step.loader().sharding().share;
@@ -85,6 +87,8 @@ Checkpoint to_checkpoint(Plan& plan, Snapshot snapshot) {
   checkpoint.numbers = {{"updates", snapshot.update.updates}, {"plateau_factor", snapshot.update.plateau_factor}};
   snapshot.run.for_each_field(
       [&](const char* name, auto value) { checkpoint.numbers[name] = static_cast<double>(value); });
+  for (size_t index = 1; snapshot.is_sharded && index < snapshot.flat.size(); ++index)
+    snapshot.flat[index] = plan.step().exchange().join_parts(snapshot.flat[index]);
   for (size_t index = 0; index < snapshot.flat.size(); ++index)
     checkpoint.tensors.merge(plan.replica().unpack(std::exchange(snapshot.flat[index], {}), flat_prefix(index)));
   Loader& loader = plan.step().loader();
@@ -108,7 +112,7 @@ Snapshot from_checkpoint(Plan& plan, const Checkpoint& checkpoint) {
     }
   });
   const Parameters& parameters = plan.replica().parameters;
-  for (size_t index = 0; index <= plan.step().moments().size(); ++index) {
+  for (size_t index = 0; index <= plan.step().exchange().moments().size(); ++index) {
     std::vector<float>& flat = snapshot.flat.emplace_back(parameters.floats());
     for (const Parameter& parameter : parameters.all())
       parameter.pack(values_of(checkpoint, flat_prefix(index) + parameter.name, parameter.shape), flat);

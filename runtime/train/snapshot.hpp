@@ -16,11 +16,12 @@ struct Snapshot {
   UpdateState update{};
   std::vector<std::vector<float>> flat{};               // the weights, then each of the optimizer's moments
   std::map<std::string, std::vector<float>> carried{};  // [lanes, units]: this rank's lanes, or all on the root
+  bool is_sharded = false;  // whether the moments are this rank's parts, or on the root those of all ranks in a row
 
   // Of all that must be the same on every rank.
   std::string replica_checksum() const;
-  // Collective. Afterwards the root has the carried state of all lanes.
-  void gather_lanes(const World& world);
+  // Collective. Afterwards the root has the carried state of all lanes, and all parts of the moments.
+  void gather(const World& world);
 };
 
 // With no step under way.

@@ -3,17 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "comm/buckets.hpp"
 #include "kernels/core/error.hpp"
-#include "kernels/core/portable.hpp"
+#include "kernels/core/marked_range.hpp"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
 
 namespace lockstep {
 namespace {
-
-constexpr int64_t kTotalsFloats = kPack;
-static_assert(sizeof(StepTotals) <= kTotalsFloats * sizeof(float));
 
 int count_steps(const TrainSettings& settings, const Sharding& sharding) {
   if ((settings.epochs > 0) == (settings.steps > 0)) refuse("give either train.epochs or train.steps");
@@ -22,16 +18,13 @@ int count_steps(const TrainSettings& settings, const Sharding& sharding) {
   return static_cast<int>(steps);
 }
 
-Place floats_in(const std::shared_ptr<Region>& region, size_t begin, size_t end) {
-  return {region, begin * sizeof(float), (end - begin) * sizeof(float)};
-}
-
 }  // namespace
 
 TrainingStep::TrainingStep(Replica& replica, bool resident)
     : replica_(replica),
       loader_(replica.device(), replica.job.train, replica.sharding_for(replica.job.train, true), resident),
       total_steps_(count_steps(replica.job.settings, loader_.sharding())),
+      exchange_(replica, total_steps_),
       widths_(loader_.set(), loader_.sharding(), total_steps_, replica.job.model.takes_any_width) {
   for (const int width : widths_.all())
     by_width_.push_back({loader_.sharding().micro_batches > 1 ? plan(width, false) : nullptr, plan(width, true)});
@@ -45,16 +38,19 @@ std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
   Graph& graph = pass.graph();
   const size_t floats = replica_.parameters.floats();
   if (floats == 0) refuse("the model has nothing to train; add a layer with weights, such as dense");
-  gradients_->bytes = accumulated_->bytes = (floats + kTotalsFloats) * sizeof(float);
+  exchange_.gradients()->bytes = accumulated_->bytes = floats * sizeof(float) + sizeof(StepTotals);
 
   const Value totals = graph.temporary({DType::f32, {sizeof(StepTotals) / sizeof(float)}});
   const Value terms = pass.score(totals, graph.opaque(requests_));
   graph.on(graph.producer(totals)->lane, [&] { deposit(totals, floats * sizeof(float), is_final); });
+  std::vector<TouchedRows> tables;
   Gradients::derive(terms, [&](Value parameter, Value gradient) {
+    const auto rows = loader_.sharding().micro_batches == 1 ? exchange_.as_rows(parameter, gradient) : std::nullopt;
+    if (rows) return tables.push_back(*rows);
     deposit(gradient, graph.tensor(parameter).place.offset, is_final);
   });
   if (is_final) {
-    reduce_and_update(graph, pass.cursor());
+    exchange_.append(graph, pass.cursor(), tables);
   } else {
     pass.advance_cursor();
   }
@@ -66,59 +62,20 @@ std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
 // Puts a micro-batch's `part` of a sum at `offset` bytes into the flat buffers.
 void TrainingStep::deposit(Value part, size_t offset, bool is_final) {
   Graph& graph = part.graph();
+  const std::shared_ptr<Region>& gradients = exchange_.gradients();
   if (loader_.sharding().micro_batches > 1) {
     const Value so_far = graph.persistent(part.spec(), accumulated_, offset);
-    assign(is_final ? graph.persistent(part.spec(), gradients_, offset) : so_far, so_far + part);
+    assign(is_final ? graph.persistent(part.spec(), gradients, offset) : so_far, so_far + part);
     if (is_final) assign(so_far, full(graph, part.spec(), 0));
   } else if (graph.tensor(part).is_persistent()) {
-    assign(graph.persistent(part.spec(), gradients_, offset), part);
+    assign(graph.persistent(part.spec(), gradients, offset), part);
   } else {
-    graph.tensor(part).place = {gradients_, offset, part.spec().bytes()};  // its kernel writes straight there
+    graph.tensor(part).place = {gradients, offset, graph.tensor(part).bytes()};  // its kernel writes straight there
   }
 }
 
-void TrainingStep::reduce_and_update(Graph& graph, Value cursor) {
-  const Job& job = replica_.job;
-  const Parameters& parameters = replica_.parameters;
-  const size_t floats = parameters.floats();
-  std::vector<size_t> starts;
-  std::ranges::transform(parameters.all(), std::back_inserter(starts), &Parameter::offset);
-  const auto bucket_floats = static_cast<size_t>(job.settings.bucket_mb * (1 << 20) / sizeof(float));
-
-  // These nodes come last in the list, but each waits only for the kernels that write its bucket.
-  const auto squares = make_region(0);
-  graph.on(Lane::communication, [&] {
-    for (const Bucket& bucket : plan_buckets(starts, floats, bucket_floats)) {
-      if (Communicator* link = replica_.rank.communicator.get()) {
-        const size_t end = bucket.end + (bucket.end == floats ? kTotalsFloats : 0);
-        graph.add(std::make_shared<AllReduceOperation>(*link, end - bucket.begin), {},
-                  {graph.opaque(floats_in(gradients_, bucket.begin, end))});
-      }
-      const SumSquares sum{{DType::f32, static_cast<int>((bucket.end - bucket.begin) / kPack), kPack, kPack}};
-      const Place parts{squares, squares->bytes, sum.items() * sizeof(float)};
-      squares->bytes += parts.bytes;
-      graph.add(portable(sum), {graph.opaque(floats_in(gradients_, bucket.begin, bucket.end))}, {graph.opaque(parts)});
-    }
-  });
-
-  const Value state = graph.opaque(state_);
-  const DecideUpdate decide{job.optimizer,
-                            job.schedule,
-                            job.loss.normalize,
-                            total_steps_,
-                            static_cast<int>(squares->bytes / sizeof(float)),
-                            job.settings.clip_norm};
-  graph.add(portable(decide),
-            {graph.opaque(floats_in(gradients_, floats, floats + kTotalsFloats)), graph.opaque(squares)},
-            {state, cursor, graph.opaque(records_)});
-
-  std::vector updated{graph.opaque(parameters.weights())};
-  while (std::ssize(moments_) < job.optimizer.moments()) moments_.push_back(make_region(parameters.weights()->bytes));
-  for (const auto& moment : moments_) updated.push_back(graph.opaque(moment));
-  const bool has_copy = replica_.compute_type == DType::bf16;
-  if (has_copy) updated.push_back(graph.opaque(parameters.bf16_weights()));
-  graph.add(portable(UpdateWeights{job.optimizer, static_cast<int>(floats), has_copy ? 1 : 0}),
-            {state, graph.opaque(gradients_)}, updated);
+void TrainingStep::start_trace(const std::filesystem::path& path) {
+  trace_.emplace(replica_.rank, path, loader_.log(), programs());
 }
 
 std::vector<Program*> TrainingStep::programs() {
@@ -131,13 +88,17 @@ std::vector<Program*> TrainingStep::programs() {
 }
 
 std::optional<FinishedStep> TrainingStep::launch(const Requests& requests) {
+  const MarkedRange range("step");
   const auto oldest = under_way_.size() == step_ends_.size() ? finish_oldest() : std::nullopt;
   const int step = loader_.cursor().step;
   write_as(requests_->memory.get() + step % kStepRecords * sizeof(Requests), requests);
   const Programs& programs = by_width_[widths_.index_for(step)];
+  if (trace_) trace_->begin_step(total_steps_ - step);
   for (int left = loader_.sharding().micro_batches; left > 0; --left) {
-    loader_.feed([&] { (left > 1 ? programs.accumulating : programs.final)->launch(); });
+    Program& program = left > 1 ? *programs.accumulating : *programs.final;
+    loader_.feed([&] { trace_ ? trace_->launch(program) : program.launch(); });
   }
+  if (trace_) trace_->end_step(step);
   replica_.device().stream(Lane::compute).record(*step_ends_[step % step_ends_.size()]);
   under_way_.push_back(step);
   replica_.rank.world.watchdog().note_progress();
@@ -149,30 +110,35 @@ std::optional<FinishedStep> TrainingStep::finish_oldest() {
   const int step = under_way_.front();
   under_way_.pop_front();
   replica_.rank.wait(*step_ends_[step % step_ends_.size()]);
-  return FinishedStep{step, read_as<StepRecord>(records_->memory.get() + step % kStepRecords * sizeof(StepRecord))};
+  return FinishedStep{
+      step, read_as<StepRecord>(exchange_.records()->memory.get() + step % kStepRecords * sizeof(StepRecord))};
 }
 
 UpdateState TrainingStep::update_state() {
   UpdateState state;
-  replica_.device().copy_now(&state, state_->data(replica_.device()), sizeof(state));
+  replica_.device().copy_now(&state, exchange_.state()->data(replica_.device()), sizeof(state));
   return state;
 }
 
 void TrainingStep::set_update_state(const UpdateState& state) {
-  replica_.device().copy_now(state_->data(replica_.device()), &state, sizeof(state));
+  replica_.device().copy_now(exchange_.state()->data(replica_.device()), &state, sizeof(state));
 }
 
 const Parameter& TrainingStep::find_bad_gradient(int step) {
   loader_.seek(step);
   launch();
   finish_oldest();
-  const std::vector<float> flat = replica_.download(*gradients_);
+  const std::vector<float> flat = replica_.download(*exchange_.gradients());
+  const std::vector<Parameter>& parameters = replica_.parameters.all();
   // Finite gradients can overflow the norm together; then the largest is to blame.
-  return *std::ranges::max_element(replica_.parameters.all(), {}, [&](const Parameter& parameter) {
+  std::vector<double> sizes;
+  for (const Parameter& parameter : parameters) {
     float squares = 0;
     for (const float gradient : parameter.unpack(flat)) squares += gradient * gradient;
-    return std::isnan(squares) ? INFINITY : squares;
-  });
+    sizes.push_back(std::isnan(squares) ? INFINITY : squares);
+  }
+  replica_.rank.world.sum(sizes);  // with a sharded optimizer, each rank has seen other sums
+  return parameters[std::ranges::max_element(sizes) - sizes.begin()];
 }
 
 }  // namespace lockstep

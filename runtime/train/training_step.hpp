@@ -7,7 +7,9 @@
 
 #include "kernels/update/update.cuh"
 #include "runtime/data/widths.hpp"
+#include "runtime/exchange/exchange.hpp"
 #include "runtime/program/program.hpp"
+#include "runtime/scaling/trace.hpp"
 #include "runtime/train/pass.hpp"
 
 namespace lockstep {
@@ -31,8 +33,9 @@ class TrainingStep {
   // The one that ends a step of the widest batches.
   Program& final_program() { return *by_width_.front().final; }
 
-  // Each mirrors the flat weights.
-  const std::vector<std::shared_ptr<Region>>& moments() const { return moments_; }
+  Exchange& exchange() { return exchange_; }
+  // Collective, once the programs are captured.
+  void start_trace(const std::filesystem::path& path);
 
   // Enqueues a step. Once enough are under way, waits for the oldest and returns it: the same one on every rank.
   std::optional<FinishedStep> launch(const Requests& requests = {});
@@ -54,7 +57,6 @@ class TrainingStep {
 
   std::unique_ptr<Program> plan(int width, bool is_final);
   void deposit(Value part, size_t offset, bool is_final);
-  void reduce_and_update(Graph& graph, Value cursor);
 
   Replica& replica_;
   Loader loader_;
@@ -62,14 +64,12 @@ class TrainingStep {
   std::vector<LayerSummary> summary_;
   DataRules rules_;
 
-  // The parameters' gradients, then the batch's totals, which so travel in the first bucket.
-  std::shared_ptr<Region> gradients_ = make_region(0), accumulated_ = make_region(0);
-  std::vector<std::shared_ptr<Region>> moments_;
-  std::shared_ptr<Region> state_ = make_region(sizeof(UpdateState));
-  std::shared_ptr<Region> records_ = make_region(kStepRecords * sizeof(StepRecord), MemoryKind::host);
+  Exchange exchange_;
+  std::shared_ptr<Region> accumulated_ = make_region(0);  // mirrors the gradients
   std::shared_ptr<Region> requests_ = make_region(kStepRecords * sizeof(Requests), MemoryKind::host);
   Widths widths_;
   std::vector<Programs> by_width_;
+  std::optional<Trace> trace_;
 
   std::vector<std::unique_ptr<Event>> step_ends_;
   std::deque<int> under_way_;

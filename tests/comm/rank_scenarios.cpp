@@ -19,11 +19,12 @@ using Signal = std::counting_semaphore<>;
 // Signals each all-reduce before it hands it to the real link.
 class Announcer : public Communicator {
  public:
-  Announcer(std::unique_ptr<Communicator> link, Signal& started) : link_(std::move(link)), started_(started) {}
+  Announcer(std::unique_ptr<Communicator> link, Signal& started)
+      : Communicator(link->rank, link->ranks), link_(std::move(link)), started_(started) {}
 
-  void all_reduce(std::span<float> values, void* stream) override {
+  void run(const Collective& collective, std::byte* data, void* stream) override {
     started_.release();
-    link_->all_reduce(values, stream);
+    link_->run(collective, data, stream);
   }
 
  private:

@@ -79,11 +79,12 @@ void slow(const World& world) {
 // Spoils the sums on one CPU rank, from the eighth step on.
 class FaultyLink : public Communicator {
  public:
-  explicit FaultyLink(std::unique_ptr<Communicator> link) : link_(std::move(link)) {}
+  explicit FaultyLink(std::unique_ptr<Communicator> link)
+      : Communicator(link->rank, link->ranks), link_(std::move(link)) {}
 
-  void all_reduce(std::span<float> values, void* stream) override {
-    link_->all_reduce(values, stream);
-    if (++calls_ > 8) values[0] += 1;
+  void run(const Collective& collective, std::byte* data, void* stream) override {
+    link_->run(collective, data, stream);
+    if (++calls_ > 8) write_as(data, read_as<float>(data) + 1);
   }
 
  private:

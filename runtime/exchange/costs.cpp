@@ -1,0 +1,91 @@
+#include "runtime/exchange/costs.hpp"
+
+#include <algorithm>
+
+#include "kernels/matmul/matmul.hpp"
+#include "kernels/update/update.cuh"
+
+namespace lockstep {
+namespace {
+
+// Rough figures for an H100 and for a core. They are the same on every host, since all ranks must plan alike.
+struct Speeds {
+  double fp32_flops, bf16_flops, bytes, launches;  // per second
+};
+constexpr Speeds kGpu{50e12, 600e12, 2.5e12, 5e5}, kCpu{50e9, 50e9, 10e9, 1e6};
+
+double seconds_for(const Node& node, const Speeds& speeds) {
+  double bytes = 0;
+  for (const auto* values : {&node.inputs, &node.outputs}) {
+    for (const Value value : *values) bytes += static_cast<double>(value.spec().bytes());
+  }
+  const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
+  // Most other nodes will be fused with a neighbour.
+  if (product == nullptr) return 0.5 * (1 / speeds.launches + bytes / speeds.bytes);
+  const MatmulProblem& p = product->problem();
+  const double flops = p.input_type == DType::bf16 ? speeds.bf16_flops : speeds.fp32_flops;
+  return 1 / speeds.launches + std::max(2.0 * p.m * p.n * p.k * p.groups / flops, bytes / speeds.bytes);
+}
+
+StepCosts blank_costs(const Parameters& parameters) {
+  StepCosts costs;
+  costs.floats = parameters.floats();
+  std::ranges::transform(parameters.all(), std::back_inserter(costs.starts), &Parameter::offset);
+  costs.ready.resize(costs.starts.size());
+  return costs;
+}
+
+void note_write(StepCosts& costs, const Place& place, const Region& gradients, double time) {
+  const size_t offset = place.offset / sizeof(float);
+  if (place.region.get() != &gradients || offset >= costs.floats) return;
+  for (size_t index = 0; index < costs.starts.size() && costs.starts[index] <= offset; ++index)
+    costs.ready[index] = std::max(costs.ready[index], time);
+}
+
+double length_ms(const std::vector<TaskTime>& times) { return std::ranges::max(times, {}, &TaskTime::end_ms).end_ms; }
+
+}  // namespace
+
+StepCosts estimate_costs(const Graph& graph, const Parameters& parameters, const Region& gradients, int moments) {
+  const bool on_gpu = graph.options().device == DeviceKind::cuda;
+  const Speeds& speeds = on_gpu ? kGpu : kCpu;
+  StepCosts costs = blank_costs(parameters);
+  for (const Node& node : graph.nodes()) {
+    const double seconds = seconds_for(node, speeds);
+    costs.backward_end += seconds;
+    // On a GPU a parameter's gradient shares the device with the rest of backward, and takes twice its time.
+    for (const Value output : node.outputs)
+      note_write(costs, graph.tensor(output).place, gradients, costs.backward_end + (on_gpu ? seconds : 0));
+  }
+  for (double& ready : costs.ready) ready = std::min(ready, costs.backward_end);
+  costs.read_per_float = sizeof(float) / speeds.bytes;
+  costs.update_per_float = (3 + 2 * moments) * costs.read_per_float;
+  return costs;
+}
+
+StepCosts measure_costs(Program& program, double step_seconds, const Parameters& parameters, const Region& gradients) {
+  std::array runs{program.timeline(), program.timeline(), program.timeline()};
+  const std::vector<TaskTime>& times = *std::ranges::min_element(runs, {}, length_ms);
+  // The clocks stretch the program. Earlier micro-batches and the launch come before it.
+  const double scale = std::min(1e-3, step_seconds / length_ms(times));
+  const double before = step_seconds - scale * length_ms(times);
+  StepCosts costs = blank_costs(parameters);
+  const auto floats = static_cast<double>(costs.floats);
+  double quickest_read = INFINITY;
+  for (size_t index = 0; index < times.size(); ++index) {
+    const Task& task = program.tasks()[index];
+    const double end = before + scale * times[index].end_ms;
+    for (const Place& place : task.writes) note_write(costs, place, gradients, end);
+    if (task.name == DecideUpdate::kName) costs.backward_end = end;
+    // Most of these wait for room on the device, which is no cost of theirs.
+    if (task.name == SumSquares::kName) {
+      const double read = static_cast<double>(task.reads[0].bytes) / sizeof(float);
+      quickest_read = std::min(quickest_read, scale * (times[index].end_ms - times[index].start_ms) / read);
+    }
+  }
+  costs.update_per_float = (step_seconds - costs.backward_end) / floats;
+  costs.read_per_float = std::min(quickest_read, costs.update_per_float / 3);
+  return costs;
+}
+
+}  // namespace lockstep

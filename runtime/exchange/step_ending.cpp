@@ -1,0 +1,192 @@
+#include "runtime/exchange/step_ending.hpp"
+
+#include <algorithm>
+
+#include "kernels/core/portable.hpp"
+#include "kernels/matmul/matmul.hpp"
+#include "layers/ops/elementwise.hpp"
+
+namespace lockstep {
+namespace {
+
+using Kind = Collective::Kind;
+
+static_assert(sizeof(StepTotals) == kPack * sizeof(float) &&
+              offsetof(StepTotals, squares) == (kPack - 1) * sizeof(float));
+
+Place place_of(const std::shared_ptr<Region>& region, const Bucket& run, DType type = DType::f32) {
+  return {region, run.begin * size_of(type), run.size() * size_of(type)};
+}
+
+}  // namespace
+
+StepEnding::StepEnding(Exchange& exchange, Graph& graph, Value cursor)
+    : exchange_(exchange),
+      options_(exchange.options_),
+      schedule_(exchange.schedule_),
+      replica_(exchange.replica_),
+      gradients_(exchange.gradients_),
+      graph_(graph),
+      cursor_(cursor),
+      awaited_(std::span(schedule_.buckets).first(schedule_.awaited)),
+      late_(std::span(schedule_.buckets).subspan(schedule_.awaited)) {}
+
+std::vector<Collective> StepEnding::append(const std::vector<TouchedRows>& tables) {
+  leave_room_for_link();
+  graph_.on(Lane::communication, [&] {
+    reduce_awaited(tables);
+    if (schedule_.has_closing()) close();
+  });
+  decide();
+  options_.sharded ? update_sharded() : update_whole();
+  return collectives_;
+}
+
+// cuBLASLt gives each multiprocessor a fixed share of a product, so one that NCCL holds would delay the whole.
+void StepEnding::leave_room_for_link() {
+  const int spare = replica_.job.settings.spare_multiprocessors;
+  const int all = graph_.options().gpu.multiprocessors;
+  if (options_.ranks == 1 || schedule_.buckets.size() < 2 || spare == 0 || all < 2 * spare) return;
+  const Place first_bucket = place_of(gradients_, schedule_.buckets.front());
+  const auto fills_it = [&](Value output) { return graph_.tensor(output).place.overlaps(first_bucket); };
+  for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
+    if (std::ranges::any_of(node->outputs, fills_it)) return;
+    const auto* product = dynamic_cast<const MatmulOperation*>(node->operation.get());
+    if (product == nullptr) continue;
+    MatmulProblem problem = product->problem();
+    problem.multiprocessors = all - spare;
+    node->operation = std::make_shared<MatmulOperation>(problem);
+  }
+}
+
+void StepEnding::reduce_awaited(const std::vector<TouchedRows>& tables) {
+  for (const Bucket& bucket : awaited_) {
+    reduce(bucket);
+    sum_squares(own(bucket), options_.sharded ? local_ : summed_);
+  }
+  for (const Bucket& bucket : late_) sum_squares(bucket, local_);
+  for (const TouchedRows& rows : tables) {
+    const Value tokens = gather(rows, rows.tokens);
+    const Value gradients = gather(rows, rows.gradient);
+    rows.sum_into(graph_.persistent(rows.table.spec(), gradients_, rows.offset() * sizeof(float)), tokens, gradients);
+  }
+  for (const Bucket& table : options_.tables) sum_squares(table, summed_);
+}
+
+// Shards' squares add up to those of the whole. Late buckets are not summed yet, but the squares of a sum over N
+// ranks are at most N times those of its terms: if that is finite, so is the norm.
+void StepEnding::close() {
+  const Bucket squares{totals().end - 1, totals().end};
+  if (local_.parts() > 0) {
+    const FoldSquares fold{local_.parts(), options_.sharded ? 1 : static_cast<float>(options_.ranks)};
+    graph_.add(portable(fold), {graph_.opaque(local_.region)}, {graph_.opaque(place_of(gradients_, squares))});
+  }
+  const Bucket& remainder = schedule_.remainder;
+  send(Kind::all_reduce, gradients_,
+       schedule_.totals_ride ? squares : Bucket{totals().begin - remainder.size(), totals().end});
+  if (remainder.size() > 0) sum_squares(remainder, summed_);
+}
+
+void StepEnding::decide() {
+  const Job& job = replica_.job;
+  const DecideUpdate decision{job.optimizer,          job.schedule,    job.loss.normalize,
+                              exchange_.total_steps_, summed_.parts(), job.settings.clip_norm};
+  graph_.add(portable(decision), {view(gradients_, totals()), graph_.opaque(summed_.region)},
+             {graph_.opaque(exchange_.state_), cursor_, graph_.opaque(exchange_.records_)});
+}
+
+void StepEnding::update_whole() {
+  const bool has_copy = replica_.compute_type == DType::bf16;
+  const auto update_run = [&](const Bucket& run) {
+    if (run.size() > 0) update(run, run.begin, has_copy);
+  };
+  // All that lies around the late buckets is there already.
+  size_t end = replica_.parameters.floats();
+  for (const Bucket& bucket : late_) update_run({bucket.end, std::exchange(end, bucket.begin)});
+  update_run({0, end});
+  if (late_.empty()) return;
+
+  for (const Bucket& bucket : late_) {
+    graph_.on(Lane::communication, [&] { reduce(bucket); });
+    update_run(bucket);
+  }
+  graph_.on(Lane::communication, [&] {
+    for (const Bucket& bucket : late_) sum_squares(bucket, summed_);
+    graph_.add(portable(RecordNorm{replica_.job.loss.normalize, summed_.parts()}),
+               {view(gradients_, totals()), graph_.opaque(summed_.region), cursor_},
+               {graph_.opaque(exchange_.records_)});
+  });
+}
+
+void StepEnding::update_sharded() {
+  const Parameters& parameters = replica_.parameters;
+  const bool has_copy = replica_.compute_type == DType::bf16;
+  size_t held = schedule_.remainder.size();
+  if (held > 0) update(schedule_.remainder, 0, has_copy);
+  for (const Bucket& bucket : schedule_.buckets) {
+    update(own(bucket), std::exchange(held, held + own(bucket).size()), false);
+    graph_.on(Lane::communication, [&] { send(Kind::all_gather, parameters.weights(), bucket); });
+  }
+  if (!has_copy) return;
+  for (const Bucket& bucket : schedule_.buckets)
+    assign(view(parameters.bf16_weights(), bucket, DType::bf16), view(parameters.weights(), bucket));
+}
+
+void StepEnding::send(Kind kind, const std::shared_ptr<Region>& region, const Bucket& run, DType type) {
+  collectives_.push_back({kind, run.size(), type});
+  graph_.add(std::make_shared<CollectiveOperation>(*exchange_.link_, collectives_.back()), {},
+             {graph_.opaque(place_of(region, run, type))});
+}
+
+void StepEnding::reduce(const Bucket& bucket) {
+  if (exchange_.link_ == nullptr) return;
+  const Kind kind = options_.reduction(bucket).kind;
+  if (options_.type == DType::f32) {
+    const bool has_totals = schedule_.totals_ride && bucket.end == totals().begin;
+    return send(kind, gradients_, {bucket.begin, has_totals ? totals().end : bucket.end});
+  }
+  const std::shared_ptr<Region>& narrow = exchange_.bf16_gradients_;
+  assign(view(narrow, bucket, DType::bf16), view(gradients_, bucket));
+  send(kind, narrow, bucket, DType::bf16);
+  assign(view(gradients_, own(bucket)), view(narrow, own(bucket), DType::bf16));
+}
+
+// [rows, cols] of each rank -> [ranks x rows, cols]
+Value StepEnding::gather(const TouchedRows& table, Value mine) {
+  const Spec all{mine.type(), {int64_t{options_.ranks} * mine.rows(), mine.cols()}};
+  std::shared_ptr<Region>& region = exchange_.gathered_[{table.offset(), mine.type()}];
+  if (!region) region = make_region(all.bytes());  // the first program has the widest batches
+  assign(graph_.persistent(mine.spec(), region, exchange_.link_->rank * mine.spec().bytes()), mine);
+  send(Kind::all_gather, region, {0, all.stored_elements()}, all.type);
+  return graph_.persistent(all, region);
+}
+
+void StepEnding::sum_squares(const Bucket& run, Squares& squares) {
+  const Value gradients = view(gradients_, run);
+  const SumSquares sum{gradients.layout()};
+  const Place parts{squares.region, squares.region->bytes, sum.items() * sizeof(float)};
+  squares.region->bytes += parts.bytes;
+  graph_.add(portable(sum), {gradients}, {graph_.opaque(parts)});
+}
+
+void StepEnding::update(const Bucket& run, size_t first_moment, bool writes_bf16) {
+  std::vector updated{view(replica_.parameters.weights(), run)};
+  for (const auto& moment : exchange_.moments_)
+    updated.push_back(view(moment, {first_moment, first_moment + run.size()}));
+  if (writes_bf16) updated.push_back(view(replica_.parameters.bf16_weights(), run, DType::bf16));
+  graph_.add(portable(UpdateWeights{replica_.job.optimizer, static_cast<int>(run.size()), writes_bf16 ? 1 : 0}),
+             {graph_.opaque(exchange_.state_), view(gradients_, run)}, updated);
+}
+
+Bucket StepEnding::own(const Bucket& bucket) const {
+  return options_.sharded ? bucket.part(exchange_.link_->rank, options_.ranks) : bucket;
+}
+
+Bucket StepEnding::totals() const { return {replica_.parameters.floats(), replica_.parameters.floats() + kPack}; }
+
+Value StepEnding::view(const std::shared_ptr<Region>& region, const Bucket& run, DType type) {
+  return graph_.persistent({type, {static_cast<int64_t>(run.size() / kPack), kPack}}, region,
+                           run.begin * size_of(type));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+// A batch touches few rows of a large embedding. Ranks then exchange what the table's gradient is summed from.
+#pragma once
+
+#include <optional>
+
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+struct TouchedRows {
+  Value table;
+  Value tokens, gradient;  // of this rank's looked-up rows
+
+  // Empty unless one look-up gives the whole of `table_gradient`, which rules out tied and shared tables.
+  static std::optional<TouchedRows> find(Value table, Value table_gradient);
+
+  // The table's, in floats.
+  size_t offset() const { return table.graph().tensor(table).place.offset / sizeof(float); }
+  // Whether all ranks' rows are fewer bytes on the link than an all-reduce of the table in `type`.
+  bool are_smaller(int ranks, DType type) const;
+  // From the tokens and gradients of all ranks. Their order is that of the global batch, as on one rank.
+  void sum_into(Value table_gradient, Value all_tokens, Value all_gradients) const;
+};
+
+}  // namespace lockstep

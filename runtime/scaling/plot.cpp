@@ -1,0 +1,146 @@
+// Three panels side by side. They hold numbers and fixed labels only, so nothing needs escaping.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/scaling/report.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr double kPanelWidth = 380, kHeight = 340;
+constexpr double kLeft = 64, kRight = 356, kTop = 64, kBottom = 290;
+constexpr const char *kBlue = "#0072b2", *kOrange = "#d55e00", *kGreen = "#009e73", *kGrey = "#999";
+
+std::string short_number(double value) {
+  if (value >= 1e6) return fmt::format("{:.3g}M", value / 1e6);
+  return value >= 1e3 ? fmt::format("{:.3g}k", value / 1e3) : fmt::format("{:.3g}", value);
+}
+
+class Panel {
+ public:
+  // The vertical axis runs from 0 to at least `greatest`; the horizontal one has a place for each of `labels`.
+  Panel(const char* title, const char* x_name, const std::vector<std::string>& labels, double greatest)
+      : places_(static_cast<double>(labels.size())) {
+    const double power = std::pow(10, std::floor(std::log10(greatest / 4)));
+    const double rough = greatest / 4 / power;
+    const double tick = power * (rough > 5 ? 10 : rough > 2 ? 5 : 2);
+    const int ticks = static_cast<int>(std::ceil(greatest / tick));
+    top_ = ticks * tick;
+    text(kLeft, 24, title, R"(font-size="14" font-weight="bold")");
+    for (int index = 0; index <= ticks; ++index) {
+      svg_ += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#ddd"/>)", kLeft, y(index * tick), kRight);
+      text(kLeft - 6, y(index * tick) + 4, short_number(index * tick), R"(text-anchor="end")");
+    }
+    for (size_t index = 0; index < labels.size(); ++index) text(x(index), kBottom + 18, labels[index], kCentred);
+    text((kLeft + kRight) / 2, kBottom + 38, x_name, kCentred);
+  }
+
+  void line(const char* name, const char* colour, const std::vector<double>& values) {
+    if (values.empty()) return;
+    std::string points;
+    for (size_t index = 0; index < values.size(); ++index) {
+      points += fmt::format("{:.1f},{:.1f} ", x(index), y(values[index]));
+      svg_ += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3" fill="{}"/>)", x(index), y(values[index]), colour);
+    }
+    svg_ += fmt::format(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/>)", points, colour);
+    legend(name, colour);
+  }
+
+  // From `from` up to `to`, between two shares of the place's width from its centre.
+  void bar(size_t place, double left, double right, double from, double to, const char* colour) {
+    const double width = (kRight - kLeft) / places_;
+    svg_ += fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}"/>)",
+                        x(place) + left * width, y(to), (right - left) * width, y(from) - y(to), colour);
+  }
+
+  void legend(const std::string& name, const char* colour) {
+    svg_ += fmt::format(R"(<rect x="{}" y="36" width="10" height="10" fill="{}"/>)", legend_end_, colour);
+    text(legend_end_ + 14, 45, name, "");
+    legend_end_ += 30 + 7.0 * static_cast<double>(name.size());
+  }
+
+  std::string at(int column) const {
+    return fmt::format("<g transform=\"translate({} 0)\">{}</g>\n", column * kPanelWidth, svg_);
+  }
+
+ private:
+  static constexpr const char* kCentred = R"(text-anchor="middle")";
+
+  double x(size_t place) const { return kLeft + (static_cast<double>(place) + 0.5) / places_ * (kRight - kLeft); }
+  double y(double value) const { return kBottom - value / top_ * (kBottom - kTop); }
+  void text(double left, double base, const std::string& words, const char* style) {
+    svg_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" {}>{}</text>)", left, base, style, words);
+  }
+
+  double places_, top_ = 1, legend_end_ = kLeft;
+  std::string svg_;
+};
+
+template <class Row, class Figure>
+auto each(const std::vector<Row>& rows, Figure figure) {
+  std::vector<std::decay_t<std::invoke_result_t<Figure, const Row&>>> values(rows.size());
+  std::ranges::transform(rows, values.begin(), figure);
+  return values;
+}
+
+std::vector<std::string> rank_labels(const Scaling& scaling) {
+  return each(scaling.strong, [](const Measurement& point) { return std::to_string(point.ranks); });
+}
+
+Panel throughput(const Scaling& scaling) {
+  const auto strong = each(scaling.strong, &Measurement::examples_per_s);
+  const auto weak = each(scaling.weak, &Measurement::examples_per_s);
+  const auto ideal = each(scaling.strong, [&](const Measurement& point) {
+    return point.examples_per_s / efficiency(scaling.strong, point);
+  });
+  Panel panel("Examples per second", "ranks", rank_labels(scaling),
+              std::max({ideal.back(), std::ranges::max(strong), weak.empty() ? 0 : std::ranges::max(weak)}));
+  panel.line("ideal", kGrey, ideal);
+  panel.line("strong", kBlue, strong);
+  panel.line("weak", kOrange, weak);
+  return panel;
+}
+
+Panel step_parts(const Scaling& scaling) {
+  const auto tops = each(scaling.strong, [](const Measurement& point) {
+    return std::max(point.alone_ms, point.hidden_ms) + point.exposed_ms;
+  });
+  Panel panel("A step in ms, strong scaling", "ranks", rank_labels(scaling), std::ranges::max(tops));
+  for (size_t place = 0; const Measurement& point : scaling.strong) {
+    const double end = std::max(point.alone_ms, point.hidden_ms);
+    panel.bar(place, -0.3, 0, 0, point.alone_ms, kBlue);
+    panel.bar(place, 0, 0.3, end - point.hidden_ms, end, kGreen);
+    panel.bar(place++, 0, 0.3, end, end + point.exposed_ms, kOrange);
+  }
+  panel.legend("compute", kBlue);
+  panel.legend("hidden", kGreen);
+  panel.legend("exposed", kOrange);
+  return panel;
+}
+
+Panel bandwidth(const Measurement& point) {
+  const auto rates = each(point.all_reduce, &SizeTiming::bus_gb_per_s);
+  const auto sizes = each(point.all_reduce, [](const SizeTiming& timing) {
+    const int powers = static_cast<int>(std::log2(timing.bytes));
+    constexpr std::array kUnits{"", "K", "M"};
+    return powers % 4 == 0 ? fmt::format("{}{}", 1 << powers % 10, kUnits.at(powers / 10)) : "";
+  });
+  Panel panel("All-reduce bus GB/s", "bytes", sizes, std::ranges::max(rates));
+  panel.line(fmt::format("{} ranks, latency {:.0f} us", point.ranks, point.link.latency_us).c_str(), kBlue, rates);
+  return panel;
+}
+
+}  // namespace
+
+std::string to_svg(const Scaling& scaling) {
+  const bool has_link = !scaling.strong.back().all_reduce.empty();
+  return fmt::format(
+      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" font-family=\"sans-serif\" "
+      "font-size=\"12\">\n<rect width=\"{0}\" height=\"{1}\" fill=\"white\"/>\n{2}{3}{4}</svg>\n",
+      kPanelWidth * (has_link ? 3 : 2), kHeight, throughput(scaling).at(0), step_parts(scaling).at(1),
+      has_link ? bandwidth(scaling.strong.back()).at(2) : "");
+}
+
+}  // namespace lockstep
