@@ -26,6 +26,9 @@ add_executable(lockstep_tests
   runtime/program_test.cpp
   runtime/progress_test.cpp
   runtime/training_test.cpp
+  scaling/exchange_test.cpp
+  scaling/scale_test.cpp
+  scaling/schedule_test.cpp
   support/backend.cpp
   support/checks.cpp
   support/probe.cpp

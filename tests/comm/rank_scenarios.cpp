@@ -1,12 +1,14 @@
 // Programs that ranks_test.cpp starts under mpirun, on a GPU if they see one.
 //
-//   rank_scenarios overlap|failure
+//   rank_scenarios overlap|failure|straggler
 #include <lockstep/lockstep.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <semaphore>
+#include <thread>
 
+#include "runtime/scaling/report.hpp"
 #include "runtime/train/plan.hpp"
 
 using namespace lockstep;
@@ -133,12 +135,39 @@ void failure(const World& world) {
   train(Rank(world, DeviceChoice::automatic), job, "run");
 }
 
+// Zeros, from a disk that takes its time.
+class SlowColumn : public Column {
+ public:
+  explicit SlowColumn(std::chrono::milliseconds delay) : Column({"a slow disk", {64, 4}}), delay_(delay) {}
+
+  void read(int64_t /*first*/, int64_t count, void* out) const override {
+    std::this_thread::sleep_for(delay_);
+    std::memset(out, 0, count * example_bytes());
+  }
+
+ private:
+  std::chrono::milliseconds delay_;
+};
+
+// Rank 1 reads much more slowly than the others.
+void straggler(const World& world) {
+  const Job job{.train = {.input = std::make_shared<SlowColumn>(world.rank() == 1 ? 40ms : 1ms),
+                          .target = random_array({64}, Distribution::normal, 0, 0)},
+                .model = nn::dense({.units = 1}),
+                .loss = nn::mse(),
+                .settings = {.batch = world.size(), .epochs = 100, .stream_data = true}};
+  Rank rank(world, DeviceChoice::cpu);
+  const Measurement point = measure_scaling(rank, job, 0);
+  if (world.is_root()) fmt::print("{}", to_text(point));
+}
+
 }  // namespace
 
 int main(int count, char** words) {
   return run_ranks([&](const World& world) {
     const std::string scenario = count == 2 ? words[1] : "";
-    if (scenario != "overlap" && scenario != "failure") refuse("usage: rank_scenarios overlap|failure");
+    if (scenario == "straggler") return straggler(world);
+    if (scenario != "overlap" && scenario != "failure") refuse("usage: rank_scenarios overlap|failure|straggler");
     (scenario == "overlap" ? overlap : failure)(world);
   });
 }

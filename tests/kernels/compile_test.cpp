@@ -2,6 +2,7 @@
 #include <set>
 
 #include "kernels/cuda/compiler.hpp"
+#include "runtime/train/plan.hpp"
 #include "tests/support/fake_gpu.hpp"
 #include "tests/support/training.hpp"
 
@@ -70,6 +71,18 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
     auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, compile);
     gpu->traits = {GetParam(), 132};
     plan_for(std::move(gpu), job);
+  }
+  // Several ranks: small buckets on a slow link, so that some are late; then shards, sent as bf16.
+  Job job = representative_jobs()[1];
+  job.settings.bucket_mb = 1;
+  job.settings.link = kEthernet;
+  for (const bool sharded : {false, true}) {
+    job.settings.shard_optimizer = job.settings.bf16_gradients = sharded;
+    auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, compile);
+    gpu->traits = {GetParam(), 132};
+    auto link = make_emulated_communicator(*gpu, kEthernet, 3);
+    const Rank rank(lone_world(), std::move(gpu), std::move(link));
+    const Plan plan(rank, job);
   }
   std::set<std::string> expected = declared_bodies();
   if (GetParam() != 90) expected.erase("PersistentSweep");
