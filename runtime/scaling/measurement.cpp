@@ -29,7 +29,7 @@ Alone measure_alone(const Rank& rank, Job job, Measurement& result) {
   for (int other = 0; other < world.size(); ++other) result.by_rank.push_back({world.host_of(other), times[other]});
   result.straggler = find_straggler(result.by_rank);
   result.batch = plan.step().loader().sharding().batch;
-  result.step_ms = result.alone_ms = std::ranges::max(times);
+  result.step_ms = result.alone_ms = speed.step_ms;
   result.examples_per_s = speed.examples_per_s;
 
   const Exchange& exchange = plan.step().exchange();

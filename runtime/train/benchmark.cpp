@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kRoundMilliseconds = 150;
 
-// The root's reading, so that all ranks derive the same number of steps from it.
+// The slowest rank's reading, so that all ranks derive the same number of steps from it.
 StepSpeed time_round(Plan& plan, int steps) {
   const World& world = plan.replica().rank.world;
   TrainingStep& step = plan.step();
@@ -28,14 +28,15 @@ StepSpeed time_round(Plan& plan, int steps) {
   for (int i = 0; i < steps; ++i) count(step.launch());
   while (count(step.finish_oldest())) {
   }
-  double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  const double own_seconds = seconds;
+  std::vector<double> by_rank(world.size());
+  by_rank[world.rank()] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  world.sum(by_rank);
   world.sum({&skipped, 1});
-  world.broadcast(std::as_writable_bytes(std::span(&seconds, 1)));
+  const double seconds = std::ranges::max(by_rank);
   if (skipped > 0)
     throw SharedError("a gradient was not finite, and a skipped step is too fast to count; lower the learning rate",
                       false);
-  return {1e3 * seconds / steps, examples / seconds, 1e3 * own_seconds / steps};
+  return {1e3 * seconds / steps, examples / seconds, 1e3 * by_rank[world.rank()] / steps};
 }
 
 }  // namespace

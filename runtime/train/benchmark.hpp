@@ -5,7 +5,7 @@
 namespace lockstep {
 
 struct StepSpeed {
-  double step_ms, examples_per_s;  // the root's
+  double step_ms, examples_per_s;  // the slowest rank's
   double own_step_ms;              // this rank's, which differs only if nothing joins the ranks
 };
 

@@ -75,7 +75,7 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
   // Several ranks: small buckets on a slow link, so that some are late; then shards, sent as bf16.
   Job job = representative_jobs()[1];
   job.settings.bucket_mb = 1;
-  job.settings.link = kEthernet;
+  job.settings.link = {0, 100};
   for (const bool sharded : {false, true}) {
     job.settings.shard_optimizer = job.settings.bf16_gradients = sharded;
     auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, compile);

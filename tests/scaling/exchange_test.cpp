@@ -1,6 +1,7 @@
 // Each way in which gradients travel gives what one rank does. A run's trace shows that the way was taken.
 #include "runtime/train/plan.hpp"
 #include "tests/recovery/runs.hpp"
+#include "tests/support/fake_gpu.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -10,14 +11,14 @@ constexpr const char* kTokenJob = R"(
 data:
   train: {input: {random: integers, below: 600, shape: [37, 3]}, target: {random: integers, below: 600, shape: [37, 3]},
           length: {random: integers, below: 4, shape: [37]}}
-model: [embedding: {vocab: 600, units: 12, name: table}, dense: {units: 70}, tanh, dense: {units: 12}, tanh,
+model: [embedding: {vocab: 600, units: 12, name: table}, dense: {units: 700}, tanh, dense: {units: 12}, tanh,
         dense: {units: 600}]
 loss: softmax_cross_entropy
 optimizer: {sgd: {lr: 0.5, momentum: 0.5}}
 train: {batch: 18, epochs: 2, log_every: 1}
 )";
 
-const Overrides kLate{"train.bucket_mb=0.002", "train.link={latency_us: 0, gb_per_s: 0.001}"};
+const Overrides kLate{"train.bucket_mb=0.002", "train.link={latency_us: 0, gb_per_s: 0.5}"};
 const Overrides kSharded{"train.shard_optimizer=true", "train.bucket_mb=0.002"};
 
 struct Way {
@@ -133,6 +134,32 @@ TEST(Exchange, ShardedStateLoadsOnAnyNumberOfRanks) {
     EXPECT_EQ(occurrences(outcome.out, "Resuming"), steps > 3 ? 1 : 0);
   }
   EXPECT_TRUE(is_close(read_trained(runs / "run").weights, alone.weights, 1e-4));
+}
+
+// The names of a step's tasks, as planned for one of `ranks` H100s.
+std::string planned_for_gpus(const Job& job, int ranks) {
+  auto gpu = std::make_unique<FakeGpu>(size_t{1} << 36U);
+  gpu->traits = {90, 132};
+  auto link = make_emulated_communicator(*gpu, kNvLink, ranks);
+  const Rank rank(lone_world(), std::move(gpu), std::move(link));
+  Plan plan(rank, job);
+  std::string names;
+  for (const Task& task : plan.step().final_program().tasks()) names += task.name + "\n";
+  return names;
+}
+
+TEST(Exchange, IsPlannedForGpusByTheModelsSize) {
+  const auto benchmark = [](const std::string& name) {
+    return planned_for_gpus(load_job("benchmarks/jobs/" + name + ".yaml"), 8);
+  };
+  EXPECT_EQ(occurrences(benchmark("mlp-events"), "AllReduce"), 1);
+  EXPECT_EQ(occurrences(benchmark("lstm-text"), "AllReduce"), 2);
+  const std::string wide = benchmark("mlp-wide");
+  EXPECT_EQ(occurrences(wide, "AllReduce"), 5) << wide;
+  EXPECT_EQ(occurrences(wide, "UpdateWeights"), 3) << wide;
+  const Runs runs(kTokenJob);
+  const std::string tokens = planned_for_gpus(load_job(runs / "job.yaml", kLate), 2);
+  for (const std::string& name : kRowsAndLate.present) EXPECT_TRUE(contains(tokens, name));
 }
 
 TEST(Exchange, ShardedStateFallsWithTheNumberOfRanks) {
