@@ -14,7 +14,8 @@ constexpr double kAmpleLatencies = 8;
 std::vector<Bucket> cut_by_cost(const StepCosts& costs, const ExchangeOptions& options) {
   const double latency = options.link.latency();
   // A second collective cannot hide much more than it costs.
-  if (options.link.seconds(options.reduction({0, costs.floats}), options.ranks) < 3 * latency) return {{0, costs.floats}};
+  if (options.link.seconds(options.reduction({0, costs.floats}), options.ranks) < 3 * latency)
+    return {{0, costs.floats}};
   std::vector<Bucket> buckets;
   size_t end = costs.floats;
   double link_free = 0;

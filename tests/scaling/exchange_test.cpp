@@ -11,7 +11,7 @@ constexpr const char* kTokenJob = R"(
 data:
   train: {input: {random: integers, below: 600, shape: [37, 3]}, target: {random: integers, below: 600, shape: [37, 3]},
           length: {random: integers, below: 4, shape: [37]}}
-model: [embedding: {vocab: 600, units: 12, name: table}, dense: {units: 700}, tanh, dense: {units: 12}, tanh,
+model: [embedding: {vocab: 600, units: 12}, dense: {units: 700}, tanh, dense: {units: 12}, tanh,
         dense: {units: 600}]
 loss: softmax_cross_entropy
 optimizer: {sgd: {lr: 0.5, momentum: 0.5}}
@@ -31,7 +31,8 @@ struct Way {
 
 // Returns the trace.
 std::string train_traced(const Runs& runs, const Overrides& overrides) {
-  EXPECT_TRUE(succeeded(run_program(runs, runs.words("run", overrides) + Overrides{"--trace", "trace.json"}, runs.launch)));
+  EXPECT_TRUE(
+      succeeded(run_program(runs, runs.words("run", overrides) + Overrides{"--trace", "trace.json"}, runs.launch)));
   return runs.read("trace.json");
 }
 
@@ -61,7 +62,6 @@ const std::vector<Way> kWays{
     kRowsAndLate,
     kShards,
     kNarrowShards,
-    {"tied_table", {"model.5={dense: {units: 600, tie: table}}"}, {"AllReduce"}, {"AllGather"}},
     {"micro_batches", kLate + Overrides{"train.micro_batch=2"}, {"RecordNorm"}, {"AllGather"}},
     {"clipped", kLate + Overrides{"train.clip_norm=0.1"}, {"AllGather"}, {"RecordNorm"}},
     {"narrow", kLate + Overrides{"train.bf16_gradients=true"}, {" bf16", "RecordNorm"}, {}, 3, 1e-2},
@@ -160,6 +160,18 @@ TEST(Exchange, IsPlannedForGpusByTheModelsSize) {
   const Runs runs(kTokenJob);
   const std::string tokens = planned_for_gpus(load_job(runs / "job.yaml", kLate), 2);
   for (const std::string& name : kRowsAndLate.present) EXPECT_TRUE(contains(tokens, name));
+}
+
+TEST(Exchange, ATableThatIsUsedTwiceTravelsWhole) {
+  const Runs runs(kTokenJob);
+  Job job = load_job(runs / "job.yaml");
+  job.model.forward = [](const Scope& scope, const Flow& tokens) {
+    const auto look_up = [&] { return scope.apply(nn::embedding({600, 12}), "table", tokens).values; };
+    return scope.apply(nn::dense({.units = 600}), "head", tokens.with(look_up() * look_up()));
+  };
+  const std::string tasks = planned_for_gpus(job, 2);
+  EXPECT_EQ(occurrences(tasks, "SumByToken"), 2);
+  EXPECT_EQ(occurrences(tasks, "AllGather"), 0);
 }
 
 TEST(Exchange, ShardedStateFallsWithTheNumberOfRanks) {

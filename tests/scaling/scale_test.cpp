@@ -60,7 +60,8 @@ using EmulatedLink = BackendTest;
 
 TEST_P(EmulatedLink, HoldsAStepForTheStatedTime) {
   const Outcome outcome = run_lockstep(
-      SampleJob(), {"scale", "job.yaml", "--emulate", "8", "--json", "--set", "train.link={latency_us: 5000, gb_per_s: 1}"},
+      SampleJob(),
+      {"scale", "job.yaml", "--emulate", "8", "--json", "--set", "train.link={latency_us: 5000, gb_per_s: 1}"},
       {1, backend()});
   ASSERT_TRUE(succeeded(outcome));
   const auto point = nlohmann::json::parse(outcome.out);
@@ -107,7 +108,8 @@ TEST(StreamedData, TrainsWhenItIsLargerThanARanksMemory) {
   constexpr int kExamples = 1 << 16, kBytesEach = 1 << 14;
   const SampleJob folder;
   const auto input = folder.write(
-      "x.npy", npy_file(fmt::format("'descr': '|u1', 'fortran_order': False, 'shape': ({}, {}), ", kExamples, kBytesEach), ""));
+      "x.npy",
+      npy_file(fmt::format("'descr': '|u1', 'fortran_order': False, 'shape': ({}, {}), ", kExamples, kBytesEach), ""));
   std::filesystem::resize_file(input, std::filesystem::file_size(input) + size_t{kExamples} * kBytesEach);
   folder.write_array("y.npy", {kExamples}, class_array(kExamples, 3)->values(0, kExamples));
   folder.edit("  valid: {input: x.npy, target: y.npy}\n", "");
