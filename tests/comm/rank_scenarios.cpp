@@ -1,12 +1,14 @@
 // Programs that ranks_test.cpp starts under mpirun, on a GPU if they see one.
 //
-//   rank_scenarios overlap|failure
+//   rank_scenarios overlap|failure|straggler
 #include <lockstep/lockstep.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <semaphore>
+#include <thread>
 
+#include "runtime/scaling/report.hpp"
 #include "runtime/train/plan.hpp"
 
 using namespace lockstep;
@@ -19,11 +21,12 @@ using Signal = std::counting_semaphore<>;
 // Signals each all-reduce before it hands it to the real link.
 class Announcer : public Communicator {
  public:
-  Announcer(std::unique_ptr<Communicator> link, Signal& started) : link_(std::move(link)), started_(started) {}
+  Announcer(std::unique_ptr<Communicator> link, Signal& started)
+      : Communicator(link->rank, link->ranks), link_(std::move(link)), started_(started) {}
 
-  void all_reduce(std::span<float> values, void* stream) override {
+  void run(const Collective& collective, std::byte* data, void* stream) override {
     started_.release();
-    link_->all_reduce(values, stream);
+    link_->run(collective, data, stream);
   }
 
  private:
@@ -132,12 +135,39 @@ void failure(const World& world) {
   train(Rank(world, DeviceChoice::automatic), job, "run");
 }
 
+// Zeros, from a disk that takes its time.
+class SlowColumn : public Column {
+ public:
+  explicit SlowColumn(std::chrono::milliseconds delay) : Column({"a slow disk", {64, 4}}), delay_(delay) {}
+
+  void read(int64_t /*first*/, int64_t count, void* out) const override {
+    std::this_thread::sleep_for(delay_);
+    std::memset(out, 0, count * example_bytes());
+  }
+
+ private:
+  std::chrono::milliseconds delay_;
+};
+
+// Rank 1 reads much more slowly than the others.
+void straggler(const World& world) {
+  const Job job{.train = {.input = std::make_shared<SlowColumn>(world.rank() == 1 ? 40ms : 1ms),
+                          .target = random_array({64}, Distribution::normal, 0, 0)},
+                .model = nn::dense({.units = 1}),
+                .loss = nn::mse(),
+                .settings = {.batch = world.size(), .epochs = 100, .stream_data = true}};
+  Rank rank(world, DeviceChoice::cpu);
+  const Measurement point = measure_scaling(rank, job, 0);
+  if (world.is_root()) fmt::print("{}", to_text(point));
+}
+
 }  // namespace
 
 int main(int count, char** words) {
   return run_ranks([&](const World& world) {
     const std::string scenario = count == 2 ? words[1] : "";
-    if (scenario != "overlap" && scenario != "failure") refuse("usage: rank_scenarios overlap|failure");
+    if (scenario == "straggler") return straggler(world);
+    if (scenario != "overlap" && scenario != "failure") refuse("usage: rank_scenarios overlap|failure|straggler");
     (scenario == "overlap" ? overlap : failure)(world);
   });
 }
