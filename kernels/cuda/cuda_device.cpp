@@ -25,10 +25,12 @@ cudaDeviceProp properties_of(int index) {
 class CudaEvent : public Event {
  public:
   explicit CudaEvent(bool is_timed) : timed(is_timed) {
+    LOCKSTEP_CHECK(cudaGetDevice(&device));
     LOCKSTEP_CHECK(cudaEventCreateWithFlags(out(handle), timed ? cudaEventDefault : cudaEventDisableTiming));
   }
 
   bool wait_for(std::chrono::microseconds patience) override {
+    LOCKSTEP_CHECK(cudaSetDevice(device));  // or the loader's thread would start a context on GPU 0
     const auto start = std::chrono::steady_clock::now();
     while (true) {
       const cudaError_t status = cudaEventQuery(handle.get());
@@ -51,6 +53,7 @@ class CudaEvent : public Event {
 
   Owned<cudaEvent_t, cudaEventDestroy> handle;
   bool timed;
+  int device = 0;
 };
 
 class CudaStream : public Stream {

@@ -133,7 +133,7 @@ class CellWarps {
       const auto* partials = reinterpret_cast<const float*>(Own::template staging<Phase>(step, stream));
       Fetched inputs[kHeld];
       take_inputs<Phase>(stream, step, inputs);
-      Barrier::within_step(stream).await();
+      meet_other_role();
       CellTape tapes[kHeld] = {};
       float fed[kHeld];
 #pragma unroll
@@ -206,7 +206,7 @@ class CellWarps {
           if (exists(i)) write_as(operand + operand_offset(own_sequence(i), g * kUnits + own_unit(i)), rounded);
         }
       }
-      Barrier::within_step(stream).signal();
+      meet_other_role();
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
         if (is_real(stream, i))

@@ -12,21 +12,14 @@ extern __shared__ __align__(128) char sweep_shared[];
 // A thread's number within its role.
 __forceinline__ unsigned role_thread() { return threadIdx.x % kRoleThreads; }
 
-// Named barriers. One role signals without waiting and the other awaits; each stream has one for either direction.
-struct Barrier {
-  int id;
+// Both roles meet once per stream and phase, from their own code. What one has staged, the other then reads while
+// the first fills the second staging area.
+__forceinline__ void meet_other_role() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
-  static constexpr Barrier within_step(int stream) { return {1 + stream}; }
-  static constexpr Barrier between_steps(int stream) { return {1 + kMostStreams + stream}; }
-
-  __forceinline__ void signal() const { asm volatile("bar.arrive %0, %1;" ::"r"(id), "n"(kSweepThreads) : "memory"); }
-  __forceinline__ void await() const { asm volatile("bar.sync %0, %1;" ::"r"(id), "n"(kSweepThreads) : "memory"); }
-
-  template <bool Sends>
-  __forceinline__ static void meet_own_role() {
-    asm volatile("bar.sync %0, %1;" ::"n"(Sends ? 14 : 15), "n"(kRoleThreads) : "memory");
-  }
-};
+template <bool Sends>
+__forceinline__ void meet_own_role() {
+  asm volatile("bar.sync %0, %1;" ::"n"(Sends ? 1 : 2), "n"(kRoleThreads) : "memory");
+}
 
 template <class Fixed>
 struct Group {
@@ -47,7 +40,7 @@ struct Group {
   template <int Phase>
   __forceinline__ static char* staging(int step, int stream) {
     constexpr int kAt = Fixed::kBody.staging_at(Phase), kBytes = Fixed::kBody.staging_bytes(Phase);
-    return sweep_shared + kAt + (kBackward ? 2 * stream + step % 2U : stream) * kBytes;
+    return sweep_shared + kAt + (step * kStreams + stream) % 2U * kBytes;
   }
 };
 

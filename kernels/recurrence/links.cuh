@@ -11,7 +11,7 @@ __forceinline__ unsigned shared_address(int offset) {
 }
 
 // Stores go straight into the receiver's shared memory and count toward a barrier there.
-// A block that is a group by itself needs only ordinary stores and barriers.
+// A block that is a group by itself has one stream, and needs only ordinary stores and barriers.
 template <class Fixed>
 class ClusterLink {
  public:
@@ -51,18 +51,21 @@ class ClusterLink {
     }
   }
 
-  __forceinline__ void publish(int stream) const {
-    if (kBlocks == 1) Barrier::between_steps(stream).signal();
+  __forceinline__ void publish(int) const {
+    if (kBlocks == 1) meet_other_role();
   }
 
   __forceinline__ void wait(int stream, int exchange) const {
-    if (kBlocks == 1) return Barrier::between_steps(stream).await();
+    if (kBlocks == 1) return meet_other_role();
     constexpr int kBytes = Fixed::kBody.exchange_bytes();
     const unsigned barrier = shared_address(8 * (2 * stream + exchange % 2U));
     if (role_thread() == 0)
       asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "n"(kBytes) : "memory");
     unsigned done;
+    unsigned tries = 0;
     do {
+      // A peer this late is being held up, as under a sanitizer, and polling would only hold it up more.
+      if (++tries > kEagerTries) __nanosleep(16 * tries);
       asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
                    : "=r"(done)
                    : "r"(barrier), "r"(exchange / 2U % 2)
@@ -89,6 +92,8 @@ class ClusterLink {
   }
 
  private:
+  static constexpr unsigned kEagerTries = 256;
+
   __forceinline__ static int mailbox(int box) {
     constexpr int kBytes = Fixed::kBody.mailbox_bytes();
     return PersistentSweep::mailboxes_at() + box * kBytes;
@@ -128,7 +133,7 @@ class GridLink {
   }
 
   __forceinline__ void publish(int stream) const {
-    Barrier::meet_own_role<true>();
+    meet_own_role<true>();
     if (role_thread() == kRoleThreads - 1)
       asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter(stream)) : "memory");
   }
@@ -140,7 +145,7 @@ class GridLink {
         asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(arrived) : "l"(counter(stream)) : "memory");
       } while (arrived < (exchange + 1U) * kBlocks);
     }
-    Barrier::meet_own_role<false>();
+    meet_own_role<false>();
   }
 
   __forceinline__ Quad load(int stream, int exchange, int offset) const {
@@ -172,7 +177,7 @@ class GridLink {
     }
     auto* totals = reinterpret_cast<float*>(sweep_shared + PersistentSweep::mailboxes_at());
     write_as(totals + 4 * role_thread(), total);
-    Barrier::meet_own_role<false>();
+    meet_own_role<false>();
 #pragma unroll
     for (int i = 0; i * kRoleThreads < kElements; ++i) {
       sums[i] = 0;

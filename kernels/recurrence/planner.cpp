@@ -10,7 +10,7 @@ namespace {
 constexpr int kLargestCluster = 16;
 constexpr int kMostSharedBytes = 227 * 1024;
 constexpr int kMostUnitsPerBlock = 128;
-constexpr int kMostElementsPerThread = kMostStreams;  // over all streams
+constexpr int kMostElementsPerThread = 6;  // over all streams
 
 // Clusters cannot span the chip's partitions, most of which have 16 or 18 multiprocessors.
 int resident_groups(const PersistentSweep& plan, const GpuTraits& gpu) {
@@ -66,7 +66,8 @@ std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTrait
     if (units > 8 && ceil_div(sweep.units, units) == ceil_div(sweep.units, units - 8)) continue;
     for (int streams = 1; streams <= ceil_div(sweep.batch, kTileSequences); ++streams) {
       PersistentSweep plan{sweep, units, streams, ceil_div(sweep.units, units) <= kLargestCluster ? 1 : 0, 0, 0};
-      if (plan.elements_per_thread() * streams > kMostElementsPerThread) break;
+      if (plan.elements_per_thread() * streams > kMostElementsPerThread || (plan.group_blocks() == 1 && streams > 1))
+        break;
       share_registers(plan);
       const bool can_start = resident_groups(plan, gpu) >= (plan.in_cluster != 0 ? 1 : plan.groups());
       if (can_start && plan.shared_bytes() <= kMostSharedBytes) plans.push_back(plan);

@@ -49,7 +49,7 @@ class ProductWarps {
 #pragma unroll
                          for (int j = 0; j < 4; ++j) partials[tile * kTileRows + j % 2 * kPitch + j / 2 * 8] = sums[j];
                        });
-      Barrier::within_step(stream).signal();
+      meet_other_role();
     }
   }
 
@@ -61,7 +61,7 @@ class ProductWarps {
 #pragma unroll 1
     for (int stream = 0; stream < Own::kStreams; ++stream) {
       const char* operand = Own::template staging<Phase>(step, stream);
-      Barrier::within_step(stream).await();
+      meet_other_role();
       weights.multiply([&](int offset) { return read_as<Quad>(operand + offset); },
                        [&](int tile, const float* sums) {
                          const unsigned target = tile * kTileRows + threadIdx.x % 32 / 4 * 2;

@@ -14,7 +14,7 @@ namespace lockstep {
 
 constexpr int kRoleWarps = 8, kRoleThreads = 32 * kRoleWarps, kSweepThreads = 2 * kRoleThreads;
 constexpr int kRegistersOfBothRoles = 256;
-constexpr int kMostStreams = 6;
+
 constexpr int kTileSequences = 8;  // N of the matrix instruction
 constexpr int kTileRows = 16;      // its M
 constexpr int kChunk = 32;         // twice its K: 16 bytes for each lane
@@ -87,13 +87,11 @@ struct PersistentSweep {
   }
 
   // Shared memory, in this order: barriers, mailboxes (or room to sum those in global memory), staging, weights.
-  // Mailboxes, and backward the staging, are doubled, so that a fast thread never overwrites what a slow one reads.
+  // Mailboxes and staging are doubled, so that a fast thread never overwrites what a slow one reads.
   static constexpr int mailboxes_at() { return 128; }
   constexpr int staging_at(int phase) const {
-    const int copies = streams * (sweep.backward != 0 ? 2 : 1);
     const int mailboxes = in_cluster != 0 ? 2 * streams * mailbox_bytes() : kRoleThreads * 16;
-    return mailboxes_at() + mailboxes +
-           copies * ((phase > 0 ? staging_bytes(0) : 0) + (phase > 1 ? staging_bytes(1) : 0));
+    return mailboxes_at() + mailboxes + 2 * ((phase > 0 ? staging_bytes(0) : 0) + (phase > 1 ? staging_bytes(1) : 0));
   }
   constexpr int weights_at(int phase) const {
     return staging_at(2) + (phase > 0 ? shared_fragments(0) * kFragmentBytes * kRoleThreads : 0);
