@@ -1,17 +1,20 @@
 lockstep_library(launch
+  job/data_keys.cpp
+  job/fitted.cpp
   job/job_file.cpp
   job/read_data.cpp
   job/read_model.cpp
   job/read_training.cpp
   job/section.cpp
+  job/starter_job.cpp
   run_ranks.cpp
 )
 target_include_directories(lockstep_launch PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(lockstep_launch PUBLIC lockstep_runtime PRIVATE Boost::headers yaml-cpp::yaml-cpp)
 add_library(lockstep::lockstep ALIAS lockstep_launch)
 
-add_executable(lockstep cli/arguments.cpp cli/commands.cpp cli/doctor.cpp cli/main.cpp cli/supervisor.cpp)
+add_executable(lockstep cli/arguments.cpp cli/commands.cpp cli/doctor.cpp cli/main.cpp cli/run_commands.cpp cli/supervisor.cpp)
 target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(lockstep PRIVATE lockstep::lockstep Boost::program_options yaml-cpp::yaml-cpp)
+target_link_libraries(lockstep PRIVATE lockstep::lockstep Boost::program_options nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 lockstep_warnings(lockstep)

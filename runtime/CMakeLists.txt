@@ -2,21 +2,45 @@ lockstep_library(runtime
   data/array_file.cpp
   data/column.cpp
   data/corpus.cpp
+  data/data_reader.cpp
+  data/labels.cpp
   data/loader.cpp
+  data/pieces.cpp
   data/prefetcher.cpp
+  data/scaling.cpp
+  data/table_file.cpp
   data/validation.cpp
+  data/views.cpp
   data/widths.cpp
+  export/layer_forms.cpp
+  export/onnx_export.cpp
+  export/onnx_scope.cpp
+  export/recurrent_form.cpp
+  formats/archive.cpp
+  formats/array.cpp
   formats/array_header.cpp
   formats/byte_source.cpp
   formats/checkpoint.cpp
   formats/checksum.cpp
   formats/encoding.cpp
+  formats/event_file.cpp
+  formats/hdf5.cpp
+  formats/host_store.cpp
+  formats/names.cpp
+  formats/npz.cpp
+  formats/onnx_graph.cpp
+  formats/records.cpp
   formats/row_writer.cpp
   formats/safetensors.cpp
+  formats/table_layout.cpp
+  formats/table_reader.cpp
   program/fusion.cpp
   program/memory_plan.cpp
   program/ordering.cpp
   program/program.cpp
+  results/chart.cpp
+  results/report.cpp
+  results/scores.cpp
   train/benchmark.cpp
   train/checkpoint_folder.cpp
   train/checkpointer.cpp
@@ -27,9 +51,12 @@ lockstep_library(runtime
   train/pass.cpp
   train/plan.cpp
   train/predictor.cpp
+  train/preparation.cpp
   train/progress.cpp
   train/replica.cpp
   train/run_folder.cpp
+  train/run_report.cpp
+  train/score_collector.cpp
   train/snapshot.cpp
   train/stop_signals.cpp
   train/trainer.cpp
@@ -38,4 +65,6 @@ lockstep_library(runtime
 )
 target_link_libraries(lockstep_runtime
   PUBLIC lockstep_layers lockstep_comm
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::lockstep_hdf5 PkgConfig::lockstep_minizip)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+target_include_directories(lockstep_runtime SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

@@ -18,9 +18,22 @@ struct Command {
   void (*add_options)(po::options_description_easy_init, Arguments&);
 };
 
+using Options = po::options_description_easy_init;
+
+void add_input_options(Options add, Arguments& into, bool is_required) {
+  auto* inputs = po::value(&into.inputs)->value_name("FILE");
+  add("input", is_required ? inputs->required() : inputs, "the examples; a glob or repeatable");
+  add("key", po::value(&into.keys)->value_name("NAME"), "the input's array or columns, if not named as in training; repeatable");
+  add("length", po::value(&into.length)->value_name("FILE"), "the valid steps of each sequence, as lengths or a mask");
+}
+
 const std::vector<Command>& commands() {
-  using Options = po::options_description_easy_init;
   static const std::vector<Command> kAll = {
+      {"init", "FILE", "Write a commented starting job for a data file", init_command,
+       [](Options add, Arguments& into) {
+         add("target", po::value(&into.target)->value_name("WHERE"), "the column, key or file to predict; by default a guess");
+         add("output", po::value(&into.output)->default_value("job.yaml")->value_name("JOB"), "the new job file");
+       }},
       {"train", "JOB", "Train a job into a run folder, or resume its run there", train_command,
        [](Options add, Arguments& into) {
          add("out", po::value(&into.out)->required()->value_name("RUN"), "the run folder");
@@ -33,12 +46,25 @@ const std::vector<Command>& commands() {
        }},
       {"check", "JOB", "Validate a job and its data; show its layers and the memory it needs", check_command,
        [](Options, Arguments&) {}},
+      {"eval", "RUN", "Score a trained model on the job's test or validation set, or on other files", eval_command,
+       [](Options add, Arguments& into) {
+         add_input_options(add, into, false);
+         add("target", po::value(&into.target)->value_name("WHERE"), "a file, or a column or key of the input");
+         add("weight", po::value(&into.weight)->value_name("WHERE"), "likewise");
+         add("label", po::value(&into.labels)->value_name("CLASS"), "the target of a whole file; one for each --input");
+         add("json", po::bool_switch(&into.json), "print one line of JSON");
+       }},
       {"predict", "RUN", "Write a trained model's output for each example", predict_command,
        [](Options add, Arguments& into) {
-         add("input", po::value(&into.input)->required()->value_name("FILE"), "the examples");
-         add("length", po::value(&into.length)->value_name("FILE"), "the valid steps of each sequence");
+         add_input_options(add, into, true);
          add("output", po::value(&into.output)->required()->value_name("FILE"), "a .npy or .csv file");
+         add("keep", po::value(&into.kept)->value_name("COLUMN"), "copy this column, such as an id, to the .csv; repeatable");
          add("probabilities", po::bool_switch(&into.probabilities), "apply the loss's sigmoid or softmax");
+       }},
+      {"export", "RUN FILE", "Write a trained model, with its input scaling, as ONNX", export_command,
+       [](Options add, Arguments& into) {
+         add("output", po::value(&into.output)->required()->value_name("FILE"), "the .onnx file, if not given after RUN");
+         add("probabilities", po::bool_switch(&into.probabilities), "end with the loss's sigmoid or softmax");
        }},
       {"generate", "RUN", "Continue a prompt with text sampled from a model that was trained on a corpus",
        generate_command,
@@ -67,7 +93,7 @@ const std::vector<Command>& commands() {
 std::string overview() {
   std::string text = "Usage: [mpirun -np N] lockstep COMMAND ...\n\n";
   for (const Command& command : commands())
-    text += fmt::format("  {:<14}{}\n", command.name + " " + command.subject, command.purpose);
+    text += fmt::format("  {:<18}{}\n", command.name + " " + command.subject, command.purpose);
   return text + "\n`lockstep COMMAND --help` lists a command's options.\n";
 }
 
@@ -102,18 +128,20 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
   command.add_options(shown.add_options(), arguments);
   shown.add_options()("device", po::value(&device)->default_value("auto")->value_name("WHICH"), "auto, cpu or cuda");
   const bool has_subject = !command.subject.empty();
-  if (has_subject) {
+  if (has_subject && command.subject != "FILE") {
     shown.add_options()("set", po::value(&arguments.overrides)->value_name("KEY=VALUE"),
                         "change a key of the job, as in train.epochs=3; repeatable");
   }
   shown.add_options()("help,h", "show this text");
   po::options_description all;
   all.add(shown).add_options()("subject", po::value(&arguments.subject));
+  po::positional_options_description places;
+  places.add("subject", has_subject ? 1 : 0).add("output", command.subject.ends_with(" FILE") ? 1 : 0);
   try {
     po::variables_map given;
     po::store(po::command_line_parser({words.begin() + 1, words.end()})
                   .options(all)
-                  .positional(po::positional_options_description().add("subject", has_subject ? 1 : 0))
+                  .positional(places)
                   .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
                   .run(),
               given);

@@ -3,20 +3,19 @@
 #include <array>
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/files.hpp"
 #include "launch/job/job_file.hpp"
+#include "launch/job/starter_job.hpp"
+#include "runtime/formats/names.hpp"
 #include "runtime/train/benchmark.hpp"
-#include "runtime/train/predictor.hpp"
 #include "runtime/train/trainer.hpp"
 
 namespace lockstep {
 namespace {
 
 Job job_of(const World& world, const Arguments& arguments) {
-  Job job;
-  world.together([&] {
-    job = read_job(arguments.subject, arguments.overrides);
-    world.watchdog().set_timeout(job.settings.timeout);
-  });
+  Job job = read_job(world, arguments.subject, arguments.overrides);
+  world.watchdog().set_timeout(job.settings.timeout);
   return job;
 }
 
@@ -50,35 +49,24 @@ void check_command(const World& world, const Arguments& arguments) {
   int64_t parameters = 0;
   for (const Parameter& parameter : plan.replica().parameters.all()) parameters += element_count(parameter.shape);
   fmt::print(kRow, "total", "", "", parameters);
+  if (!job.schema.features.empty()) fmt::print("\nFeatures: {}\n", listed(job.schema.features));
+  if (!job.schema.classes.empty()) fmt::print("Classes, from 0: {}\n", listed(job.schema.classes));
   fmt::print("\n{} examples, {} steps in all. The data is valid and will be {}.\n", job.train.examples(),
              plan.step().total_steps(), plan.is_resident() ? "kept on the device" : "streamed");
   fmt::print("Memory needed per rank on {} x {}: {}\n", world.size(), rank.device->name(),
              bytes_to_text(plan.device_bytes()));
 }
 
-void predict_command(const World& world, const Arguments& arguments) {
-  TrainedModel trained;
-  DataSet set;
+void init_command(const World& world, const Arguments& arguments) {
   world.together([&] {
-    trained = read_run(arguments.subject, arguments.overrides);
-    set = {.input = open_array(arguments.input),
-           .length = arguments.length.empty() ? nullptr : open_array(arguments.length)};
-    trained.check_input(*set.input);
+    if (!world.is_root()) return;
+    const std::filesystem::path file = arguments.output;
     std::error_code ignored;
-    for (const std::string& source : {arguments.input, arguments.length}) {
-      if (std::filesystem::equivalent(source, arguments.output, ignored))
-        refuse("the output would overwrite the input {}", source);
-    }
+    if (std::filesystem::exists(file, ignored)) refuse("{} exists; remove it, or choose another --output", arguments.output);
+    const std::string text = starter_job(arguments.subject, arguments.target, std::filesystem::absolute(file).parent_path());
+    write_file(file, text);
+    fmt::print("{}\nThis job is in {}. Check its guesses, then train it with `lockstep train`.\n", text, arguments.output);
   });
-  predict(Rank(world, arguments.device), trained.job, set, arguments.output, arguments.probabilities);
-}
-
-void generate_command(const World& world, const Arguments& arguments) {
-  TrainedModel trained;
-  world.together([&] { trained = read_run(arguments.subject, arguments.overrides); });
-  const std::string text = generate(Rank(world, arguments.device), trained.job,
-                                    static_cast<int>(trained.example_shape[0]), arguments.sampling);
-  if (world.is_root()) fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
 }
 
 void bench_command(const World& world, const Arguments& arguments) {

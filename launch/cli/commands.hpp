@@ -20,7 +20,9 @@ struct Arguments {
   std::string subject;  // the job file or the run folder
   DeviceChoice device = DeviceChoice::automatic;
   std::vector<std::string> overrides;
-  std::string out, input, length, output, hostfile;
+  std::vector<std::string> inputs, keys, labels, kept;
+  std::string target, weight, length;
+  std::string out, output, hostfile;
   std::optional<int> ranks, restarts;
   bool probabilities = false, json = false, profile = false;
   Sampling sampling;
@@ -32,6 +34,9 @@ void train_command(const World& world, const Arguments& arguments);
 void supervise_training(const World& world, const Arguments& arguments);
 void doctor_command(const World& world, const Arguments& arguments);
 void check_command(const World& world, const Arguments& arguments);
+void init_command(const World& world, const Arguments& arguments);
+void eval_command(const World& world, const Arguments& arguments);
+void export_command(const World& world, const Arguments& arguments);
 void predict_command(const World& world, const Arguments& arguments);
 void generate_command(const World& world, const Arguments& arguments);
 void bench_command(const World& world, const Arguments& arguments);

@@ -5,9 +5,12 @@
 
 #include <charconv>
 
+#include "comm/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
 #include "launch/job/readers.hpp"
+#include "runtime/formats/checksum.hpp"
+#include "runtime/formats/names.hpp"
 #include "runtime/train/run_folder.hpp"
 
 namespace lockstep {
@@ -86,22 +89,27 @@ Entry parse(const std::filesystem::path& file, const std::vector<std::string>& o
   }
 }
 
-// `open_data` is given the data's entry, and returns the size of its vocabulary, or 0.
-Job read_recipe(const Entry& root, const std::function<int(const Entry&)>& open_data) {
+// `read_words` is called for a text of words.
+Job read_recipe(const Entry& root, DataKeys& data, const std::function<std::string(const DataKeys::Text&)>& read_words) {
   Job job;
   root.section([&](Section& keys) {
-    const Entry data = keys.required("data");
+    const Entry sets = keys.required("data");
     const Entry model = keys.required("model");
     const Entry settings = keys.required("train");
     job.loss = read_loss(keys.required("loss"));
     job.optimizer = read_optimizer(keys.required("optimizer"));
     job.schedule = read_schedule(keys.or_default("schedule", "constant"));
-    keys.refuse_unknown_keys();  // before the data, which may be slow to open
-    job.model = read_model(model, open_data(data));
+    keys.refuse_unknown_keys();
+    data = read_data(sets);
+    if (const auto* text = std::get_if<DataKeys::Text>(&data.train))
+      job.vocabulary = std::make_shared<Vocabulary>(text->words ? Vocabulary::of_words(read_words(*text)) : Vocabulary());
+    job.model = read_model(model, job.vocabulary ? job.vocabulary->size() : 0);
     job.settings = read_settings(settings, job.model.is_stateful);
   });
   return job;
 }
+
+Section data_section(const Entry& root) { return Section(Section(root).required("data")); }
 
 // Each value below `node` under its --set key. Numbers are respelled, so that 0.10 is the same as 0.1.
 void list_options(const YAML::Node& node, const std::string& key, Facts& facts) {
@@ -119,24 +127,76 @@ void list_options(const YAML::Node& node, const std::string& key, Facts& facts) 
   }
 }
 
-std::shared_ptr<const Vocabulary> read_vocabulary(const Entry& train, const std::filesystem::path& folder) {
-  const auto tokens = train.is_map() ? Section(train).find("tokens") : std::nullopt;
-  if (!tokens) return nullptr;
-  return std::make_shared<Vocabulary>(
-      tokens->text() == "words" ? Vocabulary::of_words(read_text(folder / RunFolder::kVocabularyFile)) : Vocabulary());
+// Writes into the job what `predict` and `export` need when the training data is gone. Returns the notes.
+Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
+  DataReader reader(store, data.options, {.classes = data.classes, .scaling = data.scaling});
+  job.train = open_set(data.train, reader, job);
+  job.valid = open_set(data.valid, reader, job);
+  job.test = open_set(data.test, reader, job);
+  job.schema = reader.schema();
+  job.schema.examples = job.train.examples();
+
+  Shape shape = job.train.input->example_shape();
+  if (shape.empty()) shape = {1};
+  const Entry stated = keys.or_default("shape", to_text(shape));
+  if (read_shape(stated) != shape) stated.refuse("the training input has examples of shape " + to_text(shape));
+
+  const bool is_table = !job.schema.columns.empty();
+  data.preparation.standardize = data.standardize ? *data.standardize : keys.flag("standardize", is_table && !job.model.takes_tokens());
+  Names notes = reader.notes();
+  std::ranges::copy(prepare_data(job, data.preparation), std::back_inserter(notes));
+  if (job.schema.scaling.mean.size() > kMostColumns)
+    keys.required("standardize").refuse(fmt::format("the input is past the limit of {} features", kMostColumns));
+  keys.entry().node()["fitted"] = fitted_node(job.schema);
+  return notes;
+}
+
+Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  const Entry root = parse(file, overrides);
+  DataKeys data;
+  Job job = read_recipe(root, data, [](const DataKeys::Text& text) { return read_text(text.path); });
+  notes = open_data(job, data, data_section(root), store);
+  list_options(root.node()["model"], "model", job.layer_options);
+  // The checksums of the data see neither of these.
+  job.layer_options["data.classes"] = "[" + listed(job.schema.classes) + "]";
+  job.layer_options["the checksum of data.standardize"] = Checksum().add(job.schema.scaling.mean).add(job.schema.scaling.deviation).text();
+  try {
+    job.text = YAML::Dump(without_lines(root.node())) + "\n";
+  } catch (const YAML::Exception& error) {
+    refuse("{}, with its defaults and its columns, is {}", file.string(), error.msg);
+  }
+  return job;
+}
+
+void print_notes(const Names& notes) {
+  for (const std::string& note : notes) print_warning(note);
 }
 
 }  // namespace
 
-Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
-  const Entry root = parse(file, overrides);
-  std::optional<OpenedData> data;
-  Job job = read_recipe(
-      root, [&](const Entry& entry) { return data.emplace(entry).vocabulary() ? data->vocabulary()->size() : 0; });
-  data->hand_to(job);
-  list_options(root.node()["model"], "model", job.layer_options);
-  job.text = YAML::Dump(without_lines(root.node())) + "\n";
+Job read_job(const World& world, const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  Job job;
+  Names notes;
+  HostStore::share(world, [&](HostStore& store) { job = read_job_into(store, notes, file, overrides); });
+  if (world.is_root()) print_notes(notes);
   return job;
+}
+
+Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  HostStore store;
+  Names notes;
+  Job job = read_job_into(store, notes, file, overrides);
+  print_notes(notes);
+  return job;
+}
+
+void with_reader(const World& world, const ReadOptions& options, const Schema& schema,
+                 const std::function<void(DataReader&)>& work) {
+  HostStore::share(world, [&](HostStore& store) {
+    DataReader reader(store, options, schema);
+    work(reader);
+    if (world.is_root()) print_notes(reader.notes());
+  });
 }
 
 TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides) {
@@ -144,17 +204,33 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
     if (!std::filesystem::exists(folder / name))
       refuse("{} is not the folder of a finished run: it has no {}", folder.string(), name);
   }
+  const Entry root = parse(folder / RunFolder::kJobFile, overrides);
   TrainedModel trained;
-  std::shared_ptr<const Vocabulary> vocabulary;
-  trained.job = read_recipe(parse(folder / RunFolder::kJobFile, overrides), [&](const Entry& data) {
-    if (!data.is_map()) data.refuse("expected keys with values");
-    trained.example_shape = read_shape(Section(data).required("shape"));
-    vocabulary = read_vocabulary(Section(data).required("train"), folder);
-    return 0;
-  });
-  trained.job.vocabulary = vocabulary;
+  trained.job = read_recipe(root, trained.data, [&](const DataKeys::Text&) { return read_text(folder / RunFolder::kVocabularyFile); });
+  Section data = data_section(root);
+  trained.example_shape = read_shape(data.required("shape"));
+  const bool needs_fitted = trained.data.standardize.value_or(false);
+  if (const auto fitted = needs_fitted ? data.required("fitted") : data.find("fitted")) trained.job.schema = read_fitted(*fitted);
   trained.job.settings.init_file = folder / RunFolder::kWeightsFile;
   return trained;
+}
+
+std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) const {
+  const Preparation shares{data.preparation.valid_share, data.preparation.test_share};
+  for (const bool is_test : {true, false}) {
+    const char* name = is_test ? "test" : "valid";
+    if (DataSet set = open_set(is_test ? data.test : data.valid, reader, job)) return {set, name};
+    if ((is_test ? shares.test_share : shares.valid_share) == 0) continue;
+    Job split = job;
+    split.train = open_set(data.train, reader, job);
+    if (split.train.examples() != job.schema.examples) {
+      refuse("{} now has {} examples, but the run held its {} set out of {}; restore the data, or give --input", split.train.input->name(),
+             split.train.examples(), name, job.schema.examples);
+    }
+    prepare_data(split, shares);
+    return {is_test ? split.test : split.valid, name};
+  }
+  refuse("the job has neither a test nor a valid set; give --input");
 }
 
 void TrainedModel::check_input(const Column& input) const {

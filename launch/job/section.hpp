@@ -42,6 +42,7 @@ class Entry {
   // The index of this word in `known`.
   size_t one_of(const std::vector<std::string>& known) const;
   std::vector<Entry> list() const;
+  std::vector<Entry> one_or_more() const { return is_list() ? list() : std::vector{*this}; }
 
   // Calls `read` with this map, then refuses the keys that it did not ask for.
   void section(const std::function<void(Section&)>& read) const;

@@ -44,7 +44,8 @@ Layer sequential(std::vector<Layer> layers) {
           .forward = forward,
           .vocabulary = layers.front().vocabulary,
           .is_stateful = std::ranges::any_of(layers, &Layer::is_stateful),
-          .takes_any_width = std::ranges::all_of(layers, &Layer::takes_any_width)};
+          .takes_any_width = std::ranges::all_of(layers, &Layer::takes_any_width),
+          .options = layers};
 }
 
 Layer dense(const DenseOptions& options) {

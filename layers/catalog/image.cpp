@@ -6,17 +6,17 @@ namespace lockstep::nn {
 namespace {
 
 Layer pooling(const char* kind, const PoolOptions& options, Value (*pool)(Value, const Window&)) {
-  return {kind, [=](const Scope&, const Flow& flow) -> Flow {
+  const auto forward = [=](const Scope&, const Flow& flow) -> Flow {
             return {pool(flow.values, window_over(flow.values, options.kernel, options.stride.value_or(options.kernel),
                                                   options.padding))};
-          }};
+          };
+  return {.kind = kind, .forward = forward, .options = options};
 }
 
 }  // namespace
 
 Layer conv2d(const Conv2dOptions& options) {
-  return {
-      "conv2d", [options](const Scope& scope, const Flow& flow) -> Flow {
+  const auto forward = [options](const Scope& scope, const Flow& flow) -> Flow {
         const Value image = flow.values;
         const Window window = window_over(image, options.kernel, options.stride, options.padding, options.dilation);
         const Shape stored = filter_shape(image, window, options.channels, options.groups);
@@ -25,7 +25,8 @@ Layer conv2d(const Conv2dOptions& options) {
         const Value weight = scope.parameter("weight", shape, stored, initializer);
         const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
         return {convolve(image, weight, bias, window, options.groups)};
-      }};
+      };
+  return {.kind = "conv2d", .forward = forward, .options = options};
 }
 
 Layer max_pool(const PoolOptions& options) { return pooling("max_pool", options, lockstep::max_pool); }

@@ -1,60 +1,47 @@
-#include "runtime/data/column.hpp"
-#include "runtime/formats/array_header.hpp"
+#include "runtime/data/array_file.hpp"
+
+#include "kernels/core/error.hpp"
 
 namespace lockstep {
 namespace {
 
 // Bytes stay bytes, which keeps images small on the device. Everything else becomes float32 as it is read.
-Column::Format format_of(const ArrayHeader& header, const std::string& name) {
-  const bool is_byte = header.encoding.kind == Encoding::Kind::unsigned_integer && header.encoding.bytes == 1;
-  return {name, header.shape, is_byte && !header.fortran_order ? DType::u8 : DType::f32,
-          header.holds_pixels ? 1 / 255.0F : 1};
+Column::Format format_of(const Array& array) {
+  const ArrayHeader& header = array.header;
+  const bool is_bytes = header.encoding.is_byte() && !header.fortran_order && array.stride == 1;
+  return {array.name, header.shape, is_bytes ? DType::u8 : DType::f32, header.holds_pixels ? kPixelScale : 1};
 }
 
-class ArrayFile : public Column {
+class ArrayColumn : public Column {
  public:
-  ArrayFile(ArrayHeader header, ByteSource& source)
-      : Column(format_of(header, source.name())),
-        header_(std::move(header)),
-        data_(source.rest(element_count(Shape{examples(), example_elements(), header_.encoding.bytes}))) {}
+  explicit ArrayColumn(Array array) : Column(format_of(array)), array_(std::move(array)) {}
 
   void read(int64_t first, int64_t count, void* out) const override {
-    const size_t width = header_.encoding.bytes;
-    const std::span floats(static_cast<float*>(out), count * example_elements());
-    const std::byte* start = data_.get() + first * example_elements() * width;
     if (format().type == DType::u8) {
-      std::memcpy(out, start, floats.size());
-    } else if (header_.fortran_order) {
-      read_fortran_order(first, count, floats);
+      std::memcpy(out, array_.data.get() + first * example_bytes(), count * example_bytes());
     } else {
-      header_.encoding.decode(start, width, floats);
+      array_.read(first, std::span(static_cast<float*>(out), count * example_elements()));
     }
+  }
+
+  void read_exact(int64_t first, int64_t count, double* out) const override {
+    const std::span values(out, count * example_elements());
+    array_.read(first, values);
+    for (double& value : values) value *= format().scale;
   }
 
  private:
-  // In such a file the examples' values for one element lie together.
-  void read_fortran_order(int64_t first, int64_t count, std::span<float> out) const {
-    const size_t width = header_.encoding.bytes;
-    std::vector<float> run(count);
-    for (int64_t element = 0; element < example_elements(); ++element) {
-      int64_t reversed = 0;
-      for (int64_t axis = std::ssize(header_.shape) - 1, rest = element; axis > 0; rest /= header_.shape[axis--]) {
-        reversed = reversed * header_.shape[axis] + rest % header_.shape[axis];
-      }
-      header_.encoding.decode(data_.get() + (reversed * examples() + first) * width, width, run);
-      for (int64_t i = 0; i < count; ++i) out[i * example_elements() + element] = run[i];
-    }
-  }
-
-  ArrayHeader header_;
-  std::shared_ptr<const std::byte> data_;
+  Array array_;
 };
 
 }  // namespace
 
-ColumnPtr open_array(const std::filesystem::path& path) {
-  ByteSource source(path);
-  return std::make_shared<ArrayFile>(read_array_header(source), source);
+ColumnPtr column_of(Array array) {
+  if (array.header.encoding.is_text())
+    refuse("{} holds text, not plain numbers; convert it with astype('float32'), or leave it out", array.name);
+  return std::make_shared<ArrayColumn>(std::move(array));
 }
+
+ColumnPtr open_array(const std::filesystem::path& path) { return column_of(Array::of_file(path)); }
 
 }  // namespace lockstep

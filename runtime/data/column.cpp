@@ -52,6 +52,12 @@ std::vector<float> Column::values(int64_t first, int64_t count) const {
   return result;
 }
 
+void Column::read_exact(int64_t first, int64_t count, double* out) const { std::ranges::copy(values(first, count), out); }
+
+std::vector<float> values_or(const ColumnPtr& column, int64_t first, int64_t count, float fallback) {
+  return column ? column->values(first, count) : std::vector<float>(count, fallback);
+}
+
 ColumnPtr array_in_memory(const Shape& shape, std::vector<float> values, std::string name) {
   return std::make_shared<MemoryColumn>(Column::Format{std::move(name), shape}, std::move(values));
 }

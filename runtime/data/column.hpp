@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -11,6 +12,7 @@ namespace lockstep {
 
 // Floats hold whole numbers exactly up to here, which bounds classes, tokens and lengths.
 constexpr int kLargestWholeNumber = 1 << 24;
+constexpr float kPixelScale = 1 / 255.0F;
 
 // One role's values for all examples of a set. Derive from it to train on a source of your own.
 class Column {
@@ -20,6 +22,11 @@ class Column {
     Shape shape;              // the number of examples first; images are [N, C, H, W]
     DType type = DType::f32;  // what read() writes: f32 or u8
     float scale = 1;          // applied to what read() writes
+    bool is_standardized = false;
+  };
+  struct Origin {
+    const Column* column;
+    int64_t example;
   };
 
   explicit Column(Format format);
@@ -27,6 +34,10 @@ class Column {
 
   // Writes `count` examples without gaps. It may be called from any thread, and must always give the same values.
   virtual void read(int64_t first, int64_t count, void* out) const = 0;
+  // The same, scaled, for standardisation. A source that has more digits than float32 should give them here.
+  virtual void read_exact(int64_t first, int64_t count, double* out) const;
+  // Where an example was before sets were joined and split, for messages.
+  virtual Origin origin(int64_t example) const { return {this, example}; }
 
   const Format& format() const { return format_; }
   const std::string& name() const { return format_.name; }
@@ -44,6 +55,9 @@ class Column {
 };
 using ColumnPtr = std::shared_ptr<const Column>;
 
+// The values of an optional role, or `fallback` for each example.
+std::vector<float> values_or(const ColumnPtr& column, int64_t first, int64_t count, float fallback);
+
 // A .npy or IDX file, plain or gzipped.
 ColumnPtr open_array(const std::filesystem::path& path);
 
@@ -55,6 +69,7 @@ ColumnPtr random_array(const Shape& shape, Distribution distribution, int bound,
 
 struct DataSet {
   ColumnPtr input{}, target{}, weight{}, length{};
+  bool has_moved_steps = false;  // whether gaps between valid steps were closed
 
   explicit operator bool() const { return input != nullptr; }
   int examples() const { return input->examples(); }
@@ -64,5 +79,8 @@ struct DataSet {
     return {{"input", input}, {"target", target}, {"weight", weight}, {"length", length}};
   }
 };
+
+inline constexpr std::array kRoleColumns{&DataSet::input, &DataSet::target, &DataSet::weight, &DataSet::length};
+inline constexpr std::array kRoleNames{"input", "target", "weight", "length"};
 
 }  // namespace lockstep

@@ -70,8 +70,9 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
       const int64_t valid = is_ragged ? elements / column.format().shape[1] * static_cast<int64_t>(steps[i]) : elements;
       const std::span example(&values[i * elements], valid);
       if (const auto bad = std::ranges::find_if(example, is_bad); bad != example.end()) {
-        refuse("{}: the value at index {} is {}, but it must be {}; mend or remove that example", column.name(),
-               to_text(coordinates(column, first + i, bad - example.begin())),
+        const Column::Origin origin = column.origin(first + i);
+        refuse("{}: the value at index {} is {}, but it must be {}; mend or remove that example", origin.column->name(),
+               to_text(coordinates(column, origin.example, bad - example.begin())),
                std::isnan(*bad) ? "NaN" : fmt::format("{}", *bad), rule.expected);
       }
     }

@@ -1,6 +1,7 @@
 // The headers of .npy and IDX files.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "kernels/core/spec.hpp"
@@ -14,10 +15,15 @@ struct ArrayHeader {
   Shape shape;
   bool fortran_order = false;
   bool holds_pixels = false;  // bytes that stand for 0..1
+
+  size_t data_bytes() const { return element_count(Shape{element_count(shape), encoding.bytes}); }
 };
 
 // Tells the format by its first bytes, and leaves `source` at the data.
 ArrayHeader read_array_header(ByteSource& source);
+
+// From just after the first four bytes. `read` gives so many more.
+ArrayHeader read_npy_header(const std::function<std::string(size_t)>& read, const std::string& file);
 
 // For float32 in C order.
 std::string npy_header(const Shape& shape);

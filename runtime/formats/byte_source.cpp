@@ -16,14 +16,19 @@ namespace {
 
 constexpr size_t kGreatestDeflateRatio = 1032;
 
-std::shared_ptr<std::byte> map_memory(size_t bytes, int descriptor, const std::string& name) {
+}  // namespace
+
+std::shared_ptr<std::byte> map_memory(size_t bytes, int descriptor, const std::string& name, size_t offset) {
   void* start = descriptor < 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                               : mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor, 0);
+                               : mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset));
   if (start == MAP_FAILED) refuse("cannot map {}: {}", name, std::strerror(errno));
   return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
 }
 
-}  // namespace
+size_t host_memory_bytes() {
+  static const size_t kBytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return kBytes;
+}
 
 ByteSource::ByteSource(std::filesystem::path path) : path_(std::move(path)), file_(nullptr, gzclose) {
   open_to_read(path_);
@@ -78,7 +83,7 @@ std::shared_ptr<const std::byte> ByteSource::rest(size_t count) {
   }
   if (count / kGreatestDeflateRatio > file_bytes)
     refuse("{} is truncated: its header promises {}, which it cannot hold", name(), bytes_to_text(count));
-  if (count > static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)) {
+  if (count > host_memory_bytes()) {
     refuse("{} unpacks to {}, more than this host's memory; gunzip it, so that it can be mapped", name(),
            bytes_to_text(count));
   }

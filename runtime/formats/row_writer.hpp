@@ -1,23 +1,35 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "kernels/core/files.hpp"
 #include "kernels/core/spec.hpp"
 
 namespace lockstep {
 
+// Columns of the input that go before the outputs in a .csv file.
+struct KeptColumns {
+  std::vector<std::string> names{};
+  std::function<std::vector<std::string>()> next_row{};
+};
+
 // Writes an array, example by example, as .npy or .csv, by the path's extension.
 class RowWriter {
  public:
-  RowWriter(const std::filesystem::path& path, const Shape& shape);
+  RowWriter(const std::filesystem::path& path, const Shape& shape, KeptColumns kept = {});
   void append(std::span<const float> rows);
   void commit() { file_.commit(); }
 
  private:
+  void write_cells(const std::vector<std::string>& cells);
+
   bool is_csv_;
   size_t row_size_;
+  KeptColumns kept_;
   AtomicFile file_;
 };
 

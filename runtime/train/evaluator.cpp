@@ -4,11 +4,20 @@
 #include <bit>
 #include <cmath>
 
+#include "runtime/train/plan.hpp"
+
 namespace lockstep {
+namespace {
+
+// An AUC sorts the set once per class.
+constexpr size_t kMostClassesEachEpoch = 8;
+
+}  // namespace
 
 NamedValues Metrics::named(const std::string& set) const {
   NamedValues values{{set + "_loss", loss}};
   if (accuracy) values.emplace_back(set + "_accuracy", *accuracy);
+  if (auc) values.emplace_back(set + "_auc", *auc);
   if (perplexity) values.emplace_back(set + "_perplexity", *perplexity);
   return values;
 }
@@ -20,6 +29,8 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
   for (const int width : widths_.all()) {
     Pass pass(replica, loader_, false, width);
     const Value terms = pass.score(pass.graph().opaque(totals_));
+    if (by_width_.empty()) collector_ = ScoreCollector::of(replica, loader_, pass.output());
+    if (collector_) collector_->tap(pass);
     pass.advance_cursor();
     rules_ = pass.rules();
     if (pass.has_hits()) terms_per_row_ = terms.cols();
@@ -29,40 +40,93 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
   for (auto& event : batch_ends_) event = replica.device().make_event(false);
 }
 
+std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& set, bool new_replica) {
+  const World& world = replica.rank.world;
+  std::unique_ptr<Evaluator> evaluator;
+  std::vector<float> weights;
+  world.together([&] {
+    evaluator = std::make_unique<Evaluator>(replica, set, should_be_resident(replica.device(), replica.job.settings, stored_bytes(set)));
+    if (new_replica) {
+      evaluator->rules().check(world);
+      weights = replica.initial_weights();
+    }
+    evaluator->loader().load();
+    for (const auto& program : evaluator->programs()) program->load();
+  });
+  if (new_replica) replica.adopt_weights(std::move(weights));
+  for (const auto& program : evaluator->programs()) program->capture();
+  return evaluator;
+}
+
 Metrics Evaluator::offered() const {
   Metrics metrics;
   if (terms_per_row_ > 0) metrics.accuracy = 0;
+  if (collector_ && collector_->classifies()) metrics.auc = 0;
   if (has_perplexity_) metrics.perplexity = 0;
   return metrics;
 }
 
-Metrics Evaluator::run() {
+void Evaluator::launch_all(ScoreCollector* collector) {
   const Watchdog::Phase evaluating(replica_.rank.world.watchdog(), kEvaluating);
   Device& device = replica_.device();
   loader_.seek(0);
   device.stream(Lane::compute).zero(totals_->data(device), totals_->bytes);
   // The host stays only a few batches ahead, so that the watchdog sees the device's progress.
   size_t turn = 0;
-  const auto await_oldest = [&]() -> Event& {
-    Event& end = *batch_ends_[turn++ % batch_ends_.size()];
-    replica_.rank.wait(end);
-    return end;
+  const auto await_oldest = [&] {
+    const size_t slot = turn++ % batch_ends_.size();
+    replica_.rank.wait(*batch_ends_[slot]);
+    if (collector != nullptr) collector->take(slot);
+    return slot;
   };
   while (loader_.cursor().step < loader_.sharding().steps_per_epoch()) {
-    Event& end = await_oldest();
-    loader_.feed([&] { by_width_[widths_.index_for(loader_.cursor().step)]->launch(); });
-    device.stream(Lane::compute).record(end);
+    const size_t slot = await_oldest();
+    const size_t width = widths_.index_for(loader_.cursor().step);
+    loader_.feed([&] { by_width_[width]->launch(); });
+    if (collector != nullptr) collector->copy_out(slot, width);
+    device.stream(Lane::compute).record(*batch_ends_[slot]);
   }
   for (size_t left = batch_ends_.size(); left > 0; --left) await_oldest();
+}
 
+Metrics Evaluator::summed_metrics() {
   std::array<double, sizeof(Totals<double>) / sizeof(double)> sums{};
-  device.copy_now(sums.data(), totals_->data(device), totals_->bytes);
+  replica_.device().copy_now(sums.data(), totals_->data(replica_.device()), totals_->bytes);
   replica_.rank.world.sum(sums);
   const auto totals = std::bit_cast<Totals<double>>(sums);
   Metrics metrics{totals.loss / totals.divisor(replica_.job.loss.normalize)};
+  if (totals.weight > 0) metrics.mean_loss = totals.loss / totals.weight;
   if (terms_per_row_ > 0 && totals.weight > 0) metrics.accuracy = totals.hits * terms_per_row_ / totals.weight;
   if (has_perplexity_ && totals.weight > 0) metrics.perplexity = std::exp(totals.loss / totals.weight);
   return metrics;
+}
+
+const Scores& Evaluator::scores() {
+  launch_all(collector_.get());
+  return collector_->finish();
+}
+
+Metrics Evaluator::run(bool in_full) {
+  const bool ranks = offered().auc && (collector_->cols() <= kMostClassesEachEpoch || replica_.job.watched_metric().ends_with("auc"));
+  if (!ranks && !(in_full && collector_)) {
+    launch_all(nullptr);
+    return summed_metrics();
+  }
+  const Scores& all = scores();
+  Metrics metrics = summed_metrics();
+  if (!collector_->classifies()) {
+    metrics.errors = all.errors();
+    return metrics;
+  }
+  metrics.auc = all.auc();
+  replica_.rank.world.broadcast(std::as_writable_bytes(std::span(&metrics.auc, 1)));
+  if (in_full) metrics.confusion = all.confusion();
+  return metrics;
+}
+
+Metrics evaluate(const Rank& rank, const Job& job, const DataSet& set) {
+  Replica replica(rank, job);
+  return Evaluator::started(replica, job.schema.scaling.apply(set), true)->run(true);
 }
 
 }  // namespace lockstep

@@ -6,16 +6,18 @@
 
 #include "runtime/data/widths.hpp"
 #include "runtime/program/program.hpp"
-#include "runtime/train/metrics_log.hpp"
-#include "runtime/train/pass.hpp"
+#include "runtime/train/score_collector.hpp"
 
 namespace lockstep {
 
 // Over a whole set, and weighted.
 struct Metrics {
-  double loss = 0;
-  std::optional<double> accuracy{};
+  double loss = 0;                        // with the job's divisor, as in training
+  std::optional<double> mean_loss{};      // divided by the summed weights
+  std::optional<double> accuracy{}, auc{};
   std::optional<double> perplexity{};  // for a class at each step
+  NamedValues errors{};                // of a regression; from evaluate() on the root
+  Confusion confusion{};               // likewise
 
   // Such as valid_loss.
   NamedValues named(const std::string& set) const;
@@ -25,6 +27,8 @@ struct Metrics {
 class Evaluator {
  public:
   Evaluator(Replica& replica, const DataSet& set, bool resident);
+  // Collective. One that is ready to run. For a `new_replica`, it also checks the set and loads the job's weights.
+  static std::unique_ptr<Evaluator> started(Replica& replica, const DataSet& set, bool new_replica);
 
   Loader& loader() { return loader_; }
   const std::vector<std::unique_ptr<Program>>& programs() const { return by_width_; }
@@ -33,10 +37,17 @@ class Evaluator {
   // Zeros for the figures that run() can give.
   Metrics offered() const;
 
-  // Collective. Gives every rank the same figures.
-  Metrics run();
+  // Collective. Gives every rank the same figures. Unless `in_full`, only those that are cheap enough for each epoch.
+  Metrics run(bool in_full = false);
+
+  bool has_scores() const { return collector_ != nullptr; }
+  // Collective. The root gets the set's outputs.
+  const Scores& scores();
 
  private:
+  void launch_all(ScoreCollector* collector);
+  Metrics summed_metrics();
+
   Replica& replica_;
   Loader loader_;
   DataRules rules_;
@@ -44,8 +55,12 @@ class Evaluator {
   bool has_perplexity_ = false;
   std::shared_ptr<Region> totals_ = make_region(sizeof(Totals<double>));
   Widths widths_;
+  std::unique_ptr<ScoreCollector> collector_;
   std::vector<std::unique_ptr<Program>> by_width_;
-  std::array<std::unique_ptr<Event>, 8> batch_ends_;
+  std::array<std::unique_ptr<Event>, ScoreCollector::kBatchesUnderWay> batch_ends_;
 };
+
+// Collective. All figures for a set, with the weights that the job starts from and its standardisation.
+Metrics evaluate(const Rank& rank, const Job& job, const DataSet& set);
 
 }  // namespace lockstep

@@ -12,6 +12,7 @@
 #include "layers/model/layer.hpp"
 #include "runtime/data/column.hpp"
 #include "runtime/data/corpus.hpp"
+#include "runtime/data/source.hpp"
 #include "runtime/formats/checkpoint.hpp"
 
 namespace lockstep {
@@ -56,6 +57,7 @@ struct Job {
   std::shared_ptr<const Vocabulary> vocabulary{};  // for a text corpus
   std::string text{};     // the job as a file, which the run folder keeps; empty for a job made in C++
   Facts layer_options{};  // as the file gives them, so that a run does not resume with others
+  Schema schema{};
 
   // The figure that says which epoch was the best.
   std::string watched_metric() const {

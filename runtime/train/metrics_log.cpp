@@ -1,16 +1,23 @@
 #include "runtime/train/metrics_log.hpp"
 
+#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <cmath>
+#include <sstream>
 
 #include "comm/abort.hpp"
 #include "kernels/core/error.hpp"
 
 namespace lockstep {
+namespace {
 
-MetricsLog::MetricsLog(std::filesystem::path path, int64_t bytes)
-    : path_(std::move(path)), bytes_(bytes), file_(std::fopen(path_.c_str(), "ae")) {
+constexpr const char* kSpeed = "examples_per_s";
+
+}  // namespace
+
+MetricsLog::MetricsLog(std::filesystem::path path, int64_t bytes, int steps_done)
+    : path_(std::move(path)), bytes_(bytes), file_(std::fopen(path_.c_str(), "ae")), events_(path_.parent_path(), steps_done) {
   if (!file_) cannot_write(path_);
   if (std::cmp_less(std::filesystem::file_size(path_), bytes_)) {
     print_warning(fmt::format("{} is shorter than at the checkpoint, so it will lack some steps", path_.string()));
@@ -28,10 +35,31 @@ void MetricsLog::add(int step, int epoch, const NamedValues& values) {
   line += "}\n";
   if (std::fputs(line.c_str(), file_.get()) == EOF) cannot_write(path_);
   bytes_ += std::ssize(line);
+  events_.add(step, values);
+}
+
+void MetricsLog::add_speed(int step, double examples_per_s) {
+  events_.add(step, {{kSpeed, examples_per_s}});
+  speeds_.push_back({static_cast<double>(step), examples_per_s});
+}
+
+Curves MetricsLog::curves() {
+  flush();
+  Curves all{{kSpeed, speeds_}};
+  std::istringstream lines(read_file(path_));
+  for (std::string line; std::getline(lines, line);) {
+    const auto record = nlohmann::json::parse(line, nullptr, false);
+    if (!record.contains("step") || !record["step"].is_number()) continue;  // a damaged line costs only its points
+    for (const auto& item : record.items()) {
+      if (item.value().is_number()) all[item.key()].push_back({record["step"], item.value()});
+    }
+  }
+  return all;
 }
 
 int64_t MetricsLog::flush() {
   if (std::fflush(file_.get()) != 0) cannot_write(path_);
+  events_.flush();
   return bytes_;
 }
 

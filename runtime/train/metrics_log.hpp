@@ -7,19 +7,23 @@
 #include <vector>
 
 #include "kernels/core/files.hpp"
+#include "runtime/formats/event_file.hpp"
+#include "runtime/results/report.hpp"
 
 namespace lockstep {
 
-using NamedValues = std::vector<std::pair<std::string, double>>;
-
-// metrics.jsonl
+// metrics.jsonl, and the same as TensorBoard events
 class MetricsLog {
  public:
   // Keeps the first `bytes` of the file: the lines up to the checkpoint from which the run goes on.
-  MetricsLog(std::filesystem::path path, int64_t bytes);
+  MetricsLog(std::filesystem::path path, int64_t bytes, int steps_done);
 
   // `step` and `epoch` count from 1.
   void add(int step, int epoch, const NamedValues& values);
+  // Stays out of metrics.jsonl, which is the same for every run of a job.
+  void add_speed(int step, double examples_per_s);
+  // All of the file, and the speeds since this object was made.
+  Curves curves();
   // Returns the file's length.
   int64_t flush();
   // Puts what was flushed on the disk. Any thread may call it.
@@ -29,6 +33,8 @@ class MetricsLog {
   std::filesystem::path path_;
   int64_t bytes_;
   File file_;
+  EventFile events_;
+  std::vector<Series::Point> speeds_;
 };
 
 }  // namespace lockstep

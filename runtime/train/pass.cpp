@@ -5,6 +5,7 @@
 #include "kernels/core/portable.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/reshape.hpp"
+#include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -36,6 +37,9 @@ Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
   const Value values = output_.values;
   if (values.shape()[0] != loader.sharding().slots)
     refuse("the model's output, of shape {}, must start with the batch", to_text(values.shape()));
+  if (output_.lengths && loader.set().has_moved_steps) {
+    refuse("the mask of {} has gaps between valid steps, which outputs for each step would not line up with; put the valid steps first", loader.set().input->name());
+  }
   if (values.shape().size() == 4)
     output_.values = channels_first(values, {values.shape()[0], values.cols(), values.shape()[1], values.shape()[2]});
 }
@@ -79,6 +83,10 @@ Value Pass::gather_target() {
   const Loss& loss = job_.loss;
   if (!column) refuse("the set with input {} has no target", loader_.set().input->name());
   const Spec output = output_.values.spec();
+  if (const Names& classes = job_.schema.classes; std::ssize(classes) > std::max(2, output.cols())) {
+    refuse("the labels make {} classes, {}, but the model has {} output(s); mend the labels, or give it one for each",
+           classes.size(), listed(classes), output.cols());
+  }
   Shape per_element(output.shape.begin() + 1, output.shape.end());
   if (output_.lengths) per_element[0] += cut_steps_;
   const Shape per_row(per_element.begin(), per_element.end() - 1);

@@ -4,7 +4,6 @@
 
 #include "kernels/core/error.hpp"
 #include "layers/ops/elementwise.hpp"
-#include "runtime/formats/row_writer.hpp"
 #include "runtime/train/plan.hpp"
 
 namespace lockstep {
@@ -15,7 +14,7 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
   rank.world.together([&] {
     if (probabilities && !job.loss.probabilities)
       refuse("a model trained with {} gives no probabilities", job.loss.name);
-    loader_ = std::make_unique<Loader>(device, set, replica_.sharding_for(set, false),
+    loader_ = std::make_unique<Loader>(device, job.schema.scaling.apply(set), replica_.sharding_for(set, false),
                                        should_be_resident(device, job.settings, stored_bytes(set)));
     Pass pass(replica_, *loader_, false);
     Value values = cast(pass.output().values, DType::f32);
@@ -65,11 +64,11 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take) {
 }
 
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
-             bool probabilities) {
+             bool probabilities, KeptColumns kept) {
   Predictor predictor(rank, job, set, probabilities);
   std::optional<RowWriter> writer;
   rank.world.together([&] {
-    if (rank.world.is_root()) writer.emplace(output, predictor.shape());
+    if (rank.world.is_root()) writer.emplace(output, predictor.shape(), std::move(kept));
   });
   predictor.run([&](std::span<const float> rows) { writer->append(rows); });
   rank.world.together([&] {

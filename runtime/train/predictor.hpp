@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "runtime/formats/row_writer.hpp"
 #include "runtime/program/program.hpp"
 #include "runtime/train/replica.hpp"
 
@@ -13,7 +14,7 @@ namespace lockstep {
 // Computes the model's output for each example of a set, with the weights that the job starts from.
 class Predictor {
  public:
-  // Collective. Only the job's model, loss and settings matter; it must outlive the predictor.
+  // Collective. Only the job's model, loss, settings and scaling matter; it must outlive the predictor.
   Predictor(const Rank& rank, const Job& job, const DataSet& set, bool probabilities);
 
   // The number of examples first.
@@ -34,6 +35,6 @@ class Predictor {
 
 // Collective. Writes those outputs to a .npy or .csv file.
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
-             bool probabilities = false);
+             bool probabilities = false, KeptColumns kept = {});
 
 }  // namespace lockstep

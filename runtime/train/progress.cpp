@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 namespace lockstep {
 namespace {
@@ -57,6 +58,11 @@ void Progress::say(const std::string& line) const {
 
 std::string Progress::rate() const {
   return fmt::format("{:.0f} examples/s", static_cast<double>(examples_) / seconds());
+}
+
+double Progress::lap_rate() {
+  const double now = seconds();
+  return static_cast<double>(examples_ - std::exchange(lap_examples_, examples_)) / (now - std::exchange(lap_seconds_, now));
 }
 
 double Progress::seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -16,6 +16,8 @@ class Progress {
   // A line that stays.
   void say(const std::string& line) const;
   std::string rate() const;
+  // Examples per second since the last call.
+  double lap_rate();
   double seconds() const;
 
  private:
@@ -25,7 +27,8 @@ class Progress {
   bool on_terminal_;
   Clock::time_point start_ = Clock::now(), drawn_ = start_;
   int steps_ = 0;
-  int64_t examples_ = 0;
+  int64_t examples_ = 0, lap_examples_ = 0;
+  double lap_seconds_ = 0;
 };
 
 }  // namespace lockstep

@@ -44,7 +44,8 @@ bool RunFolder::has_same_job_file() const {
   return !job_text_.empty() && fs::exists(path_ / kJobFile) && read_file(path_ / kJobFile) == job_text_;
 }
 
-void RunFolder::begin(const Vocabulary* vocabulary, int64_t metrics_bytes) {
+void RunFolder::begin(const Vocabulary* vocabulary, const RunState& state) {
+  fs::remove(path_ / kReportFile);
   checkpoints_.prepare();
   for (const fs::path& folder : {path_, checkpoints_.path()}) {
     for (const fs::path& file : fs::directory_iterator(folder)) {
@@ -53,7 +54,7 @@ void RunFolder::begin(const Vocabulary* vocabulary, int64_t metrics_bytes) {
   }
   if (!job_text_.empty() && !has_same_job_file()) write_file(path_ / kJobFile, job_text_);
   if (vocabulary != nullptr && vocabulary->has_words()) write_file(path_ / kVocabularyFile, vocabulary->listing());
-  metrics_ = std::make_unique<MetricsLog>(path_ / kMetricsFile, metrics_bytes);
+  metrics_ = std::make_unique<MetricsLog>(path_ / kMetricsFile, state.metrics_bytes, state.steps_done);
 }
 
 }  // namespace lockstep

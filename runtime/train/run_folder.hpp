@@ -7,6 +7,7 @@
 #include "runtime/data/corpus.hpp"
 #include "runtime/train/checkpoint_folder.hpp"
 #include "runtime/train/metrics_log.hpp"
+#include "runtime/train/run_state.hpp"
 
 namespace lockstep {
 
@@ -17,6 +18,7 @@ class RunFolder {
   static constexpr const char* kWeightsFile = "model.safetensors";
   static constexpr const char* kBestWeightsFile = "best.safetensors";
   static constexpr const char* kMetricsFile = "metrics.jsonl";
+  static constexpr const char* kReportFile = "report.html";
   static constexpr const char* kVocabularyFile = "vocabulary.txt";
   static constexpr const char* kLockFile = "lockstep.lock";
 
@@ -25,11 +27,12 @@ class RunFolder {
 
   const std::filesystem::path& path() const { return path_; }
   bool has_weights() const { return std::filesystem::exists(path_ / kWeightsFile); }
+  bool has_report() const { return std::filesystem::exists(path_ / kReportFile); }
   bool has_same_job_file() const;
   CheckpointFolder& checkpoints() { return checkpoints_; }
 
-  // Clears away what a killed job left, and keeps the first `metrics_bytes` of the metrics.
-  void begin(const Vocabulary* vocabulary, int64_t metrics_bytes);
+  // Clears away what a killed job left, and keeps the metrics up to the checkpoint of `state`.
+  void begin(const Vocabulary* vocabulary, const RunState& state);
   // After begin().
   MetricsLog& metrics() { return *metrics_; }
 

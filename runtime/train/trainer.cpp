@@ -2,6 +2,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/train/identity.hpp"
+#include "runtime/train/run_report.hpp"
 #include "runtime/train/stop_signals.hpp"
 #include "runtime/train/training_loop.hpp"
 
@@ -38,7 +39,7 @@ Start choose_start(Plan& plan, RunFolder& folder, const Facts& identity, Snapsho
            path, state.steps_done, total);
   }
   const bool is_over = state.steps_done == total || state.has_stopped_early(plan.replica().job.settings);
-  return is_over && state.is_final && folder.has_weights() ? Start::not_at_all : Start::from_checkpoint;
+  return is_over && state.is_final && folder.has_weights() && folder.has_report() ? Start::not_at_all : Start::from_checkpoint;
 }
 
 }  // namespace
@@ -64,11 +65,12 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
   plan.start();
   const RunState state = start == Start::afresh ? RunState{} : restore_snapshot(plan, std::move(snapshot));
   world.together([&] {
-    if (run) run->begin(job.vocabulary.get(), state.metrics_bytes);
+    if (run) run->begin(job.vocabulary.get(), state);
   });
   Checkpointer checkpointer(plan, run.get(), identity);
   if (!TrainingLoop(plan, run.get(), checkpointer, state).run()) throw Stopped();
-  if (run) fmt::print("The weights are in {}\n", (folder / RunFolder::kWeightsFile).string());
+  write_report(plan, run.get());
+  if (run) fmt::print("The weights are in {}, beside {}\n", (folder / RunFolder::kWeightsFile).string(), RunFolder::kReportFile);
 }
 
 }  // namespace lockstep

@@ -97,6 +97,7 @@ void TrainingLoop::observe(const FinishedStep& finished) {
     if (number % job_.settings.log_every == 0 || number == step_.total_steps()) {
       folder_->metrics().add(number, epoch_of(finished.step),
                              {{"loss", record.loss}, {"lr", record.lr}, {"gradient_norm", record.gradient_norm}});
+      folder_->metrics().add_speed(number, progress_.lap_rate());
     }
     if (progress_.step_done(number, epoch_of(finished.step), record.loss, examples)) folder_->metrics().flush();
   }
@@ -131,7 +132,7 @@ void TrainingLoop::end_epoch() {
 
 void TrainingLoop::judge_epoch(const NamedValues& figures) {
   const std::string metric = job_.watched_metric();
-  const double watched = figure_named(figures, metric) * (metric.ends_with("accuracy") ? -1 : 1);
+  const double watched = figure_named(figures, metric) * (metric.ends_with("accuracy") || metric.ends_with("auc") ? -1 : 1);
   // A run that ends within an epoch may be extended, and must then decide as if it had not paused.
   if (state_.steps_done % steps_per_epoch_ != 0) {
     if (watched < state_.watched.best) checkpointer_.keep_best();

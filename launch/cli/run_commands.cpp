@@ -1,0 +1,154 @@
+// The commands that take a finished run.
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "comm/abort.hpp"
+#include "kernels/core/error.hpp"
+#include "launch/cli/commands.hpp"
+#include "launch/job/job_file.hpp"
+#include "runtime/export/onnx_export.hpp"
+#include "runtime/train/evaluator.hpp"
+#include "runtime/train/predictor.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+TrainedModel run_of(const World& world, const Arguments& arguments) {
+  TrainedModel trained;
+  world.together([&] { trained = read_run(arguments.subject, arguments.overrides); });
+  return trained;
+}
+
+// Unless the job asks for bf16, scores are the same on every device and in ONNX.
+TrainedModel run_in_float32(const World& world, const Arguments& arguments) {
+  TrainedModel trained = run_of(world, arguments);
+  Precision& precision = trained.job.settings.precision;
+  if (precision == Precision::automatic) precision = Precision::fp32;
+  return trained;
+}
+
+// `word` is a file, or else a column or key of the input.
+void give_role(Role& role, const std::string& word) {
+  std::error_code ignored;
+  if (!word.empty()) role = fs::exists(word, ignored) ? Role{.files = {word}} : Role{{word}};
+}
+
+Source source_of(const TrainedModel& trained, const Arguments& arguments, const Paths& files) {
+  Source source = trained.data.like_training(files);
+  source.input.names = arguments.keys;
+  give_role(source.target, arguments.target);
+  give_role(source.weight, arguments.weight);
+  give_role(source.length, arguments.length);
+  return source;
+}
+
+std::vector<Source> sources_to_score(const TrainedModel& trained, const Arguments& arguments) {
+  const auto& inputs = arguments.inputs;
+  if (arguments.labels.empty()) return {source_of(trained, arguments, {inputs.begin(), inputs.end()})};
+  if (arguments.labels.size() != inputs.size()) refuse("give one --label for each --input, or none");
+  std::vector<Source> sources;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Source& source = sources.emplace_back(source_of(trained, arguments, {inputs[i]}));
+    source.target = {};
+    source.label = arguments.labels[i];
+  }
+  return sources;
+}
+
+// `loss` counts a weight of 2 as two examples, whatever the job divides by.
+NamedValues figures_of(const Metrics& metrics) {
+  NamedValues figures;
+  for (const auto& [name, value] : {std::pair{"loss", metrics.mean_loss}, {"job_loss", metrics.loss}, {"accuracy", metrics.accuracy}, {"auc", metrics.auc}, {"perplexity", metrics.perplexity}}) {
+    if (value) figures.emplace_back(name, *value);
+  }
+  std::ranges::copy(metrics.errors, std::back_inserter(figures));
+  return figures;
+}
+
+void print_json(const Metrics& metrics, const std::string& set, int examples, const Names& classes) {
+  nlohmann::ordered_json json{{"set", set}, {"examples", examples}};
+  for (const auto& [name, value] : figures_of(metrics)) json[name] = value;
+  if (!classes.empty()) json["classes"] = classes;
+  if (!metrics.confusion.empty()) json["confusion"] = metrics.confusion;
+  fmt::print("{}\n", json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void print_table(const Metrics& metrics, const std::string& set, int examples, Names classes) {
+  fmt::print("{:<12}{}\n{:<12}{}\n", "set", set, "examples", examples);
+  for (const auto& [name, value] : figures_of(metrics)) fmt::print("{:<12}{:.6g}\n", name, value);
+  const Confusion& matrix = metrics.confusion;
+  if (matrix.empty()) return;
+  while (classes.size() < matrix.size()) classes.push_back(std::to_string(classes.size()));
+  const size_t width = std::max<size_t>(10, std::ranges::max(classes, {}, &std::string::size).size()) + 2;
+  fmt::print("\nconfusion: a row for each true class, a column for each predicted one\n{:{}}", "", width);
+  for (const std::string& name : classes) fmt::print("{:>{}}", name, width);
+  for (size_t row = 0; row < matrix.size(); ++row) {
+    fmt::print("\n{:<{}}", classes[row], width);
+    for (const double cell : matrix[row]) fmt::print("{:>{}.7g}", cell, width);
+  }
+  fmt::print("\n");
+}
+
+}  // namespace
+
+void eval_command(const World& world, const Arguments& arguments) {
+  const TrainedModel trained = run_in_float32(world, arguments);
+  DataSet set;
+  std::string name = "files";
+  with_reader(world, trained.data.options, trained.job.schema, [&](DataReader& reader) {
+    if (!arguments.inputs.empty()) {
+      set = reader.read(sources_to_score(trained, arguments));
+      if (!set.target) refuse("{} has no target; give --target, or a --label for each --input", set.input->name());
+    } else if (!(arguments.target + arguments.weight + arguments.length).empty() || !arguments.keys.empty() || !arguments.labels.empty()) {
+      refuse("--key, --target, --label, --weight and --length go with --input");
+    } else {
+      std::tie(set, name) = trained.open_held_set(reader);
+    }
+    trained.check_input(*set.input);
+  });
+  const Metrics metrics = evaluate(Rank(world, arguments.device), trained.job, set);
+  if (!world.is_root()) return;
+  if (arguments.json) return print_json(metrics, name, set.examples(), trained.job.schema.classes);
+  print_table(metrics, name, set.examples(), trained.job.schema.classes);
+}
+
+void predict_command(const World& world, const Arguments& arguments) {
+  const TrainedModel trained = run_in_float32(world, arguments);
+  Source source = source_of(trained, arguments, {arguments.inputs.begin(), arguments.inputs.end()});
+  source.target = source.weight = {};
+  ReadOptions options = trained.data.options;
+  if (options.missing.action == Missing::Action::drop) options.missing = {};  // each row must have its output
+  DataSet set;
+  KeptColumns kept;
+  with_reader(world, options, trained.job.schema, [&](DataReader& reader) {
+    set = reader.read({source});
+    trained.check_input(*set.input);
+    std::error_code ignored;
+    for (const fs::path& file : reader.files_read()) {
+      if (fs::equivalent(file, arguments.output, ignored)) refuse("the output would overwrite the input {}", file.string());
+    }
+    if (world.is_root()) kept = reader.keep(source, arguments.kept);
+  });
+  if (trained.job.schema.has_lengths && !set.length && world.is_root())
+    print_warning("the model was trained with lengths, but none were given, so every step counts as valid");
+  predict(Rank(world, arguments.device), trained.job, set, arguments.output, arguments.probabilities, std::move(kept));
+}
+
+void export_command(const World& world, const Arguments& arguments) {
+  const TrainedModel trained = run_in_float32(world, arguments);
+  export_onnx(world, trained.job, trained.example_shape, arguments.output, {arguments.probabilities});
+  if (trained.job.model.is_stateful && world.is_root())
+    print_warning("the exported model starts each call from a state of zeros, so give it whole sequences");
+}
+
+void generate_command(const World& world, const Arguments& arguments) {
+  const TrainedModel trained = run_of(world, arguments);
+  const std::string text = generate(Rank(world, arguments.device), trained.job,
+                                    static_cast<int>(trained.example_shape[0]), arguments.sampling);
+  if (world.is_root()) fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+}
+
+}  // namespace lockstep

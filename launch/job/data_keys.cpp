@@ -1,0 +1,30 @@
+#include "launch/job/data_keys.hpp"
+
+#include "kernels/core/error.hpp"
+
+namespace lockstep {
+
+Source DataKeys::like_training(const Paths& files) const {
+  Source source{files};
+  const Sources* sources = std::get_if<Sources>(&train);
+  if (sources == nullptr) return source;
+  const Source& first = sources->at(0);
+  const auto files_of = [&](const Role& role) { return role.files.empty() ? first.files : role.files; };
+  for (const auto role : {&Source::target, &Source::weight, &Source::length}) {
+    if (files_of(first.*role) == files_of(first.input)) (source.*role).names = (first.*role).names;
+  }
+  return source;
+}
+
+DataSet open_set(const DataKeys::Set& set, DataReader& reader, const Job& job) {
+  if (const auto* sources = std::get_if<DataKeys::Sources>(&set)) return sources->empty() ? DataSet{} : reader.read(*sources);
+  const auto& text = std::get<DataKeys::Text>(set);
+  if (job.model.vocabulary < job.vocabulary->size()) {
+    refuse("the text has a vocabulary of {} tokens, so the model must start with an embedding of at least that `vocab`",
+           job.vocabulary->size());
+  }
+  const std::string name = text.path.string();
+  return Corpus(name, job.vocabulary->encode(read_text(text.path), name), text.steps).windows(job.model.is_stateful ? job.settings.batch : 1);
+}
+
+}  // namespace lockstep

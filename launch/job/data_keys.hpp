@@ -1,0 +1,34 @@
+#pragma once
+
+#include <variant>
+
+#include "runtime/data/data_reader.hpp"
+#include "runtime/train/preparation.hpp"
+
+namespace lockstep {
+
+// What the `data` section of a job file says. No file has been opened.
+struct DataKeys {
+  struct Text {
+    std::filesystem::path path;
+    bool words = false;
+    int steps = 0;
+  };
+  using Sources = std::vector<Source>;
+  using Set = std::variant<Sources, Text>;  // without sources if it is absent or held out
+
+  Set train, valid, test;
+  ReadOptions options;
+  Names classes;
+  Scaling scaling;
+  std::optional<bool> standardize;
+  Preparation preparation;
+
+  // Other files that are laid out as the first of the training set: with the roles that it has inside its input's.
+  Source like_training(const Paths& files) const;
+};
+
+// A text is cut as the job's model and batch need it.
+DataSet open_set(const DataKeys::Set& set, DataReader& reader, const Job& job);
+
+}  // namespace lockstep

@@ -1,0 +1,190 @@
+#include "runtime/data/data_reader.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/labels.hpp"
+#include "runtime/data/pieces.hpp"
+#include "runtime/data/validation.hpp"
+#include "runtime/data/views.hpp"
+#include "runtime/formats/archive.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+Paths matches_of(const fs::path& pattern) {
+  std::error_code ignored;
+  if (fs::exists(pattern, ignored) || pattern.string().find_first_of("*?[") == std::string::npos) return {pattern};
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
+  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) refuse("no file matches {}", pattern.string());
+  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  std::ranges::sort(files);
+  return files;
+}
+
+// Each role gets the list of its own files.
+Source with_files_listed(Source source) {
+  for (const auto member : kRoles) {
+    Role& role = source.*member;
+    if (role.files.empty() && !role.column && (role || member == &Source::input)) role.files = source.files;
+    for (const fs::path& pattern : std::exchange(role.files, {})) std::ranges::copy(matches_of(pattern), std::back_inserter(role.files));
+  }
+  if (source.input.files.empty() && !source.input.column) refuse("a set needs a file or a column as its input");
+  if (source.label && source.target) refuse("give either a target or a label, not both");
+  return source;
+}
+
+// The columns of each role, file by file.
+struct Parts {
+  std::array<std::vector<ColumnPtr>, kRoles.size()> columns;
+  std::vector<Targets> targets;
+
+  void add(size_t role, const Piece& piece) {
+    const ColumnPtr& column = piece.set.*kRoleColumns[role];
+    if (!column) return;
+    columns[role].push_back(column);
+    if (role == kTarget) targets.push_back({column, piece.labels});
+  }
+
+  // Equal totals could hide files that are paired wrongly.
+  void check_pairs() const {
+    for (const auto& others : columns) {
+      for (size_t i = 0; others.size() == columns[kInput].size() && i < others.size(); ++i)
+        check_structure({.input = columns[kInput][i], .target = others[i]});
+    }
+  }
+
+  DataSet joined(const Names& classes) {
+    check_pairs();
+    std::ranges::transform(targets, columns[kTarget].begin(), [&](const Targets& part) { return part.as_classes(classes); });
+    DataSet set;
+    for (size_t role = 0; role < columns.size(); ++role) {
+      if (!columns[role].empty()) set.*kRoleColumns[role] = concatenate(columns[role]);
+    }
+    const Shape& shape = set.input->format().shape;
+    const bool has_mask = set.length && shape.size() > 1 && shape[1] > 1 && set.length->format().shape == Shape{shape[0], shape[1]};
+    if (has_mask) set = with_mask_as_lengths(set);
+    check_structure(set);
+    return set;
+  }
+};
+
+// A source without weights counts with 1.
+DataSet concatenate_sets(const std::vector<DataSet>& sets) {
+  DataSet all;
+  all.has_moved_steps = std::ranges::any_of(sets, &DataSet::has_moved_steps);
+  for (size_t role = 0; role < kRoleColumns.size(); ++role) {
+    const auto member = kRoleColumns[role];
+    if (std::ranges::none_of(sets, [&](const DataSet& set) { return set.*member != nullptr; })) continue;
+    std::vector<ColumnPtr> parts;
+    for (const DataSet& set : sets) {
+      if (!(set.*member) && member != &DataSet::weight)
+        refuse("{} has no {}, but other files of its set do", set.input->name(), kRoleNames[role]);
+      parts.push_back(set.*member ? set.*member : array_in_memory({set.examples()}, std::vector<float>(set.examples(), 1), set.input->name()));
+    }
+    all.*member = concatenate(parts);
+  }
+  return all;
+}
+
+// Fills in the next row's cells, or returns false at the end of its file.
+using RowSource = std::function<bool(Names&)>;
+
+RowSource rows_of_table(TableReader opened, const Names& names) {
+  const auto table = std::make_shared<TableReader>(std::move(opened));
+  std::vector<size_t> columns;
+  for (const std::string& name : names) columns.push_back(table->find(name));
+  return [table, columns](Names& cells) {
+    if (!table->next()) return false;
+    for (const size_t column : columns) cells.emplace_back(table->text(column));
+    return true;
+  };
+}
+
+RowSource rows_of_archive(const Archive& archive, const Names& names, int64_t rows) {
+  std::vector<Array> arrays;
+  for (const std::string& name : names) {
+    const Names keys = archive.expand(name);
+    const Array& array = arrays.emplace_back(archive.open(keys[0]));
+    if (keys.size() > 1 || array.header.shape != Shape{rows})
+      refuse("'{}' cannot be kept: name an array with one value for each of the {} examples", name, rows);
+  }
+  return [arrays, rows, row = int64_t{0}](Names& cells) mutable {
+    if (row == rows) return false;
+    for (const Array& array : arrays) cells.push_back(array.text(row));
+    ++row;
+    return true;
+  };
+}
+
+}  // namespace
+
+DataSet DataReader::read(const std::vector<Source>& sources) {
+  std::vector<Parts> all;
+  std::vector<Targets> targets;
+  for (const Source& given : sources) {
+    const Source source = with_files_listed(given);
+    Parts& parts = all.emplace_back();
+    std::map<fs::path, Piece> pieces;
+    for (size_t role = 0; role < kRoles.size(); ++role) {
+      Piece ready;
+      ready.set.*kRoleColumns[role] = (source.*kRoles[role]).column;
+      parts.add(role, ready);
+      // Without a role of their own, lengths may come from a mask beside the input.
+      for (const fs::path& file : (source.*kRoles[role] ? source.*kRoles[role] : source.input).files) {
+        if (!pieces.contains(file)) {
+          pieces[file] = open_piece(file, source, options_, schema_, store_);
+          files_.push_back(file);
+          std::ranges::copy(pieces[file].notes, std::back_inserter(notes_));
+        }
+        parts.add(role, pieces[file]);
+      }
+    }
+    for (const ColumnPtr& input : source.label ? parts.columns[kInput] : std::vector<ColumnPtr>{}) {
+      const Targets constant = Targets::constant(*source.label, *input);
+      parts.add(kTarget, {{.target = constant.column}, constant.labels});
+    }
+    targets.insert(targets.end(), parts.targets.begin(), parts.targets.end());
+  }
+
+  const bool is_first = schema_.examples == 0;
+  if (is_first && schema_.classes.empty()) schema_.classes = classes_among(targets);
+  std::vector<DataSet> sets;
+  sets.reserve(all.size());
+  for (Parts& parts : all) sets.push_back(parts.joined(schema_.classes));
+  DataSet set = concatenate_sets(sets);
+  if (is_first) {
+    schema_.examples = set.examples();
+    schema_.has_lengths = set.length != nullptr;
+    schema_.has_pixels = set.input->format().scale == kPixelScale;
+  }
+  return set;
+}
+
+KeptColumns DataReader::keep(Source source, const Names& columns) const {
+  if (columns.empty()) return {};
+  source = with_files_listed(source);
+  std::vector<RowSource> files;
+  for (const fs::path& file : source.input.files) {
+    const FileKind kind = kind_of_file(file);
+    if (kind == FileKind::array) refuse("{} is a single array, and has no columns to keep", file.string());
+    Schema schema = schema_;
+    files.push_back(kind == FileKind::table
+                        ? rows_of_table(open_table(file, source, options_.dialect, schema), columns)
+                        : rows_of_archive(*open_archive(file, store_), columns, open_piece(file, source, options_, schema, store_).set.examples()));
+  }
+  return {columns, [files, file = size_t{0}]() mutable {
+            Names cells;
+            while (file < files.size() && !files[file](cells)) ++file;
+            if (cells.empty()) fail("the input changed while it was being read");
+            return cells;
+          }};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+// Standardisation: (x - mean) / deviation for each feature, or each channel of an image.
+#pragma once
+
+#include <vector>
+
+#include "runtime/data/column.hpp"
+
+namespace lockstep {
+
+struct Scaling {
+  std::vector<double> mean{}, deviation{};  // empty to leave inputs as they are
+
+  explicit operator bool() const { return !mean.empty(); }
+
+  // Every valid step of every example counts once, except where the weight is 0. A constant feature's deviation is 1.
+  static Scaling of(const DataSet& set);
+
+  // In float64, before anything is rounded. A set that is standardised already stays as it is.
+  DataSet apply(DataSet set) const;
+};
+
+}  // namespace lockstep

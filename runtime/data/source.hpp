@@ -1,0 +1,60 @@
+// Where a set's examples are, and what training fixes about them.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/data/scaling.hpp"
+#include "runtime/formats/table_layout.hpp"
+
+namespace lockstep {
+
+using Names = std::vector<std::string>;
+using Paths = std::vector<std::filesystem::path>;  // each may be a glob
+
+struct Role {
+  Names names{};  // columns of a table, or keys of .npz and HDF5; by default all that no other role takes
+  Paths files{};  // by default the source's
+  ColumnPtr column{};  // in place of files
+
+  explicit operator bool() const { return !names.empty() || !files.empty() || column; }
+};
+
+// Examples whose roles match row for row. A set is one or more of these.
+struct Source {
+  Paths files{};
+  Role input{}, target{}, weight{}, length{};
+  std::optional<std::string> label{};  // the target of them all
+  Names ignore{};
+};
+
+// In the order of kRoleColumns.
+inline constexpr std::array kRoles{&Source::input, &Source::target, &Source::weight, &Source::length};
+constexpr size_t kInput = 0, kTarget = 1;
+
+// What to do with a table's cell that is empty or holds no number.
+struct Missing {
+  enum class Action { error, drop, fill };  // only an input is filled
+  Action action = Action::error;
+  double fill = 0;
+};
+
+struct ReadOptions {
+  Dialect dialect{};
+  Missing missing{};
+};
+
+// What the training data fixes for all data that the model will meet. The run keeps it.
+struct Schema {
+  int examples = 0;  // before any were held out; 0 until the training set has been read
+  Names columns{};  // all those of the first table
+  bool has_header = false;
+  Names features{}, classes{};
+  Scaling scaling{};
+  bool has_lengths = false, has_pixels = false;
+};
+
+}  // namespace lockstep

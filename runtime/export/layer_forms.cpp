@@ -1,0 +1,117 @@
+#include "runtime/export/layer_forms.hpp"
+
+#include "layers/catalog/image.hpp"
+
+namespace lockstep {
+namespace {
+
+template <class Options>
+const Options& options_of(const Layer& layer) {
+  return std::any_cast<const Options&>(layer.options);
+}
+
+OnnxGraph::Attributes window(Size2 kernel, Size2 stride, Size2 padding) {
+  return {{"kernel_shape", Shape{kernel.height, kernel.width}},
+          {"strides", Shape{stride.height, stride.width}},
+          {"pads", Shape{padding.height, padding.width, padding.height, padding.width}}};
+}
+
+OnnxFlow sequential(const OnnxScope& scope, const Layer& layer, OnnxFlow flow) {
+  for (const Layer& inner : options_of<std::vector<Layer>>(layer)) flow = scope.apply(inner, flow);
+  return flow;
+}
+
+OnnxFlow dense(const OnnxScope& scope, const Layer& /*layer*/, const OnnxFlow& flow) {
+  return flow.with(scope.linear(flow.values, "weight", "bias"));
+}
+
+OnnxFlow conv2d(const OnnxScope& scope, const Layer& layer, const OnnxFlow& flow) {
+  const auto& options = options_of<nn::Conv2dOptions>(layer);
+  std::vector inputs{flow.values, scope.parameter("weight")};
+  if (options.bias) inputs.push_back(scope.parameter("bias"));
+  auto attributes = window(options.kernel, options.stride, options.padding);
+  attributes["dilations"] = Shape{options.dilation.height, options.dilation.width};
+  attributes["group"] = options.groups;
+  return {scope.graph("Conv", inputs, attributes)};
+}
+
+OnnxFlow pool(const OnnxScope& scope, const Layer& layer, const OnnxFlow& flow) {
+  const auto& options = options_of<nn::PoolOptions>(layer);
+  auto attributes = window(options.kernel, options.stride.value_or(options.kernel), options.padding);
+  if (layer.kind == "max_pool") return {scope.graph("MaxPool", {flow.values}, attributes)};
+  attributes["count_include_pad"] = 1;
+  return {scope.graph("AveragePool", {flow.values}, attributes)};
+}
+
+OnnxFlow global_avg_pool(const OnnxScope& scope, const Layer& /*layer*/, const OnnxFlow& flow) {
+  return {scope.graph("Flatten", {scope.graph("GlobalAveragePool", {flow.values})})};
+}
+
+OnnxFlow flatten(const OnnxScope& scope, const Layer& /*layer*/, const OnnxFlow& flow) {
+  return {scope.graph("Flatten", {scope.masked(flow)})};
+}
+
+OnnxFlow embedding(const OnnxScope& scope, const Layer& /*layer*/, const OnnxFlow& flow) {
+  return flow.with(scope.graph("Gather", {scope.parameter("weight"), flow.values}));
+}
+
+OnnxFlow sequence_mean(const OnnxScope& scope, const Layer& /*layer*/, const OnnxFlow& flow) {
+  OnnxGraph& graph = scope.graph;
+  const std::string total = graph("ReduceSum", {scope.masked(flow), graph.integers({1})}, {{"keepdims", 0}});
+  return {graph("Div", {total, graph("Max", {scope.lengths(flow), graph.scalar(1)})})};
+}
+
+OnnxFlow recurrent(const OnnxScope& scope, const Layer& layer, const OnnxFlow& flow) {
+  return onnx_recurrent(scope, options_of<nn::RecurrentOptions>(layer), flow);
+}
+
+auto single(const char* op) {
+  return [op](const OnnxScope& scope, const Layer&, const OnnxFlow& flow) { return flow.with(scope.graph(op, {flow.values})); };
+}
+
+}  // namespace
+
+std::string onnx_activation(OnnxGraph& graph, Activation kind, const std::string& x) {
+  switch (kind) {
+    case Activation::identity: break;
+    case Activation::relu: return graph("Relu", {x});
+    case Activation::leaky_relu: return graph("LeakyRelu", {x}, {{"alpha", kLeakySlope}});
+    case Activation::tanh: return graph("Tanh", {x});
+    case Activation::sigmoid: return graph("Sigmoid", {x});
+    case Activation::silu: return graph("Mul", {x, graph("Sigmoid", {x})});
+    case Activation::gelu: {  // (1 + tanh u) / 2 is sigmoid 2u
+      const std::string square = graph("Mul", {graph("Mul", {x, x}), graph.scalar(2 * kGeluScale * kGeluCubic)});
+      const std::string twice_u = graph("Mul", {x, graph("Add", {square, graph.scalar(2 * kGeluScale)})});
+      return graph("Mul", {x, graph("Sigmoid", {twice_u})});
+    }
+  }
+  return x;
+}
+
+OnnxForms builtin_onnx_forms() {
+  OnnxForms forms{
+      {"sequential", sequential},
+      {"dense", dense},
+      {"conv2d", conv2d},
+      {"max_pool", pool},
+      {"avg_pool", pool},
+      {"global_avg_pool", global_avg_pool},
+      {"flatten", flatten},
+      {"embedding", embedding},
+      {"sequence_mean", sequence_mean},
+      {"rnn", recurrent},
+      {"lstm", recurrent},
+      {"gru", recurrent},
+      {"dropout", single("Identity")},
+      {"softmax", single("Softmax")},
+      {"log_softmax", single("LogSoftmax")},
+  };
+  for (int i = 0; i < kActivationCount; ++i) {
+    forms[kActivationNames[i]] = [i](const OnnxScope& scope, const Layer&, const OnnxFlow& flow) {
+      return flow.with(onnx_activation(scope.graph, static_cast<Activation>(i), flow.values));
+    };
+  }
+  return forms;
+}
+
+}  // namespace lockstep

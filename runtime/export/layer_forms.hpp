@@ -1,0 +1,12 @@
+// What the table of layers' ONNX forms shares with the recurrent ones.
+#pragma once
+
+#include "layers/catalog/sequence.hpp"
+#include "runtime/export/onnx_scope.hpp"
+
+namespace lockstep {
+
+std::string onnx_activation(OnnxGraph& graph, Activation kind, const std::string& x);
+OnnxFlow onnx_recurrent(const OnnxScope& scope, const nn::RecurrentOptions& options, const OnnxFlow& input);
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+
+#include "comm/world.hpp"
+#include "runtime/export/onnx_scope.hpp"
+#include "runtime/train/job.hpp"
+
+namespace lockstep {
+
+struct ExportOptions {
+  bool probabilities = false;
+  OnnxForms forms = builtin_onnx_forms();  // add those of your own layers
+};
+
+// Collective. Writes the model with its input scaling and the weights of `job.settings.init_file`, for examples of
+// shape `example` in batches of any size.
+void export_onnx(const World& world, const Job& job, const Shape& example, const std::filesystem::path& file,
+                 const ExportOptions& options = {});
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+// The names of columns, arrays and classes.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace lockstep {
+
+// Whatever the letter case.
+bool is_same_name(std::string_view a, std::string_view b);
+
+// The index of `name` as it is spelled, or else in another letter case. Refuses a name that `file` has twice.
+std::optional<size_t> find_name(std::span<const std::string> names, const std::string& name, const std::string& file);
+
+// For a message: quoted, and cut short if long.
+std::string shown(std::string_view text);
+std::string listed(std::span<const std::string> names);
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#include "runtime/train/run_report.hpp"
+
+#include <algorithm>
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/views.hpp"
+
+namespace lockstep {
+namespace {
+
+// Spread over the whole set, which may be sorted by class.
+DataSet sample_of(const Job& job) {
+  constexpr int64_t kMostExamples = 20'000, kMostBytes = int64_t{16} << 20U;
+  const int all = job.train.examples();
+  const auto each = static_cast<int64_t>(stored_bytes(job.train) / all);
+  const auto count = std::min<int64_t>({all, kMostExamples, ceil_div(kMostBytes, each)});
+  std::vector<int> rows(count);
+  for (int i = 0; i < count; ++i) rows[i] = permuted(i, all, 0, 0);
+  std::ranges::sort(rows);
+  return select(job.train, std::move(rows));
+}
+
+Scores scores_of(Evaluator* evaluator) { return evaluator != nullptr && evaluator->has_scores() ? evaluator->scores() : Scores{}; }
+
+}  // namespace
+
+void write_report(Plan& plan, RunFolder* folder) {
+  Replica& replica = plan.replica();
+  const Job& job = replica.job;
+  const World& world = replica.rank.world;
+  Report report;
+  report.valid = scores_of(plan.valid());
+  // A sample would break the lanes of a stateful model.
+  if (!job.model.is_stateful && !job.vocabulary) {
+    replica.device().finish();
+    *replica.arena = {};
+    report.train = scores_of(Evaluator::started(replica, sample_of(job), false).get());
+  }
+  world.together([&] {
+    if (folder == nullptr) return;
+    report.title = std::filesystem::canonical(folder->path()).filename().string();
+    report.summary = fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.", job.train.examples(),
+        job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch, world.size(), replica.device().name(), job.loss.name);
+    report.job_text = job.text;
+    report.classes = job.schema.classes;
+    report.curves = folder->metrics().curves();
+    write_file(folder->path() / RunFolder::kReportFile, report.html());
+  });
+}
+
+}  // namespace lockstep

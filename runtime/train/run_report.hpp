@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/train/plan.hpp"
+#include "runtime/train/run_folder.hpp"
+
+namespace lockstep {
+
+// Collective. Scores the validation set and a sample of the training set, and has the root, which has the folder,
+// write report.html. The plan cannot train afterwards.
+void write_report(Plan& plan, RunFolder* folder);
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "runtime/results/scores.hpp"
+#include "runtime/train/pass.hpp"
+
+namespace lockstep {
+
+// Brings a whole set's outputs to the root, batch by batch and without stalling the device.
+class ScoreCollector {
+ public:
+  static constexpr size_t kBatchesUnderWay = 8;
+  static constexpr int kMostOutputs = 128;  // for classes
+  static constexpr int64_t kMostValues = int64_t{1} << 28U;
+
+  // Null for outputs past those limits.
+  static std::unique_ptr<ScoreCollector> of(Replica& replica, const Loader& loader, const Flow& output);
+
+  bool classifies() const { return scores_.problem != Problem::regression; }
+  size_t cols() const { return scores_.cols; }
+
+  // Has the pass leave its output where copy_out() finds it. For each width in turn, the widest first.
+  void tap(Pass& pass);
+  // After a launch of the program for that width. `slot` must be free.
+  void copy_out(size_t slot, size_t width_index);
+  // Once that copy is done, and in the order of the batches. Does nothing for a free slot.
+  void take(size_t slot);
+  // Collective. Only the root's have rows.
+  const Scores& finish();
+
+ private:
+  ScoreCollector(Replica& replica, const Loader& loader, Problem problem, const Flow& output);
+  // The rows of each example that count.
+  std::vector<float> lengths() const;
+  void read_targets();
+
+  Replica& replica_;
+  const Loader& loader_;
+  bool is_per_step_;
+  int64_t rows_each_;
+  std::vector<Spec> batches_;
+  std::shared_ptr<Region> output_ = make_region(0);
+  Region ring_{0, MemoryKind::host};
+  std::array<const Spec*, kBatchesUnderWay> in_slot_{};
+  std::vector<float> mine_;  // [batches, slots, rows_each_, cols]
+  Scores scores_;
+};
+
+}  // namespace lockstep
