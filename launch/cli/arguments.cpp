@@ -23,7 +23,8 @@ using Options = po::options_description_easy_init;
 void add_input_options(Options add, Arguments& into, bool is_required) {
   auto* inputs = po::value(&into.inputs)->value_name("FILE");
   add("input", is_required ? inputs->required() : inputs, "the examples; a glob or repeatable");
-  add("key", po::value(&into.keys)->value_name("NAME"), "the input's array or columns, if not named as in training; repeatable");
+  add("key", po::value(&into.keys)->value_name("NAME"),
+      "the input's array or columns, if not named as in training; repeatable");
   add("length", po::value(&into.length)->value_name("FILE"), "the valid steps of each sequence, as lengths or a mask");
 }
 
@@ -31,7 +32,8 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> kAll = {
       {"init", "FILE", "Write a commented starting job for a data file", init_command,
        [](Options add, Arguments& into) {
-         add("target", po::value(&into.target)->value_name("WHERE"), "the column, key or file to predict; by default a guess");
+         add("target", po::value(&into.target)->value_name("WHERE"),
+             "the column, key or file to predict; by default a guess");
          add("output", po::value(&into.output)->default_value("job.yaml")->value_name("JOB"), "the new job file");
        }},
       {"train", "JOB", "Train a job into a run folder, or resume its run there", train_command,
@@ -58,12 +60,14 @@ const std::vector<Command>& commands() {
        [](Options add, Arguments& into) {
          add_input_options(add, into, true);
          add("output", po::value(&into.output)->required()->value_name("FILE"), "a .npy or .csv file");
-         add("keep", po::value(&into.kept)->value_name("COLUMN"), "copy this column, such as an id, to the .csv; repeatable");
+         add("keep", po::value(&into.kept)->value_name("COLUMN"),
+             "copy this column, such as an id, to the .csv; repeatable");
          add("probabilities", po::bool_switch(&into.probabilities), "apply the loss's sigmoid or softmax");
        }},
       {"export", "RUN FILE", "Write a trained model, with its input scaling, as ONNX", export_command,
        [](Options add, Arguments& into) {
-         add("output", po::value(&into.output)->required()->value_name("FILE"), "the .onnx file, if not given after RUN");
+         add("output", po::value(&into.output)->required()->value_name("FILE"),
+             "the .onnx file, if not given after RUN");
          add("probabilities", po::bool_switch(&into.probabilities), "end with the loss's sigmoid or softmax");
        }},
       {"generate", "RUN", "Continue a prompt with text sampled from a model that was trained on a corpus",

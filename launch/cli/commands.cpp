@@ -62,10 +62,13 @@ void init_command(const World& world, const Arguments& arguments) {
     if (!world.is_root()) return;
     const std::filesystem::path file = arguments.output;
     std::error_code ignored;
-    if (std::filesystem::exists(file, ignored)) refuse("{} exists; remove it, or choose another --output", arguments.output);
-    const std::string text = starter_job(arguments.subject, arguments.target, std::filesystem::absolute(file).parent_path());
+    if (std::filesystem::exists(file, ignored))
+      refuse("{} exists; remove it, or choose another --output", arguments.output);
+    const std::string text =
+        starter_job(arguments.subject, arguments.target, std::filesystem::absolute(file).parent_path());
     write_file(file, text);
-    fmt::print("{}\nThis job is in {}. Check its guesses, then train it with `lockstep train`.\n", text, arguments.output);
+    fmt::print("{}\nThis job is in {}. Check its guesses, then train it with `lockstep train`.\n", text,
+               arguments.output);
   });
 }
 

@@ -61,7 +61,11 @@ std::vector<Source> sources_to_score(const TrainedModel& trained, const Argument
 // `loss` counts a weight of 2 as two examples, whatever the job divides by.
 NamedValues figures_of(const Metrics& metrics) {
   NamedValues figures;
-  for (const auto& [name, value] : {std::pair{"loss", metrics.mean_loss}, {"job_loss", metrics.loss}, {"accuracy", metrics.accuracy}, {"auc", metrics.auc}, {"perplexity", metrics.perplexity}}) {
+  for (const auto& [name, value] : {std::pair{"loss", metrics.mean_loss},
+                                    {"job_loss", metrics.loss},
+                                    {"accuracy", metrics.accuracy},
+                                    {"auc", metrics.auc},
+                                    {"perplexity", metrics.perplexity}}) {
     if (value) figures.emplace_back(name, *value);
   }
   std::ranges::copy(metrics.errors, std::back_inserter(figures));
@@ -102,7 +106,8 @@ void eval_command(const World& world, const Arguments& arguments) {
     if (!arguments.inputs.empty()) {
       set = reader.read(sources_to_score(trained, arguments));
       if (!set.target) refuse("{} has no target; give --target, or a --label for each --input", set.input->name());
-    } else if (!(arguments.target + arguments.weight + arguments.length).empty() || !arguments.keys.empty() || !arguments.labels.empty()) {
+    } else if (!(arguments.target + arguments.weight + arguments.length).empty() || !arguments.keys.empty() ||
+               !arguments.labels.empty()) {
       refuse("--key, --target, --label, --weight and --length go with --input");
     } else {
       std::tie(set, name) = trained.open_held_set(reader);
@@ -128,7 +133,8 @@ void predict_command(const World& world, const Arguments& arguments) {
     trained.check_input(*set.input);
     std::error_code ignored;
     for (const fs::path& file : reader.files_read()) {
-      if (fs::equivalent(file, arguments.output, ignored)) refuse("the output would overwrite the input {}", file.string());
+      if (fs::equivalent(file, arguments.output, ignored))
+        refuse("the output would overwrite the input {}", file.string());
     }
     if (world.is_root()) kept = reader.keep(source, arguments.kept);
   });

@@ -17,14 +17,16 @@ Source DataKeys::like_training(const Paths& files) const {
 }
 
 DataSet open_set(const DataKeys::Set& set, DataReader& reader, const Job& job) {
-  if (const auto* sources = std::get_if<DataKeys::Sources>(&set)) return sources->empty() ? DataSet{} : reader.read(*sources);
+  if (const auto* sources = std::get_if<DataKeys::Sources>(&set))
+    return sources->empty() ? DataSet{} : reader.read(*sources);
   const auto& text = std::get<DataKeys::Text>(set);
   if (job.model.vocabulary < job.vocabulary->size()) {
     refuse("the text has a vocabulary of {} tokens, so the model must start with an embedding of at least that `vocab`",
            job.vocabulary->size());
   }
   const std::string name = text.path.string();
-  return Corpus(name, job.vocabulary->encode(read_text(text.path), name), text.steps).windows(job.model.is_stateful ? job.settings.batch : 1);
+  return Corpus(name, job.vocabulary->encode(read_text(text.path), name), text.steps)
+      .windows(job.model.is_stateful ? job.settings.batch : 1);
 }
 
 }  // namespace lockstep

@@ -9,8 +9,10 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array kNameLists{std::pair{"columns", &Schema::columns}, std::pair{"features", &Schema::features}, std::pair{"classes", &Schema::classes}};
-constexpr std::array kFlags{std::pair{"header", &Schema::has_header}, std::pair{"lengths", &Schema::has_lengths}, std::pair{"pixels", &Schema::has_pixels}};
+constexpr std::array kNameLists{std::pair{"columns", &Schema::columns}, std::pair{"features", &Schema::features},
+                                std::pair{"classes", &Schema::classes}};
+constexpr std::array kFlags{std::pair{"header", &Schema::has_header}, std::pair{"lengths", &Schema::has_lengths},
+                            std::pair{"pixels", &Schema::has_pixels}};
 
 std::vector<double> read_doubles(const Entry& entry, bool must_be_positive) {
   std::vector<double> values;
@@ -41,7 +43,8 @@ Schema read_fitted(const Entry& entry) {
   entry.section([&](Section& keys) {
     for (const auto& [key, member] : kNameLists) {
       const auto names = keys.find(key);
-      for (const Entry& name : names ? names->list() : std::vector<Entry>{}) (schema.*member).push_back(name.node().Scalar());
+      for (const Entry& name : names ? names->list() : std::vector<Entry>{})
+        (schema.*member).push_back(name.node().Scalar());
     }
     for (const auto& [key, member] : kFlags) schema.*member = keys.flag(key, false);
     schema.examples = keys.whole("examples", 0, kNotNegative);

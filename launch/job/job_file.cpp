@@ -90,7 +90,8 @@ Entry parse(const std::filesystem::path& file, const std::vector<std::string>& o
 }
 
 // `read_words` is called for a text of words.
-Job read_recipe(const Entry& root, DataKeys& data, const std::function<std::string(const DataKeys::Text&)>& read_words) {
+Job read_recipe(const Entry& root, DataKeys& data,
+                const std::function<std::string(const DataKeys::Text&)>& read_words) {
   Job job;
   root.section([&](Section& keys) {
     const Entry sets = keys.required("data");
@@ -102,7 +103,8 @@ Job read_recipe(const Entry& root, DataKeys& data, const std::function<std::stri
     keys.refuse_unknown_keys();
     data = read_data(sets);
     if (const auto* text = std::get_if<DataKeys::Text>(&data.train))
-      job.vocabulary = std::make_shared<Vocabulary>(text->words ? Vocabulary::of_words(read_words(*text)) : Vocabulary());
+      job.vocabulary =
+          std::make_shared<Vocabulary>(text->words ? Vocabulary::of_words(read_words(*text)) : Vocabulary());
     job.model = read_model(model, job.vocabulary ? job.vocabulary->size() : 0);
     job.settings = read_settings(settings, job.model.is_stateful);
   });
@@ -142,7 +144,8 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   if (read_shape(stated) != shape) stated.refuse("the training input has examples of shape " + to_text(shape));
 
   const bool is_table = !job.schema.columns.empty();
-  data.preparation.standardize = data.standardize ? *data.standardize : keys.flag("standardize", is_table && !job.model.takes_tokens());
+  data.preparation.standardize =
+      data.standardize ? *data.standardize : keys.flag("standardize", is_table && !job.model.takes_tokens());
   Names notes = reader.notes();
   std::ranges::copy(prepare_data(job, data.preparation), std::back_inserter(notes));
   if (job.schema.scaling.mean.size() > kMostColumns)
@@ -151,15 +154,17 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   return notes;
 }
 
-Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file,
+                  const std::vector<std::string>& overrides) {
   const Entry root = parse(file, overrides);
   DataKeys data;
   Job job = read_recipe(root, data, [](const DataKeys::Text& text) { return read_text(text.path); });
   notes = open_data(job, data, data_section(root), store);
   list_options(root.node()["model"], "model", job.layer_options);
   // The checksums of the data see neither of these.
-  job.layer_options["data.classes"] = "[" + listed(job.schema.classes) + "]";
-  job.layer_options["the checksum of data.standardize"] = Checksum().add(job.schema.scaling.mean).add(job.schema.scaling.deviation).text();
+  job.layer_options["data.classes"] = fmt::format("[{}]", listed(job.schema.classes));
+  job.layer_options["the checksum of data.standardize"] =
+      Checksum().add(job.schema.scaling.mean).add(job.schema.scaling.deviation).text();
   try {
     job.text = YAML::Dump(without_lines(root.node())) + "\n";
   } catch (const YAML::Exception& error) {
@@ -206,11 +211,13 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
   }
   const Entry root = parse(folder / RunFolder::kJobFile, overrides);
   TrainedModel trained;
-  trained.job = read_recipe(root, trained.data, [&](const DataKeys::Text&) { return read_text(folder / RunFolder::kVocabularyFile); });
+  trained.job = read_recipe(root, trained.data,
+                            [&](const DataKeys::Text&) { return read_text(folder / RunFolder::kVocabularyFile); });
   Section data = data_section(root);
   trained.example_shape = read_shape(data.required("shape"));
   const bool needs_fitted = trained.data.standardize.value_or(false);
-  if (const auto fitted = needs_fitted ? data.required("fitted") : data.find("fitted")) trained.job.schema = read_fitted(*fitted);
+  if (const auto fitted = needs_fitted ? data.required("fitted") : data.find("fitted"))
+    trained.job.schema = read_fitted(*fitted);
   trained.job.settings.init_file = folder / RunFolder::kWeightsFile;
   return trained;
 }
@@ -224,8 +231,8 @@ std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) 
     Job split = job;
     split.train = open_set(data.train, reader, job);
     if (split.train.examples() != job.schema.examples) {
-      refuse("{} now has {} examples, but the run held its {} set out of {}; restore the data, or give --input", split.train.input->name(),
-             split.train.examples(), name, job.schema.examples);
+      refuse("{} now has {} examples, but the run held its {} set out of {}; restore the data, or give --input",
+             split.train.input->name(), split.train.examples(), name, job.schema.examples);
     }
     prepare_data(split, shares);
     return {is_test ? split.test : split.valid, name};

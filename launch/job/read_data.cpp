@@ -66,7 +66,8 @@ class SetReader {
       const Entry tokens = keys.or_default("tokens", train != nullptr && train->words ? "words" : "bytes");
       text.words = tokens.one_of({"bytes", "words"}) == 1;
       if (train != nullptr && text.words != train->words) tokens.refuse("it must be the same as the training set's");
-      const Entry steps = train != nullptr ? keys.or_default("steps", std::to_string(train->steps)) : keys.required("steps");
+      const Entry steps =
+          train != nullptr ? keys.or_default("steps", std::to_string(train->steps)) : keys.required("steps");
       text.steps = static_cast<int>(steps.whole({1, kLargestWholeNumber}));
     });
     return text;
@@ -110,7 +111,8 @@ class SetReader {
       } else {
         part.files = read_paths(item);
       }
-      if (!role.files.empty() && part.names != role.names) item.refuse("the files of one role must have the same key; list them as separate parts of the set");
+      if (!role.files.empty() && part.names != role.names)
+        item.refuse("the files of one role must have the same key; list them as separate parts of the set");
       role.names = part.names;
       std::ranges::copy(part.files, std::back_inserter(role.files));
     }
@@ -129,7 +131,9 @@ ReadOptions read_options(Section& keys) {
   if (const auto decimal = keys.find("decimal")) options.dialect.decimal = ".,"[decimal->one_of({"point", "comma"})];
   const Entry missing = keys.or_default("missing", "error");
   if (missing.is_map()) {
-    missing.section([&](Section& inner) { options.missing = {Missing::Action::fill, inner.required("fill").number({-1e38, 1e38})}; });
+    missing.section([&](Section& inner) {
+      options.missing = {Missing::Action::fill, inner.required("fill").number({-1e38, 1e38})};
+    });
   } else {
     options.missing.action = static_cast<Missing::Action>(missing.one_of({"error", "drop", "fill"}));
   }

@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 // The first of `names` that is one of the `usual` ones, which go from the likeliest down.
 Names usual_name(const Names& names, const Names& usual) {
   for (const std::string& word : usual) {
-    const auto found = std::ranges::find_if(names, [&](const std::string& name) { return is_same_name(leaf_of(name), word); });
+    const auto found =
+        std::ranges::find_if(names, [&](const std::string& name) { return is_same_name(leaf_of(name), word); });
     if (found != names.end()) return {*found};
   }
   return {};
@@ -30,13 +31,18 @@ Names usual_name(const Names& names, const Names& usual) {
 
 Source guess_by_names(const fs::path& file, const Names& names, const std::string& target) {
   Source source{{file}};
-  source.target.names = !target.empty() ? Names{target} : usual_name(names, {"label", "labels", "target", "targets", "class", "is_signal", "signal", "y"});
+  source.target.names =
+      !target.empty()
+          ? Names{target}
+          : usual_name(names, {"label", "labels", "target", "targets", "class", "is_signal", "signal", "y"});
   source.weight.names = usual_name(names, {"weight", "weights", "event_weight", "w"});
   return source;
 }
 
 bool is_id(const std::string& name) {
-  return boost::iends_with(name, "_id") || !usual_name({name}, {"id", "index", "event", "eventid", "eventnumber", "event_number", "run", "runnumber", "run_number"}).empty();
+  return boost::iends_with(name, "_id") || !usual_name({name}, {"id", "index", "event", "eventid", "eventnumber",
+                                                                "event_number", "run", "runnumber", "run_number"})
+                                                .empty();
 }
 
 void ignore_unless_used(Source& source, const std::string& name) {
@@ -49,7 +55,8 @@ Source guess_for_table(const fs::path& file, const std::string& target) {
   Source source = guess_by_names(file, layout.names, target.empty() ? "" : layout.names[table.find(target)]);
   if (!source.target) source.target.names = {layout.names.back()};
   for (size_t i = 0; i < table.width(); ++i) {
-    if (!layout.names[i].empty() && (!layout.holds_numbers[i] || is_id(layout.names[i]))) ignore_unless_used(source, layout.names[i]);
+    if (!layout.names[i].empty() && (!layout.holds_numbers[i] || is_id(layout.names[i])))
+      ignore_unless_used(source, layout.names[i]);
   }
   return source;
 }
@@ -58,7 +65,8 @@ Source guess_for_table(const fs::path& file, const std::string& target) {
 Source guess_for_archive(const fs::path& file, const std::string& target, HostStore& store) {
   const auto archive = open_archive(file, store);
   Source source = guess_by_names(file, archive->keys(), target);
-  if (!source.target) refuse("{} holds {}; say with --target which is the target", file.string(), listed(archive->keys()));
+  if (!source.target)
+    refuse("{} holds {}; say with --target which is the target", file.string(), listed(archive->keys()));
   source.length.names = usual_name(archive->keys(), {"length", "lengths"});
   int64_t most = 0;
   for (const std::string& key : archive->keys()) {
@@ -79,14 +87,20 @@ std::string as_yaml(const Value& value) {
 }
 
 std::string describe_source(const Source& source, const fs::path& folder) {
-  const auto path_of = [&](const Paths& files) { return as_yaml((files[0].is_absolute() ? files[0] : fs::proximate(files[0], folder)).string()); };
-  if (source.files.empty()) return fmt::format("    input: {}\n    target: {}\n", path_of(source.input.files), path_of(source.target.files));
-  constexpr std::array kRemarks{"the features", "what to predict; check this guess", "one per example", "the valid steps"};
+  const auto path_of = [&](const Paths& files) {
+    return as_yaml((files[0].is_absolute() ? files[0] : fs::proximate(files[0], folder)).string());
+  };
+  if (source.files.empty())
+    return fmt::format("    input: {}\n    target: {}\n", path_of(source.input.files), path_of(source.target.files));
+  constexpr std::array kRemarks{"the features", "what to predict; check this guess", "one per example",
+                                "the valid steps"};
   std::string text = fmt::format("    file: {}\n", path_of(source.files));
   for (size_t role = 0; role < kRoles.size(); ++role) {
-    if (const Role& given = source.*kRoles[role]) text += fmt::format("    {}: {}  # {}\n", kRoleNames[role], as_yaml(given.names[0]), kRemarks[role]);
+    if (const Role& given = source.*kRoles[role])
+      text += fmt::format("    {}: {}  # {}\n", kRoleNames[role], as_yaml(given.names[0]), kRemarks[role]);
   }
-  if (!source.ignore.empty()) text += fmt::format("    ignore: {}  # ids and text are no features\n", as_yaml(source.ignore));
+  if (!source.ignore.empty())
+    text += fmt::format("    ignore: {}  # ids and text are no features\n", as_yaml(source.ignore));
   return text;
 }
 
@@ -101,7 +115,8 @@ struct Head {
 Head choose_head(const Column& target, const Names& classes) {
   constexpr size_t kMostNumbered = 20;
   const auto classify = [](const Names& names) -> Head {
-    if (names.size() == 2) return {1, "sigmoid_cross_entropy", fmt::format("the logit of {} against {}", shown(names[1]), shown(names[0]))};
+    if (names.size() == 2)
+      return {1, "sigmoid_cross_entropy", fmt::format("the logit of {} against {}", shown(names[1]), shown(names[0]))};
     return {names.size(), "softmax_cross_entropy", "a logit for each of " + listed(names)};
   };
   if (classes.size() > 1) return classify(classes);
@@ -121,7 +136,9 @@ Head choose_head(const Column& target, const Names& classes) {
 
 const char* body_for(const Shape& example) {
   if (example.size() == 2) return "  - gru: {units: 64, output: last}\n  - dense: {units: 64}\n  - relu\n";
-  if (example.size() == 3) return "  - conv2d: {channels: 32, kernel: 3, padding: 1}\n  - relu\n  - conv2d: {channels: 64, kernel: 3, stride: 2, padding: 1}\n  - relu\n  - flatten\n";
+  if (example.size() == 3)
+    return "  - conv2d: {channels: 32, kernel: 3, padding: 1}\n  - relu\n  - conv2d: {channels: 64, kernel: 3, stride: "
+           "2, padding: 1}\n  - relu\n  - flatten\n";
   return "  - dense: {units: 128}\n  - relu\n  - dense: {units: 128}\n  - relu\n";
 }
 
@@ -130,8 +147,9 @@ const char* body_for(const Shape& example) {
 std::string starter_job(const fs::path& data, const std::string& target, const fs::path& folder) {
   HostStore store;
   const FileKind kind = kind_of_file(data);
-  if (kind == FileKind::array && target.empty()) refuse("{} is a single array; name the file of its targets with --target", data.string());
-  const Source source = kind == FileKind::table ? guess_for_table(data, target)
+  if (kind == FileKind::array && target.empty())
+    refuse("{} is a single array; name the file of its targets with --target", data.string());
+  const Source source = kind == FileKind::table   ? guess_for_table(data, target)
                         : kind == FileKind::array ? Source{.input = {.files = {data}}, .target = {.files = {target}}}
                                                   : guess_for_archive(data, target, store);
   DataReader reader(store, {.missing = {Missing::Action::drop}});
@@ -141,7 +159,8 @@ std::string starter_job(const fs::path& data, const std::string& target, const f
 
   std::string text = fmt::format("# {} examples of shape {}.\n", set.examples(), to_text(set.input->example_shape()));
   if (!schema.features.empty()) text += fmt::format("# Features: {}\n", listed(schema.features));
-  text += "data:\n  train:\n" + describe_source(source, folder) + "  valid: 0.2  # a random fifth is held out, and scored after each epoch\n";
+  text += "data:\n  train:\n" + describe_source(source, folder) +
+          "  valid: 0.2  # a random fifth is held out, and scored after each epoch\n";
   text += fmt::format("  standardize: {}  # scales each feature by its mean and deviation\n", !schema.has_pixels);
   if (!head.classes.empty()) text += fmt::format("  classes: {}\n", as_yaml(head.classes));
   if (kind == FileKind::table) text += "  missing: error  # for cells without a number; or drop, or {fill: 0}\n";
@@ -153,7 +172,9 @@ schedule: cosine  # the rate falls to 0 over the run
 train:
   batch: {}  # over all ranks together
   epochs: 30
-)", body_for(set.input->example_shape()), head.units, head.remark, head.loss, std::clamp(set.examples() / 32, 8, 256));
+)",
+                            body_for(set.input->example_shape()), head.units, head.remark, head.loss,
+                            std::clamp(set.examples() / 32, 8, 256));
 }
 
 }  // namespace lockstep

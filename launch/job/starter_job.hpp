@@ -7,6 +7,7 @@ namespace lockstep {
 
 // The text of a commented job for `data`, to be saved in `folder`. `target` is a column, a key or a file; if it is
 // empty, it is guessed.
-std::string starter_job(const std::filesystem::path& data, const std::string& target, const std::filesystem::path& folder);
+std::string starter_job(const std::filesystem::path& data, const std::string& target,
+                        const std::filesystem::path& folder);
 
 }  // namespace lockstep

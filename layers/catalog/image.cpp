@@ -7,9 +7,9 @@ namespace {
 
 Layer pooling(const char* kind, const PoolOptions& options, Value (*pool)(Value, const Window&)) {
   const auto forward = [=](const Scope&, const Flow& flow) -> Flow {
-            return {pool(flow.values, window_over(flow.values, options.kernel, options.stride.value_or(options.kernel),
-                                                  options.padding))};
-          };
+    return {pool(flow.values,
+                 window_over(flow.values, options.kernel, options.stride.value_or(options.kernel), options.padding))};
+  };
   return {.kind = kind, .forward = forward, .options = options};
 }
 
@@ -17,15 +17,15 @@ Layer pooling(const char* kind, const PoolOptions& options, Value (*pool)(Value,
 
 Layer conv2d(const Conv2dOptions& options) {
   const auto forward = [options](const Scope& scope, const Flow& flow) -> Flow {
-        const Value image = flow.values;
-        const Window window = window_over(image, options.kernel, options.stride, options.padding, options.dilation);
-        const Shape stored = filter_shape(image, window, options.channels, options.groups);
-        const Shape shape{options.channels, image.cols() / options.groups, options.kernel.height, options.kernel.width};
-        const auto initializer = Initializer::for_fan_in(shape[1] * window.taps());
-        const Value weight = scope.parameter("weight", shape, stored, initializer);
-        const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
-        return {convolve(image, weight, bias, window, options.groups)};
-      };
+    const Value image = flow.values;
+    const Window window = window_over(image, options.kernel, options.stride, options.padding, options.dilation);
+    const Shape stored = filter_shape(image, window, options.channels, options.groups);
+    const Shape shape{options.channels, image.cols() / options.groups, options.kernel.height, options.kernel.width};
+    const auto initializer = Initializer::for_fan_in(shape[1] * window.taps());
+    const Value weight = scope.parameter("weight", shape, stored, initializer);
+    const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
+    return {convolve(image, weight, bias, window, options.groups)};
+  };
   return {.kind = "conv2d", .forward = forward, .options = options};
 }
 

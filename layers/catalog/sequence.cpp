@@ -110,7 +110,8 @@ Layer recurrent(const RecurrentOptions& options) {
                  scope.graph().compute_type())};
   };
   const char* kind = options.cell == CellKind::rnn ? "rnn" : options.cell == CellKind::lstm ? "lstm" : "gru";
-  return {.kind = kind, .forward = forward, .is_stateful = options.stateful, .takes_any_width = true, .options = options};
+  return {
+      .kind = kind, .forward = forward, .is_stateful = options.stateful, .takes_any_width = true, .options = options};
 }
 
 States recur_once(const Scope& scope, const RecurrentOptions& options, Value x, const States& states) {

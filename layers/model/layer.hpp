@@ -29,7 +29,7 @@ struct Layer {
   int vocabulary = 0;        // if not 0, its input is tokens [batch, steps, 1] below this bound, instead of features
   bool is_stateful = false;  // whether it carries state from batch to batch
   bool takes_any_width = false;  // whether padding that no sequence of a batch reaches may be cut off
-  std::any options{};  // what it was made from, for exporters
+  std::any options{};            // what it was made from, for exporters
 
   bool takes_tokens() const { return vocabulary > 0; }
 

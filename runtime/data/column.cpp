@@ -52,7 +52,9 @@ std::vector<float> Column::values(int64_t first, int64_t count) const {
   return result;
 }
 
-void Column::read_exact(int64_t first, int64_t count, double* out) const { std::ranges::copy(values(first, count), out); }
+void Column::read_exact(int64_t first, int64_t count, double* out) const {
+  std::ranges::copy(values(first, count), out);
+}
 
 std::vector<float> values_or(const ColumnPtr& column, int64_t first, int64_t count, float fallback) {
   return column ? column->values(first, count) : std::vector<float>(count, fallback);

@@ -33,7 +33,8 @@ Source with_files_listed(Source source) {
   for (const auto member : kRoles) {
     Role& role = source.*member;
     if (role.files.empty() && !role.column && (role || member == &Source::input)) role.files = source.files;
-    for (const fs::path& pattern : std::exchange(role.files, {})) std::ranges::copy(matches_of(pattern), std::back_inserter(role.files));
+    for (const fs::path& pattern : std::exchange(role.files, {}))
+      std::ranges::copy(matches_of(pattern), std::back_inserter(role.files));
   }
   if (source.input.files.empty() && !source.input.column) refuse("a set needs a file or a column as its input");
   if (source.label && source.target) refuse("give either a target or a label, not both");
@@ -62,13 +63,15 @@ struct Parts {
 
   DataSet joined(const Names& classes) {
     check_pairs();
-    std::ranges::transform(targets, columns[kTarget].begin(), [&](const Targets& part) { return part.as_classes(classes); });
+    std::ranges::transform(targets, columns[kTarget].begin(),
+                           [&](const Targets& part) { return part.as_classes(classes); });
     DataSet set;
     for (size_t role = 0; role < columns.size(); ++role) {
       if (!columns[role].empty()) set.*kRoleColumns[role] = concatenate(columns[role]);
     }
     const Shape& shape = set.input->format().shape;
-    const bool has_mask = set.length && shape.size() > 1 && shape[1] > 1 && set.length->format().shape == Shape{shape[0], shape[1]};
+    const bool has_mask =
+        set.length && shape.size() > 1 && shape[1] > 1 && set.length->format().shape == Shape{shape[0], shape[1]};
     if (has_mask) set = with_mask_as_lengths(set);
     check_structure(set);
     return set;
@@ -86,7 +89,9 @@ DataSet concatenate_sets(const std::vector<DataSet>& sets) {
     for (const DataSet& set : sets) {
       if (!(set.*member) && member != &DataSet::weight)
         refuse("{} has no {}, but other files of its set do", set.input->name(), kRoleNames[role]);
-      parts.push_back(set.*member ? set.*member : array_in_memory({set.examples()}, std::vector<float>(set.examples(), 1), set.input->name()));
+      parts.push_back(
+          set.*member ? set.*member
+                      : array_in_memory({set.examples()}, std::vector<float>(set.examples(), 1), set.input->name()));
     }
     all.*member = concatenate(parts);
   }
@@ -177,7 +182,8 @@ KeptColumns DataReader::keep(Source source, const Names& columns) const {
     Schema schema = schema_;
     files.push_back(kind == FileKind::table
                         ? rows_of_table(open_table(file, source, options_.dialect, schema), columns)
-                        : rows_of_archive(*open_archive(file, store_), columns, open_piece(file, source, options_, schema, store_).set.examples()));
+                        : rows_of_archive(*open_archive(file, store_), columns,
+                                          open_piece(file, source, options_, schema, store_).set.examples()));
   }
   return {columns, [files, file = size_t{0}]() mutable {
             Names cells;

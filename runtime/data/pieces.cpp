@@ -37,10 +37,14 @@ Names in_training_order(const Names& names, const Names& trained) {
 // Where this table or the training's has no header, columns can only be told by their places.
 size_t place_as_in_training(const TableReader& table, const Schema& schema, const std::string& name) {
   for (const Names* layout : {&schema.columns, &schema.features}) {
-    if (layout->size() == table.width() && has(*layout, name)) return std::ranges::find(*layout, name) - layout->begin();
+    if (layout->size() == table.width() && has(*layout, name))
+      return std::ranges::find(*layout, name) - layout->begin();
   }
-  refuse("{} has {} columns, which cannot be matched by name, since {} no header; give it the {} columns of training, or just the {} features",
-         table.name(), table.width(), schema.has_header ? "it has" : "the training table had", schema.columns.size(), schema.features.size());
+  refuse(
+      "{} has {} columns, which cannot be matched by name, since {} no header; give it the {} columns of training, or "
+      "just the {} features",
+      table.name(), table.width(), schema.has_header ? "it has" : "the training table had", schema.columns.size(),
+      schema.features.size());
 }
 
 RoleColumns choose_columns(const TableReader& table, const fs::path& file, const Source& source, const Schema& schema,
@@ -63,7 +67,8 @@ RoleColumns choose_columns(const TableReader& table, const fs::path& file, const
     if (role == kInput && !schema.features.empty()) {
       const bool by_name = schema.columns.empty() || (layout.has_header && schema.has_header);
       for (const std::string& name : schema.features)
-        columns[role].push_back(by_name ? table.find(schema.columns.empty() ? leaf_of(name) : name) : place_as_in_training(table, schema, name));
+        columns[role].push_back(by_name ? table.find(schema.columns.empty() ? leaf_of(name) : name)
+                                        : place_as_in_training(table, schema, name));
       continue;
     }
     for (const std::string& name : role == kInput ? source.ignore : Names{}) is_taken[find(name)] = true;
@@ -85,7 +90,8 @@ Piece open_table_piece(const fs::path& file, const Source& source, const ReadOpt
   TableReader table = open_table(file, source, options.dialect, schema);
   const TableLayout& layout = table.layout();
   Names notes;
-  if (layout.title_rows > 0) notes.push_back(fmt::format("{}: skipped a title of {} row(s)", table.name(), layout.title_rows));
+  if (layout.title_rows > 0)
+    notes.push_back(fmt::format("{}: skipped a title of {} row(s)", table.name(), layout.title_rows));
   const RoleColumns columns = choose_columns(table, file, source, schema, notes);
   if (!columns[kInput].empty() && schema.features.empty()) {
     schema.columns = layout.names;
@@ -94,7 +100,8 @@ Piece open_table_piece(const fs::path& file, const Source& source, const ReadOpt
   }
   for (size_t role = 0; role < kRoles.size(); ++role) {
     if (options.missing.action == Missing::Action::drop && source.*kRoles[role] && columns[role].empty())
-      refuse("rows of {} cannot be dropped, since their {} is in another file; join the files", table.name(), kRoleNames[role]);
+      refuse("rows of {} cannot be dropped, since their {} is in another file; join the files", table.name(),
+             kRoleNames[role]);
   }
   Piece piece = load_table(table, columns, options.missing, !schema.classes.empty(), store);
   piece.notes.insert(piece.notes.begin(), notes.begin(), notes.end());
@@ -102,7 +109,8 @@ Piece open_table_piece(const fs::path& file, const Source& source, const ReadOpt
 }
 
 void give(Piece& piece, size_t role, Array array, const Schema& schema) {
-  const Targets given = role == kTarget ? Targets::of(std::move(array), schema.classes) : Targets{column_of(std::move(array))};
+  const Targets given =
+      role == kTarget ? Targets::of(std::move(array), schema.classes) : Targets{column_of(std::move(array))};
   piece.set.*kRoleColumns[role] = given.column;
   if (role == kTarget) piece.labels = given.labels;
 }
@@ -111,9 +119,8 @@ void give(Piece& piece, size_t role, Array array, const Schema& schema) {
 Names choose_keys(const Archive& archive, const Names& names, const Names& taken) {
   Names keys;
   const auto add_free = [&](const Names& candidates) {
-    std::ranges::copy_if(candidates, std::back_inserter(keys), [&](const std::string& key) {
-      return leaf_of(key) != "valid" && !has(taken, key);
-    });
+    std::ranges::copy_if(candidates, std::back_inserter(keys),
+                         [&](const std::string& key) { return leaf_of(key) != "valid" && !has(taken, key); });
   };
   if (names.empty()) add_free(archive.keys());
   for (const std::string& name : names) {
@@ -176,7 +183,8 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
 
 TableReader open_table(const fs::path& file, const Source& source, const Dialect& dialect, const Schema& schema) {
   Names expected = schema.has_header ? schema.features : Names{};
-  for (const auto role : kRoles) expected.insert(expected.end(), (source.*role).names.begin(), (source.*role).names.end());
+  for (const auto role : kRoles)
+    expected.insert(expected.end(), (source.*role).names.begin(), (source.*role).names.end());
   // A number may stand for a column's place, and would match a value in a row of data.
   std::erase_if(expected, [](const std::string& name) { return name.empty() || !std::isnan(parse_number(name)); });
   return {file, dialect, expected};
@@ -192,7 +200,8 @@ Piece open_piece(const fs::path& file, const Source& source, const ReadOptions& 
   for (size_t role = 0; role < kRoles.size(); ++role) {
     if (!takes(source, role, file)) continue;
     if (const Names& names = (source.*kRoles[role]).names; !names.empty())
-      refuse("{} is a single array, and has no {}; give the {} as a file of its own", array.name, listed(names), kRoleNames[role]);
+      refuse("{} is a single array, and has no {}; give the {} as a file of its own", array.name, listed(names),
+             kRoleNames[role]);
     give(piece, role, array, schema);
   }
   return piece;

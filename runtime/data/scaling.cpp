@@ -15,9 +15,9 @@ struct Axes {
   int64_t steps = 1, features = 1, pixels = 1;
 
   explicit Axes(const Column& input) {
-    const Shape shape = input.example_shape();
-    if (shape.size() == 2) steps = shape[0];
-    if (!shape.empty()) features = shape[shape.size() == 2 ? 1 : 0];
+    const Shape& shape = input.format().shape;
+    if (shape.size() == 3) steps = shape[1];
+    if (shape.size() > 1) features = shape[shape.size() == 3 ? 2 : 1];
     pixels = input.example_elements() / steps / features;
   }
 

@@ -16,8 +16,8 @@ using Names = std::vector<std::string>;
 using Paths = std::vector<std::filesystem::path>;  // each may be a glob
 
 struct Role {
-  Names names{};  // columns of a table, or keys of .npz and HDF5; by default all that no other role takes
-  Paths files{};  // by default the source's
+  Names names{};       // columns of a table, or keys of .npz and HDF5; by default all that no other role takes
+  Paths files{};       // by default the source's
   ColumnPtr column{};  // in place of files
 
   explicit operator bool() const { return !names.empty() || !files.empty() || column; }
@@ -50,7 +50,7 @@ struct ReadOptions {
 // What the training data fixes for all data that the model will meet. The run keeps it.
 struct Schema {
   int examples = 0;  // before any were held out; 0 until the training set has been read
-  Names columns{};  // all those of the first table
+  Names columns{};   // all those of the first table
   bool has_header = false;
   Names features{}, classes{};
   Scaling scaling{};

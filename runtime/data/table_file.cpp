@@ -31,7 +31,8 @@ void append_block(std::span<const double> rows, size_t width, const HostStore::A
     }
   }
   std::vector<double> origins(width);
-  for (size_t i = 0; i < width; ++i) origins[i] = std::abs(least[i]) > kFarFromZero * (greatest[i] - least[i]) ? least[i] : 0;
+  for (size_t i = 0; i < width; ++i)
+    origins[i] = std::abs(least[i]) > kFarFromZero * (greatest[i] - least[i]) ? least[i] : 0;
   std::vector<float> distances(kBlockRows * width);
   for (size_t at = 0; at < rows.size(); at += width) {
     for (size_t i = 0; i < width; ++i) distances[at + i] = static_cast<float>(rows[at + i] - origins[i]);
@@ -75,7 +76,8 @@ class Parser {
     std::vector<double> block(kBlockRows * width());
     size_t rows = 0;
     while (table_.next()) {
-      if (read_row(&block[rows % kBlockRows * width()]) && ++rows % kBlockRows == 0) append_block(block, width(), append);
+      if (read_row(&block[rows % kBlockRows * width()]) && ++rows % kBlockRows == 0)
+        append_block(block, width(), append);
     }
     if (rows % kBlockRows > 0) append_block(std::span(block).first(rows % kBlockRows * width()), width(), append);
     Names notes;
@@ -109,8 +111,8 @@ class Parser {
     const size_t known = codes_.labels().size();
     const int code = codes_.code_of(table_.text(column), table_.name());
     if (codes_.labels().size() > known && !has_classes_ && !std::isnan(table_.number(column))) {
-      refuse("{}: {} is a number among labels of text; mend it, or list the classes in data.classes", table_.place(column),
-             shown(table_.text(column)));
+      refuse("{}: {} is a number among labels of text; mend it, or list the classes in data.classes",
+             table_.place(column), shown(table_.text(column)));
     }
     return code;
   }
@@ -130,7 +132,8 @@ class Parser {
     if (is_input && !table_.layout().holds_numbers[column] && missing_.action == Missing::Action::error)
       refuse("{}; add a column of text to `ignore`, or else set data.missing", fault());
     if (missing_.action == Missing::Action::error || (missing_.action == Missing::Action::fill && !is_input))
-      refuse("{}; mend it, or set data.missing to {}", fault(), is_input ? "{fill: 0} or, except for predict, to drop" : "drop");
+      refuse("{}; mend it, or set data.missing to {}", fault(),
+             is_input ? "{fill: 0} or, except for predict, to drop" : "drop");
     if (faults_++ == 0) first_fault_ = fault();
   }
 
@@ -150,7 +153,8 @@ Piece load_table(TableReader& table, const RoleColumns& columns, const Missing& 
                  HostStore& store) {
   Parser parser(table, columns, missing, has_classes);
   const TableLayout& layout = table.layout();
-  const nlohmann::json request{columns, missing.action, missing.fill, has_classes, layout.delimiter, layout.decimal, layout.title_rows, layout.has_header};
+  const nlohmann::json request{columns,          missing.action, missing.fill,      has_classes,
+                               layout.delimiter, layout.decimal, layout.title_rows, layout.has_header};
   const auto blob = store.fetch(table.name() + '\0' + request.dump(), table.name(),
                                 [&](const HostStore::Append& append) { parser.run(append); });
   const auto* end = reinterpret_cast<const uint8_t*>(blob.data.get()) + blob.bytes - sizeof(size_t);

@@ -87,7 +87,8 @@ class Selection : public RowView {
 
 class Stack : public ExactColumn {
  public:
-  Stack(Format format, std::vector<ColumnPtr> features) : ExactColumn(std::move(format)), features_(std::move(features)) {}
+  Stack(Format format, std::vector<ColumnPtr> features)
+      : ExactColumn(std::move(format)), features_(std::move(features)) {}
 
   void read_exact(int64_t first, int64_t count, double* out) const override {
     std::vector<double> values(count * features_[0]->example_elements());
@@ -146,7 +147,8 @@ ColumnPtr concatenate(std::vector<ColumnPtr> parts) {
              part->name(), to_text(part->example_shape()), first.name(), to_text(first.example_shape()));
     }
     format.shape[0] += part->examples();
-    if (part->format().type != format.type || part->format().scale != format.scale) format = {format.name, format.shape};
+    if (part->format().type != format.type || part->format().scale != format.scale)
+      format = {format.name, format.shape};
   }
   return std::make_shared<Concatenation>(format, std::move(parts));
 }
@@ -155,8 +157,8 @@ ColumnPtr stack(std::vector<ColumnPtr> features, const std::string& name) {
   Shape shape = features.at(0)->format().shape;
   for (const ColumnPtr& feature : features) {
     if (feature->format().shape == shape) continue;
-    refuse("{} has shape {}, but {} has {}; name arrays of one shape", feature->name(), to_text(feature->format().shape),
-           features[0]->name(), to_text(shape));
+    refuse("{} has shape {}, but {} has {}; name arrays of one shape", feature->name(),
+           to_text(feature->format().shape), features[0]->name(), to_text(shape));
   }
   shape.push_back(std::ssize(features));
   return std::make_shared<Stack>(Column::Format{name, shape}, std::move(features));
@@ -181,7 +183,8 @@ DataSet with_mask_as_lengths(DataSet set) {
     float step = 0;
     for (const float valid : mask->values(example, 1)) {
       if (valid != 0 && valid != 1)
-        refuse("{}: example {} has the value {}, but a mask of valid steps holds 0 and 1", mask->name(), example, valid);
+        refuse("{}: example {} has the value {}, but a mask of valid steps holds 0 and 1", mask->name(), example,
+               valid);
       set.has_moved_steps |= valid != 0 && lengths[example] < step;
       lengths[example] += valid;
       ++step;

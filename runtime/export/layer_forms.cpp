@@ -66,7 +66,9 @@ OnnxFlow recurrent(const OnnxScope& scope, const Layer& layer, const OnnxFlow& f
 }
 
 auto single(const char* op) {
-  return [op](const OnnxScope& scope, const Layer&, const OnnxFlow& flow) { return flow.with(scope.graph(op, {flow.values})); };
+  return [op](const OnnxScope& scope, const Layer&, const OnnxFlow& flow) {
+    return flow.with(scope.graph(op, {flow.values}));
+  };
 }
 
 }  // namespace

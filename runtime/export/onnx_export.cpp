@@ -30,7 +30,8 @@ std::string standardized(OnnxGraph& graph, const std::string& x, const Scaling& 
     rest.values.push_back(static_cast<float>(scaling.mean[i] - mean.values.emplace_back(scaling.mean[i])));
     deviation.values.push_back(static_cast<float>(scaling.deviation[i]));
   }
-  const std::string centered = graph("Sub", {graph("Sub", {x, graph.constant(mean, "mean")}), graph.constant(rest, "mean_rest")});
+  const std::string centered =
+      graph("Sub", {graph("Sub", {x, graph.constant(mean, "mean")}), graph.constant(rest, "mean_rest")});
   return graph("Div", {centered, graph.constant(deviation, "deviation")});
 }
 
@@ -60,7 +61,8 @@ OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example
 Metadata names_of(const Schema& schema) {
   Metadata metadata;
   for (const auto& [key, names] : {std::pair{"features", schema.features}, {"classes", schema.classes}}) {
-    if (!names.empty()) metadata[key] = nlohmann::json(names).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    if (!names.empty())
+      metadata[key] = nlohmann::json(names).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   }
   return metadata;
 }
@@ -73,7 +75,9 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
   Shape one = example;
   one.insert(one.begin(), 1);
   const Rank rank(world, DeviceChoice::cpu);
-  const Shape output = Predictor(rank, job, {array_in_memory(one, std::vector<float>(element_count(one)))}, options.probabilities).shape();
+  const Shape output =
+      Predictor(rank, job, {array_in_memory(one, std::vector<float>(element_count(one)))}, options.probabilities)
+          .shape();
   world.together([&] {
     if (!world.is_root()) return;
     if (file.extension() != ".onnx") refuse("the output {} must end in .onnx", file.string());

@@ -32,7 +32,8 @@ FileKind kind_of_file(const std::filesystem::path& path) {
 std::unique_ptr<Archive> open_archive(const std::filesystem::path& path, HostStore& store) {
   auto archive = kind_of_file(path) == FileKind::npz ? open_npz(path, store) : open_hdf5(path, store);
   if (archive->keys().empty())
-    refuse("{} holds no arrays of numbers; if it is a spreadsheet or an archive of tables, give CSV files", path.string());
+    refuse("{} holds no arrays of numbers; if it is a spreadsheet or an archive of tables, give CSV files",
+           path.string());
   return archive;
 }
 

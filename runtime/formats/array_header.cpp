@@ -70,8 +70,7 @@ ArrayHeader read_npy_header(const std::function<std::string(size_t)>& read, cons
   const std::string version = read(4).substr(2);
   if (version[0] < 1 || version[0] > 3)
     refuse("{} has .npy version {}; versions 1 to 3 are known", file, int{version[0]});
-  const size_t length =
-      boost::endian::load_little_u32(bytes_of(read(version[0] == 1 ? 2 : 4) + std::string(2, '\0')));
+  const size_t length = boost::endian::load_little_u32(bytes_of(read(version[0] == 1 ? 2 : 4) + std::string(2, '\0')));
   if (length > kLongestHeader) refuse("{} is damaged: it claims a header of {} bytes", file, length);
   const std::string text = read(length);
   const std::string_view descr = value_of(text, "descr", file);
@@ -88,7 +87,8 @@ ArrayHeader read_array_header(ByteSource& source) {
                                                      {13, {floating, 4, true}},       {14, {floating, 8, true}}};
   const std::string magic = source.read_some(4);
   if (magic.empty()) refuse("{} is empty", source.name());
-  if (magic == kNpyMagic.substr(0, 4)) return read_npy_header([&](size_t count) { return source.read(count); }, source.name());
+  if (magic == kNpyMagic.substr(0, 4))
+    return read_npy_header([&](size_t count) { return source.read(count); }, source.name());
   if (magic.size() == 4 && magic[0] == 0 && magic[1] == 0 && kIdxTypes.contains(magic[2]))
     return read_idx(source, kIdxTypes.at(magic[2]), bytes_of(magic)[3]);
   refuse("{} is neither a .npy nor an IDX file; save the array with numpy.save", source.name());

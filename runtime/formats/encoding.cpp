@@ -46,11 +46,13 @@ void decode_as(const Encoding& encoding, const std::byte* first, size_t stride, 
   if (encoding.is_integer() && bytes == 2) return decode_integers<uint16_t>(encoding, first, stride, out);
   if (encoding.is_integer() && bytes == 4) return decode_integers<uint32_t>(encoding, first, stride, out);
   if (encoding.is_integer() && bytes == 8) return decode_integers<uint64_t>(encoding, first, stride, out);
-  if (encoding.kind == Encoding::Kind::bfloat16) return decode_with<uint16_t>(encoding, first, stride, out, [](uint16_t bits) { return low_bf16(bits); });
+  if (encoding.kind == Encoding::Kind::bfloat16)
+    return decode_with<uint16_t>(encoding, first, stride, out, [](uint16_t bits) { return low_bf16(bits); });
   if (encoding.is_text()) fail("text cannot be read as numbers");
   if (bytes == 2) return decode_with<uint16_t>(encoding, first, stride, out, from_half);
   if (bytes == 8)
-    return decode_with<uint64_t>(encoding, first, stride, out, [](uint64_t bits) { return std::bit_cast<double>(bits); });
+    return decode_with<uint64_t>(encoding, first, stride, out,
+                                 [](uint64_t bits) { return std::bit_cast<double>(bits); });
   if (bytes != 4) fail("no decoder for numbers of {} bytes", bytes);
   decode_with<uint32_t>(encoding, first, stride, out, [](uint32_t bits) { return std::bit_cast<float>(bits); });
 }

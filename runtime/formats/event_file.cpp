@@ -15,7 +15,9 @@ enum EventField { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSes
 enum InnerField { kValue = 1, kTag = 1, kSimpleValue = 2, kStatus = 1 };
 constexpr int kSessionStart = 1;
 
-double seconds_now() { return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count(); }
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 template <class Number>
 std::string bytes_of(Number number) {

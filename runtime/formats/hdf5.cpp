@@ -82,7 +82,8 @@ class Hdf5 : public Archive {
       const Shape& shape = array.header.shape = Shape(sizes.begin(), sizes.end());
       if (shape.empty() || std::ranges::min(shape) < 1) return;
       if (static_cast<size_t>(element_count(shape)) > host_memory_bytes() / array.stride)
-        refuse("{} of shape {} outgrows this host's memory; save it as .npy, which is mapped", array.name, to_text(shape));
+        refuse("{} of shape {} outgrows this host's memory; save it as .npy, which is mapped", array.name,
+               to_text(shape));
       const auto blob = store_.fetch(name_ + '\0' + field.dataset, array.name, [&](const HostStore::Append& append) {
         read_records(field.dataset, dataset, sizes, append);
       });

@@ -27,7 +27,8 @@ std::optional<size_t> find_name(std::span<const std::string> names, const std::s
 std::string shown(std::string_view text) {
   constexpr size_t kLongest = 60;
   std::string start(text.substr(0, kLongest));
-  std::ranges::replace_if(start, [](unsigned char letter) { return letter < ' '; }, ' ');
+  std::ranges::replace_if(
+      start, [](unsigned char letter) { return letter < ' '; }, ' ');
   return fmt::format("'{}{}'", start, text.size() > kLongest ? "..." : "");
 }
 

@@ -18,7 +18,8 @@ class Npz : public Archive {
     int status = unzGoToFirstFile(zip_.get());
     for (; status == UNZ_OK; status = unzGoToNextFile(zip_.get())) {
       std::array<char, 1024> name{};
-      check(unzGetCurrentFileInfo64(zip_.get(), nullptr, name.data(), name.size() - 1, nullptr, 0, nullptr, 0) == UNZ_OK);
+      check(unzGetCurrentFileInfo64(zip_.get(), nullptr, name.data(), name.size() - 1, nullptr, 0, nullptr, 0) ==
+            UNZ_OK);
       const std::string_view member = name.data();
       if (member.ends_with(kExtension)) keys_.emplace_back(member.substr(0, member.size() - kExtension.size()));
     }
@@ -27,7 +28,8 @@ class Npz : public Archive {
 
   Array open(const std::string& key) const override {
     const std::string name = fmt::format("{} (array {})", name_, key);
-    const HostStore::Blob blob = store_.fetch(name, name, [&](const HostStore::Append& append) { unpack(key, append); });
+    const HostStore::Blob blob =
+        store_.fetch(name, name, [&](const HostStore::Append& append) { unpack(key, append); });
     std::string_view rest(reinterpret_cast<const char*>(blob.data.get()), blob.bytes);
     const auto take = [&](size_t count) {
       if (count > rest.size()) refuse("{} is truncated within its header", name);
@@ -37,7 +39,10 @@ class Npz : public Archive {
     const ArrayHeader header = read_npy_header(take, name);
     if (header.data_bytes() != rest.size())
       refuse("{} is damaged: its size does not match its shape {}", name, to_text(header.shape));
-    return {name, header, {blob.data, blob.data.get() + blob.bytes - rest.size()}, static_cast<size_t>(header.encoding.bytes)};
+    return {name,
+            header,
+            {blob.data, blob.data.get() + blob.bytes - rest.size()},
+            static_cast<size_t>(header.encoding.bytes)};
   }
 
  private:
@@ -52,7 +57,8 @@ class Npz : public Archive {
   }
 
   void check(bool succeeded) const {
-    if (!succeeded) refuse("{} is damaged, truncated or not a .npz file; copy it again, or save it with numpy.savez", name_);
+    if (!succeeded)
+      refuse("{} is damaged, truncated or not a .npz file; copy it again, or save it with numpy.savez", name_);
   }
 
   HostStore& store_;

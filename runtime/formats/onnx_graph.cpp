@@ -13,11 +13,21 @@ constexpr int kIrVersion = 8, kOperatorSet = 17;
 constexpr size_t kLargestGraph = 2'000'000'000;  // protocol buffers end at 2 GiB
 
 // Field numbers of onnx.proto.
-struct ModelField { enum { kIrVersion = 1, kProducer = 2, kGraph = 7, kOperatorSet = 8, kMetadata = 14 }; };
-struct GraphField { enum { kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12 }; };
-struct NodeField { enum { kInput = 1, kOutput = 2, kName = 3, kOp = 4, kAttribute = 5 }; };
-struct TensorField { enum { kDims = 1, kType = 2, kName = 8, kRawData = 9 }; };
-struct AttributeField { enum { kName = 1, kFloat = 2, kInt = 3, kString = 4, kGraph = 6, kFloats = 7, kInts = 8, kStrings = 9, kType = 20 }; };
+struct ModelField {
+  enum { kIrVersion = 1, kProducer = 2, kGraph = 7, kOperatorSet = 8, kMetadata = 14 };
+};
+struct GraphField {
+  enum { kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12 };
+};
+struct NodeField {
+  enum { kInput = 1, kOutput = 2, kName = 3, kOp = 4, kAttribute = 5 };
+};
+struct TensorField {
+  enum { kDims = 1, kType = 2, kName = 8, kRawData = 9 };
+};
+struct AttributeField {
+  enum { kName = 1, kFloat = 2, kInt = 3, kString = 4, kGraph = 6, kFloats = 7, kInts = 8, kStrings = 9, kType = 20 };
+};
 
 void put(Writer& out, int field, int64_t value) { out.add_int64(field, value); }
 void put(Writer& out, int field, float value) { out.add_float(field, value); }
@@ -55,7 +65,8 @@ void OnnxGraph::output(const std::string& name, const std::string& value, Type t
   declare(GraphField::kOutput, prefix_ + name, type, dimensions);
 }
 
-std::string OnnxGraph::add_tensor(const std::string& stem, Type type, const Shape& shape, std::span<const std::byte> bytes) {
+std::string OnnxGraph::add_tensor(const std::string& stem, Type type, const Shape& shape,
+                                  std::span<const std::byte> bytes) {
   if (fields_.size() + bytes.size() > kLargestGraph) refuse("the weights are past ONNX's limit of 2 GB for one file");
   std::string name = new_name(stem);
   Writer graph(fields_);
@@ -75,17 +86,21 @@ std::string OnnxGraph::integers(const Shape& values) {
   return add_tensor("integers", kInt64, {std::ssize(values)}, std::as_bytes(std::span(values)));
 }
 
-std::vector<std::string> OnnxGraph::add(const std::string& op, const std::vector<std::string>& inputs, int outputs, const Attributes& attributes) {
+std::vector<std::string> OnnxGraph::add(const std::string& op, const std::vector<std::string>& inputs, int outputs,
+                                        const Attributes& attributes) {
   std::vector<std::string> names(outputs);
   for (std::string& name : names) name = new_name(op);
   add_node(op, inputs, names, attributes);
   return names;
 }
 
-void OnnxGraph::add_node(const std::string& op, const std::vector<std::string>& inputs, const std::vector<std::string>& outputs, const Attributes& attributes) {
+void OnnxGraph::add_node(const std::string& op, const std::vector<std::string>& inputs,
+                         const std::vector<std::string>& outputs, const Attributes& attributes) {
   // For each alternative of Attribute: its field, and its AttributeType.
   using Field = AttributeField;
-  constexpr std::pair<int, int> kForms[] = {{Field::kInt, 2}, {Field::kFloat, 1}, {Field::kString, 3}, {Field::kInts, 7}, {Field::kFloats, 6}, {Field::kStrings, 8}, {Field::kGraph, 5}};
+  constexpr std::pair<int, int> kForms[] = {{Field::kInt, 2},  {Field::kFloat, 1},  {Field::kString, 3},
+                                            {Field::kInts, 7}, {Field::kFloats, 6}, {Field::kStrings, 8},
+                                            {Field::kGraph, 5}};
   Writer graph(fields_);
   Writer node(graph, GraphField::kNode);
   put(node, NodeField::kInput, inputs);
@@ -96,13 +111,15 @@ void OnnxGraph::add_node(const std::string& op, const std::vector<std::string>& 
     Writer attribute(node, NodeField::kAttribute);
     attribute.add_string(Field::kName, name);
     const int field = kForms[value.index()].first;
-    std::visit([&]<class Given>(const Given& given) {
-      if constexpr (std::is_pointer_v<Given>) {
-        put(attribute, field, given->message());
-      } else {
-        put(attribute, field, given);
-      }
-    }, value);
+    std::visit(
+        [&]<class Given>(const Given& given) {
+          if constexpr (std::is_pointer_v<Given>) {
+            put(attribute, field, given->message());
+          } else {
+            put(attribute, field, given);
+          }
+        },
+        value);
     attribute.add_enum(Field::kType, kForms[value.index()].second);
   }
 }

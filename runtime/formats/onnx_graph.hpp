@@ -14,7 +14,8 @@ class OnnxGraph {
  public:
   enum Type : int64_t { kFloat = 1, kUint8 = 2, kInt32 = 6, kInt64 = 7, kBool = 9 };
   using Dimensions = std::vector<std::variant<int64_t, std::string>>;  // a name stands for any size
-  using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>, const OnnxGraph*>;
+  using Attribute =
+      std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>, const OnnxGraph*>;
   using Attributes = std::map<std::string, Attribute>;
 
   // `prefix` keeps the values of a subgraph apart from all others.
@@ -28,8 +29,10 @@ class OnnxGraph {
   std::string scalar(float value) { return constant({{}, {value}}); }
   std::string integers(const Shape& values);
 
-  std::vector<std::string> add(const std::string& op, const std::vector<std::string>& inputs, int outputs, const Attributes& attributes);
-  std::string operator()(const std::string& op, const std::vector<std::string>& inputs, const Attributes& attributes = {}) {
+  std::vector<std::string> add(const std::string& op, const std::vector<std::string>& inputs, int outputs,
+                               const Attributes& attributes);
+  std::string operator()(const std::string& op, const std::vector<std::string>& inputs,
+                         const Attributes& attributes = {}) {
     return add(op, inputs, 1, attributes)[0];
   }
 
@@ -37,7 +40,8 @@ class OnnxGraph {
   std::string model(const Metadata& metadata) const;
 
  private:
-  void add_node(const std::string& op, const std::vector<std::string>& inputs, const std::vector<std::string>& outputs, const Attributes& attributes);
+  void add_node(const std::string& op, const std::vector<std::string>& inputs, const std::vector<std::string>& outputs,
+                const Attributes& attributes);
   std::string add_tensor(const std::string& stem, Type type, const Shape& shape, std::span<const std::byte> bytes);
   void declare(int field, const std::string& name, Type type, const Dimensions& dimensions);
   std::string message() const;

@@ -15,7 +15,7 @@ namespace {
 // A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
 std::string as_cell(std::string text) {
   const bool is_number = !std::isnan(parse_number(text, '.')) || !std::isnan(parse_number(text, ','));
-  if (text.find_first_of("=+-@\t\r") == 0 && !is_number) text.insert(0, "'");
+  if (text.find_first_of("=+-@\t\r") == 0 && !is_number) text = fmt::format("'{}", text);
   if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
   return '"' + boost::replace_all_copy(text, "\"", "\"\"") + '"';
 }
@@ -23,7 +23,10 @@ std::string as_cell(std::string text) {
 }  // namespace
 
 RowWriter::RowWriter(const std::filesystem::path& path, const Shape& shape, KeptColumns kept)
-    : is_csv_(path.extension() == ".csv"), row_size_(element_count(std::span(shape).subspan(1))), kept_(std::move(kept)), file_(path) {
+    : is_csv_(path.extension() == ".csv"),
+      row_size_(element_count(std::span(shape).subspan(1))),
+      kept_(std::move(kept)),
+      file_(path) {
   if (!is_csv_ && path.extension() != ".npy") refuse("the output {} must end in .npy or .csv", path.string());
   if (!is_csv_) {
     if (!kept_.names.empty()) refuse("a .npy file cannot keep columns of the input; let the output end in .csv");

@@ -27,7 +27,9 @@ bool is_number(const std::string& cell) {
 size_t filled_cells(const Row& row) { return row.size() - std::ranges::count(row, ""); }
 
 // Without empty cells at the end.
-size_t used_width(const Row& row) { return row.rend() - std::find_if_not(row.rbegin(), row.rend(), std::mem_fn(&std::string::empty)); }
+size_t used_width(const Row& row) {
+  return row.rend() - std::find_if_not(row.rbegin(), row.rend(), [](const std::string& cell) { return cell.empty(); });
+}
 
 Sample sample_of(const std::filesystem::path& path, char delimiter) {
   Records records(path, delimiter);
@@ -98,13 +100,15 @@ bool counts_from_zero(const Row& row) {
 
 std::optional<size_t> find_header(const std::string& file, const Sample& rows, const std::vector<bool>& numeric,
                                   const Dialect& dialect, const std::vector<std::string>& expected) {
-  const size_t first_data = std::ranges::find_if(rows, [&](const Row& row) { return looks_like_data(row, numeric); }) - rows.begin();
+  const size_t first_data =
+      std::ranges::find_if(rows, [&](const Row& row) { return looks_like_data(row, numeric); }) - rows.begin();
   std::optional<size_t> wordy;
   for (size_t i = 0; i <= first_data && i < rows.size(); ++i) {
     const Row& row = rows[i];
     if (used_width(row) < numeric.size() || 2 * filled_cells(row) < numeric.size()) continue;
     if (std::ranges::find_first_of(row, expected, is_same_name) != row.end()) return i;
-    const bool has_words = std::ranges::none_of(row, is_number) && (row.size() == 1 || std::set(row.begin(), row.end()).size() > 1);
+    const bool has_words =
+        std::ranges::none_of(row, is_number) && (row.size() == 1 || std::set(row.begin(), row.end()).size() > 1);
     if (first_data == rows.size()) {  // only text, as in a file of labels, which repeat
       if (has_words && std::ranges::count(rows, row) == 1) return i;
       return dialect.header ? std::optional(i) : std::nullopt;
@@ -140,8 +144,10 @@ char find_decimal(const std::string& file, std::span<const Row> data, char delim
   }
   if (points + commas > 0) return commas > points ? ',' : '.';
   if (doubtful != nullptr) {
-    refuse("{}: the comma in {} may mark decimals or thousands; set data.decimal to comma, or save the file without thousands separators",
-           file, shown(*doubtful));
+    refuse(
+        "{}: the comma in {} may mark decimals or thousands; set data.decimal to comma, or save the file without "
+        "thousands separators",
+        file, shown(*doubtful));
   }
   return delimiter == ';' ? ',' : '.';
 }
@@ -176,7 +182,8 @@ TableLayout TableLayout::of(const std::filesystem::path& path, const Dialect& di
   layout.holds_numbers = find_numeric_columns(rows);
   const size_t width = layout.holds_numbers.size();
 
-  const auto header = dialect.header == false ? std::nullopt : find_header(file, rows, layout.holds_numbers, dialect, expected);
+  const auto header =
+      dialect.header == false ? std::nullopt : find_header(file, rows, layout.holds_numbers, dialect, expected);
   layout.has_header = header.has_value();
   if (header) {
     layout.title_rows = *header;

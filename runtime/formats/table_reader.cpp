@@ -19,7 +19,8 @@ size_t TableReader::find(const std::string& column) const {
   size_t number = width();
   const char* end = column.data() + column.size();
   if (std::from_chars(column.data(), end, number).ptr == end && number < width()) return number;
-  if (layout_.has_header) refuse("{} has no column {}; its columns are {}", name_, shown(column), listed(layout_.names));
+  if (layout_.has_header)
+    refuse("{} has no column {}; its columns are {}", name_, shown(column), listed(layout_.names));
   refuse("{} has no column {}: it has no header that names all its columns, so they go by number, from 0 to {}", name_,
          shown(column), width() - 1);
 }
@@ -29,8 +30,10 @@ bool TableReader::next() {
   ++row_;
   const std::span cells = records_.cells();
   if (cells.size() < width() || !std::ranges::all_of(cells.subspan(width()), &std::string_view::empty)) {
-    refuse("{}, line {} (row {}): it has {} cells, starting with {}, but the table has {} columns; mend or remove that row",
-           name_, records_.line(), row_, cells.size(), shown(cells[0]), width());
+    refuse(
+        "{}, line {} (row {}): it has {} cells, starting with {}, but the table has {} columns; mend or remove that "
+        "row",
+        name_, records_.line(), row_, cells.size(), shown(cells[0]), width());
   }
   return true;
 }

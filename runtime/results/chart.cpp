@@ -11,13 +11,15 @@ namespace {
 
 constexpr double kLeft = 62, kRight = 500, kTop = 10, kBottom = 280;
 // Okabe and Ito's colours, which stay apart under colour blindness, and two more.
-constexpr std::array kColors{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#b8a800", "#7a4fb5", "#8c564b"};
+constexpr std::array kColors{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
+                             "#56b4e9", "#777777", "#b8a800", "#7a4fb5", "#8c564b"};
 
 // Runs from one round number to another.
 class Axis {
  public:
   Axis(double least, double greatest, double from, double to) : from_(from), to_(to) {
-    const double range = greatest > least ? std::max(greatest - least, 1e-4 * std::abs(greatest)) : std::max(std::abs(least), 1.0);
+    const double range =
+        greatest > least ? std::max(greatest - least, 1e-4 * std::abs(greatest)) : std::max(std::abs(least), 1.0);
     const double power = std::pow(10, std::floor(std::log10(range / 6)));
     const double needed = range / 6 / power;
     step_ = power * (needed <= 1 ? 1 : needed <= 2 ? 2 : needed <= 5 ? 5 : 10);
@@ -44,12 +46,14 @@ bool is_drawable(const Series::Point& point) { return std::isfinite(point.x) && 
 std::string grid(const Axis& x, const Axis& y) {
   std::string svg;
   for (int i = 0; i <= x.steps(); ++i) {
-    svg += fmt::format(R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",
-                       x.pixel(x.tick(i)), kTop, kBottom, kBottom + 16, x.label(i));
+    svg += fmt::format(
+        R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",
+        x.pixel(x.tick(i)), kTop, kBottom, kBottom + 16, x.label(i));
   }
   for (int i = 0; i <= y.steps(); ++i) {
-    svg += fmt::format(R"(<path class="grid" d="M{1} {0:.1f}H{2}"/><text x="{3}" y="{0:.1f}" dy="4" text-anchor="end">{4}</text>)",
-                       y.pixel(y.tick(i)), kLeft, kRight, kLeft - 6, y.label(i));
+    svg += fmt::format(
+        R"(<path class="grid" d="M{1} {0:.1f}H{2}"/><text x="{3}" y="{0:.1f}" dy="4" text-anchor="end">{4}</text>)",
+        y.pixel(y.tick(i)), kLeft, kRight, kLeft - 6, y.label(i));
   }
   return svg;
 }
@@ -57,8 +61,9 @@ std::string grid(const Axis& x, const Axis& y) {
 std::string stroke(const Series& series, const std::string& points) {
   const char* color = kColors[series.color % kColors.size()];
   const bool is_area = series.style == Series::Style::area;
-  return fmt::format(R"(<polyline points="{}" stroke="{}" stroke-width="{}" fill="{}" fill-opacity=".25"{}/>)", points, color,
-                     is_area ? 0 : 1.8, is_area ? color : "none", series.style == Series::Style::dashed ? R"( stroke-dasharray="5 3")" : "");
+  return fmt::format(R"(<polyline points="{}" stroke="{}" stroke-width="{}" fill="{}" fill-opacity=".25"{}/>)", points,
+                     color, is_area ? 0 : 1.8, is_area ? color : "none",
+                     series.style == Series::Style::dashed ? R"( stroke-dasharray="5 3")" : "");
 }
 
 std::string drawn(const Series& series, const Axis& x, const Axis& y) {
@@ -72,8 +77,8 @@ std::string drawn(const Series& series, const Axis& x, const Axis& y) {
     last = at;
     points += fmt::format("{:.1f},{:.1f} ", at.x, at.y);
     if (series.points.size() > (series.style == Series::Style::marked ? kMostMarks : 1)) continue;
-    marks += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"><title>{:g}: {:.4g}</title></circle>)", at.x, at.y,
-                         kColors[series.color % kColors.size()], point.x, point.y);
+    marks += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"><title>{:g}: {:.4g}</title></circle>)",
+                         at.x, at.y, kColors[series.color % kColors.size()], point.x, point.y);
   }
   return stroke(series, points) + marks;
 }
@@ -99,12 +104,14 @@ std::string Chart::html() const {
     if (line.points.empty()) continue;
     svg += drawn(line, x, y);
     legend += fmt::format(R"(<span><svg width="22" height="10">{}</svg> {}</span> )",
-                          stroke(line, line.style == Series::Style::area ? "0,0 22,0 22,10 0,10" : "0,5 22,5"), html_escaped(line.label));
+                          stroke(line, line.style == Series::Style::area ? "0,0 22,0 22,10 0,10" : "0,5 22,5"),
+                          html_escaped(line.label));
   }
   return fmt::format(R"svg(<figure><h2>{0}</h2><svg viewBox="0 0 520 320" role="img" aria-label="{0}">{1}
 <text x="281" y="314" text-anchor="middle">{2}</text><text transform="translate(11 145) rotate(-90)" text-anchor="middle">{3}</text>
 </svg><figcaption>{4}</figcaption></figure>
-)svg", html_escaped(title), svg, html_escaped(x_label), html_escaped(y_label), legend);
+)svg",
+                     html_escaped(title), svg, html_escaped(x_label), html_escaped(y_label), legend);
 }
 
 std::string html_escaped(std::string_view text) {

@@ -73,7 +73,8 @@ Chart roc_chart(const Report& report) {
     add(report.valid, shown.cols - 1, "validation", 1, Style::line);
     return chart;
   }
-  chart.title += &shown == &report.valid ? " on the validation set, each against the rest" : " on the training set, each against the rest";
+  chart.title += &shown == &report.valid ? " on the validation set, each against the rest"
+                                         : " on the training set, each against the rest";
   for (size_t col = 0; col < std::min(shown.cols, kMostClassesShown); ++col)
     add(shown, col, class_name(report, col), static_cast<int>(col), Style::line);
   return chart;
@@ -109,7 +110,8 @@ Chart error_chart(const Report& report) {
     for (size_t i = 0; i < scores->outputs.size(); ++i)
       entries.push_back({scores->outputs[i] - scores->targets[i], scores->weights[i / scores->cols]});
     const bool is_train = scores == &report.train;
-    chart.series.push_back({is_train ? "training" : "validation", histogram(entries, -reach, reach), is_train ? 0 : 1, is_train ? Style::area : Style::line});
+    chart.series.push_back({is_train ? "training" : "validation", histogram(entries, -reach, reach), is_train ? 0 : 1,
+                            is_train ? Style::area : Style::line});
   }
   return chart;
 }
@@ -119,7 +121,11 @@ Chart score_chart(const Report& report) {
   const Scores& any = report.train.rows() > 0 ? report.train : report.valid;
   if (any.problem == Problem::regression) return error_chart(report);
   const bool is_binary = any.is_binary();
-  Chart chart{"Scores, training against validation", "probability of " + (is_binary ? class_name(report, 1) : "a class"), "density", {}, true};
+  Chart chart{"Scores, training against validation",
+              "probability of " + (is_binary ? class_name(report, 1) : "a class"),
+              "density",
+              {},
+              true};
   for (const Scores* scores : {&report.train, &report.valid}) {
     std::array<Points, 2> sides;
     for (size_t col = is_binary ? any.cols - 1 : 0; col < std::min(any.cols, kMostClassesShown); ++col) {
@@ -132,7 +138,8 @@ Chart score_chart(const Report& report) {
     const bool is_train = scores == &report.train;
     for (const int side : {0, 1}) {
       const std::string name = is_binary ? class_name(report, side) : side == 0 ? "other classes" : "the true class";
-      chart.series.push_back({name + (is_train ? ", training" : ", validation"), histogram(sides[side], 0, 1), side, is_train ? Style::area : Style::line});
+      chart.series.push_back({name + (is_train ? ", training" : ", validation"), histogram(sides[side], 0, 1), side,
+                              is_train ? Style::area : Style::line});
     }
   }
   return chart;
@@ -147,7 +154,8 @@ std::string confusion_table(const Report& report) {
     html += "<tr><th>" + html_escaped(class_name(report, row));
     const double most = std::max(std::ranges::max(matrix[row]), 1e-30);
     for (const double cell : matrix[row])
-      html += fmt::format("<td style=\"background: rgba(0, 114, 178, {:.2f})\">{:.6g}", 0.4 * std::max(cell, 0.0) / most, cell);
+      html += fmt::format("<td style=\"background: rgba(0, 114, 178, {:.2f})\">{:.6g}",
+                          0.4 * std::max(cell, 0.0) / most, cell);
   }
   return html + "</table></figure>\n";
 }
@@ -156,20 +164,34 @@ std::string confusion_table(const Report& report) {
 
 std::string Report::html() const {
   const std::vector<Chart> charts{
-      {"Loss", "step", "loss", {curve(*this, "loss", "training batches", 0, Style::line), curve(*this, "valid_loss", "validation", 1, Style::marked)}},
-      {"Validation", "step", "", {curve(*this, "valid_accuracy", "accuracy", 2, Style::marked), curve(*this, "valid_auc", "AUC", 3, Style::marked)}},
+      {"Loss",
+       "step",
+       "loss",
+       {curve(*this, "loss", "training batches", 0, Style::line),
+        curve(*this, "valid_loss", "validation", 1, Style::marked)}},
+      {"Validation",
+       "step",
+       "",
+       {curve(*this, "valid_accuracy", "accuracy", 2, Style::marked),
+        curve(*this, "valid_auc", "AUC", 3, Style::marked)}},
       roc_chart(*this),
       score_chart(*this),
-      {"Throughput", "step", "examples per second", {curve(*this, "examples_per_s", "all ranks", 0, Style::line)}, true},
+      {"Throughput",
+       "step",
+       "examples per second",
+       {curve(*this, "examples_per_s", "all ranks", 0, Style::line)},
+       true},
   };
   std::string figures;
   for (const Chart& chart : charts) figures += chart.html();
-  return fmt::format(R"(<!doctype html>
+  return fmt::format(
+      R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{0}</title><style>{1}</style>
 <h1>{0}</h1><p>{2}</p>{3}
 <main>{4}{5}</main>{6}</html>
-)", html_escaped(title), kStyleSheet, html_escaped(summary), headline(*this), figures, confusion_table(*this),
+)",
+      html_escaped(title), kStyleSheet, html_escaped(summary), headline(*this), figures, confusion_table(*this),
       job_text.empty() ? "" : "<details><summary>The job</summary><pre>" + html_escaped(job_text) + "</pre></details>");
 }
 

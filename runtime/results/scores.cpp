@@ -35,7 +35,8 @@ std::vector<Ranked> Scores::ranking(size_t col) const {
     if (!std::isfinite(score)) return {};
     ranked.push_back({score, weights[row] * target(row, col), weights[row] * (1 - target(row, col))});
   }
-  boost::sort::pdqsort_branchless(ranked.begin(), ranked.end(), [](const Ranked& a, const Ranked& b) { return a.score > b.score; });
+  boost::sort::pdqsort_branchless(ranked.begin(), ranked.end(),
+                                  [](const Ranked& a, const Ranked& b) { return a.score > b.score; });
   return ranked;
 }
 
@@ -75,10 +76,12 @@ Confusion Scores::confusion() const {
   Confusion matrix(classes, std::vector<double>(classes));
   const auto largest = [&](const std::vector<float>& values, size_t row, float threshold) -> size_t {
     const auto first = values.begin() + static_cast<ptrdiff_t>(row * cols);
-    return cols == 1 ? (*first > threshold ? 1 : 0) : std::max_element(first, first + static_cast<ptrdiff_t>(cols)) - first;
+    return cols == 1 ? (*first > threshold ? 1 : 0)
+                     : std::max_element(first, first + static_cast<ptrdiff_t>(cols)) - first;
   };
   for (size_t row = 0; row < rows(); ++row) {
-    const size_t truth = targets.size() == outputs.size() ? largest(targets, row, 0.5F) : static_cast<size_t>(targets[row]);
+    const size_t truth =
+        targets.size() == outputs.size() ? largest(targets, row, 0.5F) : static_cast<size_t>(targets[row]);
     matrix[truth][largest(outputs, row, 0)] += weights[row];
   }
   return matrix;

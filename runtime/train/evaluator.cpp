@@ -45,7 +45,8 @@ std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& s
   std::unique_ptr<Evaluator> evaluator;
   std::vector<float> weights;
   world.together([&] {
-    evaluator = std::make_unique<Evaluator>(replica, set, should_be_resident(replica.device(), replica.job.settings, stored_bytes(set)));
+    evaluator = std::make_unique<Evaluator>(
+        replica, set, should_be_resident(replica.device(), replica.job.settings, stored_bytes(set)));
     if (new_replica) {
       evaluator->rules().check(world);
       weights = replica.initial_weights();
@@ -107,7 +108,8 @@ const Scores& Evaluator::scores() {
 }
 
 Metrics Evaluator::run(bool in_full) {
-  const bool ranks = offered().auc && (collector_->cols() <= kMostClassesEachEpoch || replica_.job.watched_metric().ends_with("auc"));
+  const bool ranks =
+      offered().auc && (collector_->cols() <= kMostClassesEachEpoch || replica_.job.watched_metric().ends_with("auc"));
   if (!ranks && !(in_full && collector_)) {
     launch_all(nullptr);
     return summed_metrics();

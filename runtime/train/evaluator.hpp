@@ -12,8 +12,8 @@ namespace lockstep {
 
 // Over a whole set, and weighted.
 struct Metrics {
-  double loss = 0;                        // with the job's divisor, as in training
-  std::optional<double> mean_loss{};      // divided by the summed weights
+  double loss = 0;                    // with the job's divisor, as in training
+  std::optional<double> mean_loss{};  // divided by the summed weights
   std::optional<double> accuracy{}, auc{};
   std::optional<double> perplexity{};  // for a class at each step
   NamedValues errors{};                // of a regression; from evaluate() on the root

@@ -17,7 +17,10 @@ constexpr const char* kSpeed = "examples_per_s";
 }  // namespace
 
 MetricsLog::MetricsLog(std::filesystem::path path, int64_t bytes, int steps_done)
-    : path_(std::move(path)), bytes_(bytes), file_(std::fopen(path_.c_str(), "ae")), events_(path_.parent_path(), steps_done) {
+    : path_(std::move(path)),
+      bytes_(bytes),
+      file_(std::fopen(path_.c_str(), "ae")),
+      events_(path_.parent_path(), steps_done) {
   if (!file_) cannot_write(path_);
   if (std::cmp_less(std::filesystem::file_size(path_), bytes_)) {
     print_warning(fmt::format("{} is shorter than at the checkpoint, so it will lack some steps", path_.string()));

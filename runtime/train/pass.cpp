@@ -38,7 +38,10 @@ Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
   if (values.shape()[0] != loader.sharding().slots)
     refuse("the model's output, of shape {}, must start with the batch", to_text(values.shape()));
   if (output_.lengths && loader.set().has_moved_steps) {
-    refuse("the mask of {} has gaps between valid steps, which outputs for each step would not line up with; put the valid steps first", loader.set().input->name());
+    refuse(
+        "the mask of {} has gaps between valid steps, which outputs for each step would not line up with; put the "
+        "valid steps first",
+        loader.set().input->name());
   }
   if (values.shape().size() == 4)
     output_.values = channels_first(values, {values.shape()[0], values.cols(), values.shape()[1], values.shape()[2]});

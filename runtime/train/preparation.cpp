@@ -15,13 +15,15 @@ namespace {
 void hold_out(Job& job, const Preparation& preparation) {
   constexpr unsigned kNoEpoch = ~0U;  // a permutation that no epoch's shuffle repeats
   if (job.model.is_stateful)
-    refuse("a stateful model reads its examples in order, so none can be held out at random; give that set its own file");
+    refuse(
+        "a stateful model reads its examples in order, so none can be held out at random; give that set its own file");
   const DataSet all = job.train;
   const int count = all.examples();
   const int64_t test = std::llround(preparation.test_share * count);
   const int64_t valid = std::llround(preparation.valid_share * count);
   if ((test == 0 && preparation.test_share > 0) || (valid == 0 && preparation.valid_share > 0) || test + valid >= count)
-    refuse("holding out {} and {} of the {} examples of {} leaves a set empty; change data.valid or data.test", valid, test, count, all.input->name());
+    refuse("holding out {} and {} of the {} examples of {} leaves a set empty; change data.valid or data.test", valid,
+           test, count, all.input->name());
   std::array<std::vector<int>, 3> rows;
   for (int row = 0; row < count; ++row) {
     const int place = permuted(row, count, job.settings.seed, kNoEpoch);
@@ -39,7 +41,8 @@ int drop_negative_weights(DataSet& set) {
   for (int row = 0; row < set.examples(); ++row) {
     if (!(weights[row] < 0)) kept.push_back(row);
   }
-  if (kept.empty()) refuse("all weights in {} are negative, so dropping them leaves nothing to train on", set.weight->name());
+  if (kept.empty())
+    refuse("all weights in {} are negative, so dropping them leaves nothing to train on", set.weight->name());
   const int dropped = set.examples() - static_cast<int>(kept.size());
   if (dropped > 0) set = select(set, std::move(kept));
   return dropped;
@@ -47,7 +50,8 @@ int drop_negative_weights(DataSet& set) {
 
 // The sum of all weights stays as it is.
 void balance(DataSet& set) {
-  if (!set.target || set.target->example_elements() != 1) refuse("data.balance needs one class per example as the target");
+  if (!set.target || set.target->example_elements() != 1)
+    refuse("data.balance needs one class per example as the target");
   check_values(*set.target, ValueRule::index_below(kLargestWholeNumber, "a class for data.balance"), nullptr, 0, 1);
   if (set.weight) check_values(*set.weight, {}, nullptr, 0, 1);
   const std::vector<float> classes = set.target->values(0, set.examples());
@@ -56,7 +60,9 @@ void balance(DataSet& set) {
   for (size_t i = 0; i < weights.size(); ++i) sums[classes[i]] += weights[i];
   double each = 0;
   for (const auto& [label, sum] : sums) {
-    if (!(sum > 0)) refuse("data.balance: the weights of class {} sum to {}; set data.negative_weights to drop, or mend them", label, sum);
+    if (!(sum > 0))
+      refuse("data.balance: the weights of class {} sum to {}; set data.negative_weights to drop, or mend them", label,
+             sum);
     each += sum / static_cast<double>(sums.size());
   }
   for (size_t i = 0; i < weights.size(); ++i) weights[i] = static_cast<float>(weights[i] * each / sums[classes[i]]);
@@ -72,7 +78,8 @@ Names prepare_data(Job& job, const Preparation& preparation) {
   if (const int dropped = preparation.drop_negative_weights ? drop_negative_weights(job.train) : 0; dropped > 0)
     notes.push_back(fmt::format("dropped {} training example(s) of negative weight", dropped));
   if (preparation.standardize) {
-    if (job.model.takes_tokens()) refuse("the model takes tokens, which cannot be standardised; set data.standardize to false");
+    if (job.model.takes_tokens())
+      refuse("the model takes tokens, which cannot be standardised; set data.standardize to false");
     if (!job.schema.scaling) job.schema.scaling = Scaling::of(job.train);
     for (DataSet* set : {&job.train, &job.valid, &job.test}) *set = job.schema.scaling.apply(*set);
   }

@@ -62,7 +62,8 @@ std::string Progress::rate() const {
 
 double Progress::lap_rate() {
   const double now = seconds();
-  return static_cast<double>(examples_ - std::exchange(lap_examples_, examples_)) / (now - std::exchange(lap_seconds_, now));
+  return static_cast<double>(examples_ - std::exchange(lap_examples_, examples_)) /
+         (now - std::exchange(lap_seconds_, now));
 }
 
 double Progress::seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

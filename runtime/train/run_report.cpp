@@ -20,7 +20,9 @@ DataSet sample_of(const Job& job) {
   return select(job.train, std::move(rows));
 }
 
-Scores scores_of(Evaluator* evaluator) { return evaluator != nullptr && evaluator->has_scores() ? evaluator->scores() : Scores{}; }
+Scores scores_of(Evaluator* evaluator) {
+  return evaluator != nullptr && evaluator->has_scores() ? evaluator->scores() : Scores{};
+}
 
 }  // namespace
 
@@ -39,8 +41,10 @@ void write_report(Plan& plan, RunFolder* folder) {
   world.together([&] {
     if (folder == nullptr) return;
     report.title = std::filesystem::canonical(folder->path()).filename().string();
-    report.summary = fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.", job.train.examples(),
-        job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch, world.size(), replica.device().name(), job.loss.name);
+    report.summary =
+        fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.",
+                    job.train.examples(), job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch,
+                    world.size(), replica.device().name(), job.loss.name);
     report.job_text = job.text;
     report.classes = job.schema.classes;
     report.curves = folder->metrics().curves();

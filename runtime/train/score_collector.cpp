@@ -15,7 +15,9 @@ ScoreCollector::ScoreCollector(Replica& replica, const Loader& loader, Problem p
 
 std::unique_ptr<ScoreCollector> ScoreCollector::of(Replica& replica, const Loader& loader, const Flow& output) {
   const Loss& loss = replica.job.loss;
-  const Problem problem = loss.takes_classes ? Problem::softmax : loss.probabilities ? Problem::sigmoid : Problem::regression;
+  const Problem problem = loss.takes_classes   ? Problem::softmax
+                          : loss.probabilities ? Problem::sigmoid
+                                               : Problem::regression;
   std::unique_ptr<ScoreCollector> collector(new ScoreCollector(replica, loader, problem, output));
   const int cols = output.values.cols();
   if (collector->classifies() && cols > kMostOutputs) return nullptr;
@@ -34,7 +36,8 @@ void ScoreCollector::tap(Pass& pass) {
 void ScoreCollector::copy_out(size_t slot, size_t width_index) {
   Device& device = replica_.device();
   in_slot_[slot] = &batches_[width_index];
-  device.stream(Lane::compute).copy(ring_.data(device) + slot * output_->bytes, output_->data(device), in_slot_[slot]->bytes());
+  device.stream(Lane::compute)
+      .copy(ring_.data(device) + slot * output_->bytes, output_->data(device), in_slot_[slot]->bytes());
 }
 
 void ScoreCollector::take(size_t slot) {
@@ -47,7 +50,8 @@ void ScoreCollector::take(size_t slot) {
   const size_t start = mine_.size();
   mine_.resize(start + slots * rows_each_ * cols());
   for (int example = 0; example < slots; ++example) {
-    for (int i = 0; i < rows; ++i, row += pitch) std::copy_n(row, cols(), &mine_[start + (example * rows_each_ + i) * cols()]);
+    for (int i = 0; i < rows; ++i, row += pitch)
+      std::copy_n(row, cols(), &mine_[start + (example * rows_each_ + i) * cols()]);
   }
 }
 
@@ -78,7 +82,8 @@ const Scores& ScoreCollector::finish() {
   scores_.outputs.clear();
   for (int example = 0; const float length : lengths()) {
     const int position = example % sharding.batch;
-    const int64_t place = int64_t{example++ / sharding.batch} * sharding.micro_batches * sharding.slots + position % sharding.share;
+    const int64_t place =
+        int64_t{example++ / sharding.batch} * sharding.micro_batches * sharding.slots + position % sharding.share;
     const float* first = &all[position / sharding.share * per_rank + place * rows_each_ * cols()];
     scores_.outputs.insert(scores_.outputs.end(), first, first + static_cast<size_t>(length) * cols());
   }

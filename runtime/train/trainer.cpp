@@ -39,7 +39,8 @@ Start choose_start(Plan& plan, RunFolder& folder, const Facts& identity, Snapsho
            path, state.steps_done, total);
   }
   const bool is_over = state.steps_done == total || state.has_stopped_early(plan.replica().job.settings);
-  return is_over && state.is_final && folder.has_weights() && folder.has_report() ? Start::not_at_all : Start::from_checkpoint;
+  return is_over && state.is_final && folder.has_weights() && folder.has_report() ? Start::not_at_all
+                                                                                  : Start::from_checkpoint;
 }
 
 }  // namespace
@@ -70,7 +71,9 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
   Checkpointer checkpointer(plan, run.get(), identity);
   if (!TrainingLoop(plan, run.get(), checkpointer, state).run()) throw Stopped();
   write_report(plan, run.get());
-  if (run) fmt::print("The weights are in {}, beside {}\n", (folder / RunFolder::kWeightsFile).string(), RunFolder::kReportFile);
+  if (run)
+    fmt::print("The weights are in {}, beside {}\n", (folder / RunFolder::kWeightsFile).string(),
+               RunFolder::kReportFile);
 }
 
 }  // namespace lockstep

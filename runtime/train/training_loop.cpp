@@ -132,7 +132,8 @@ void TrainingLoop::end_epoch() {
 
 void TrainingLoop::judge_epoch(const NamedValues& figures) {
   const std::string metric = job_.watched_metric();
-  const double watched = figure_named(figures, metric) * (metric.ends_with("accuracy") || metric.ends_with("auc") ? -1 : 1);
+  const double watched =
+      figure_named(figures, metric) * (metric.ends_with("accuracy") || metric.ends_with("auc") ? -1 : 1);
   // A run that ends within an epoch may be extended, and must then decide as if it had not paused.
   if (state_.steps_done % steps_per_epoch_ != 0) {
     if (watched < state_.watched.best) checkpointer_.keep_best();

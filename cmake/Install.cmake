@@ -1,0 +1,38 @@
+# `cmake --install`, and `cpack` for a .deb.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
+set_target_properties(lockstep_launch PROPERTIES EXPORT_NAME lockstep)
+# CUDA's libraries are often outside the loader's path.
+set_target_properties(lockstep PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+install(TARGETS lockstep)
+install(TARGETS lockstep_kernels lockstep_comm lockstep_layers lockstep_runtime lockstep_launch
+  EXPORT lockstep_targets
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/lockstep)
+install(DIRECTORY include/lockstep/ kernels comm layers runtime launch
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lockstep
+  FILES_MATCHING PATTERN *.hpp PATTERN *.cuh PATTERN cli EXCLUDE)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN *.npy EXCLUDE)
+
+install(EXPORT lockstep_targets NAMESPACE lockstep:: FILE lockstepTargets.cmake DESTINATION ${package_folder})
+configure_file(cmake/lockstepConfig.cmake.in lockstepConfig.cmake @ONLY)
+write_basic_package_version_file(lockstepConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES
+  ${PROJECT_BINARY_DIR}/lockstepConfig.cmake ${PROJECT_BINARY_DIR}/lockstepConfigVersion.cmake cmake/Dependencies.cmake
+  DESTINATION ${package_folder})
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The Lockstep authors")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Data-parallel training of neural networks")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+# For building against the library.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, pkg-config, libopenmpi-dev, libopenblas-dev, libboost-dev, \
+libboost-program-options-dev, libfmt-dev, libyaml-cpp-dev, nlohmann-json3-dev, zlib1g-dev, libhdf5-dev, libminizip-dev")
+include(CPack)
