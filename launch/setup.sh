@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Set-up on Debian and Ubuntu, for scripts to source from the repository's root. CUDA is used if it is there.
 
+# Lets ccache serve a copy of the sources in another folder.
+export CCACHE_BASEDIR=$PWD
+
 build_packages=(
   cmake g++ ninja-build openmpi-bin libopenmpi-dev libopenblas-dev libboost-dev libboost-program-options-dev
   libfmt-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev pkg-config libhdf5-dev libminizip-dev libprotozero-dev
@@ -18,6 +21,14 @@ install_packages() {
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# install_python FOLDER REQUIREMENTS: a virtual environment with those pinned packages.
+install_python() {
+  install_packages python3-venv
+  echo "Installing with pip into $1/: $(paste -sd' ' "$2")"
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
 }
 
 # build_into FOLDER [CMAKE_OPTION...]

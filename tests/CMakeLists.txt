@@ -23,6 +23,7 @@ add_executable(lockstep_tests
   recovery/signal_test.cpp
   recovery/steering_test.cpp
   runtime/corpus_test.cpp
+  runtime/evaluation_test.cpp
   runtime/formats_test.cpp
   runtime/program_test.cpp
   runtime/progress_test.cpp
