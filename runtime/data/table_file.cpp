@@ -123,10 +123,10 @@ class Parser {
     const auto fault = [&] {
       return table_.place(column) + (cell.empty() ? ": the cell is empty" : ": " + shown(cell) + " is not a number");
     };
-    const bool has_points = table_.layout().decimal == '.';
-    if (!std::isnan(parse_number(cell, has_points ? ',' : '.'))) {
-      refuse("{}, since the table is read with decimal {}; remove thousands separators, or set data.decimal", fault(),
-             has_points ? "points" : "commas");
+    // Such a cell is a number in another spelling, which must be neither filled nor dropped.
+    if (cell.find_first_not_of("0123456789+-eE.,' \u00A0\u202F") == std::string_view::npos && cell.find_first_of("0123456789") != std::string_view::npos &&
+        cell.find_first_of(".,") != std::string_view::npos) {
+      refuse("{} with a decimal {}; save it without thousands separators, or set data.decimal", fault(), table_.layout().decimal == '.' ? "point" : "comma");
     }
     const bool is_input = index < inputs_;
     if (is_input && !table_.layout().holds_numbers[column] && missing_.action == Missing::Action::error)

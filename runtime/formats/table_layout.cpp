@@ -1,9 +1,9 @@
 #include "runtime/formats/table_layout.hpp"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
-#include <array>
 #include <cfloat>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <set>
@@ -154,17 +154,14 @@ char find_decimal(const std::string& file, std::span<const Row> data, char delim
 
 }  // namespace
 
-double parse_number(std::string_view cell, char decimal) {
-  std::array<char, 80> respelled;
-  std::string_view digits = cell.substr(cell.starts_with('+') && !cell.starts_with("+-") ? 1 : 0);
-  if (decimal == ',') {
-    if (digits.size() > respelled.size()) return NAN;
-    std::ranges::transform(digits, respelled.begin(), [](char c) { return c == ',' ? '.' : c == '.' ? ',' : c; });
-    digits = {respelled.data(), digits.size()};
-  }
-  double value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-  if (error == std::errc{} && end == digits.end() && std::abs(value) <= FLT_MAX) return value;
+// The sign is taken off without a branch, since in random data no processor could predict it.
+[[gnu::flatten]] double parse_number(std::string_view cell, char decimal) {
+  if (cell.empty()) return NAN;
+  const auto is_negative = static_cast<int>(cell[0] == '-');
+  const char* digits = cell.begin() + (is_negative | static_cast<int>(cell[0] == '+'));
+  double size = 0;
+  const auto [end, error] = fast_float::from_chars_advanced(digits, cell.end(), size, fast_float::parse_options(fast_float::chars_format::general, decimal));
+  if (error == std::errc{} && end == cell.end() && *digits != '-' && size <= FLT_MAX) return size * (1 - 2 * is_negative);
   return is_same_name(cell, "true") ? 1 : is_same_name(cell, "false") ? 0 : NAN;
 }
 
