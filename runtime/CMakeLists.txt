@@ -28,6 +28,7 @@ lockstep_library(runtime
   formats/host_store.cpp
   formats/names.cpp
   formats/npz.cpp
+  formats/numbers.cpp
   formats/onnx_graph.cpp
   formats/records.cpp
   formats/row_writer.cpp

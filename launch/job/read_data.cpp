@@ -3,6 +3,7 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/job/readers.hpp"
+#include "runtime/formats/numbers.hpp"
 
 namespace lockstep {
 namespace {

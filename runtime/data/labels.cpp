@@ -8,6 +8,7 @@
 #include "runtime/data/array_file.hpp"
 #include "runtime/data/views.hpp"
 #include "runtime/formats/names.hpp"
+#include "runtime/formats/numbers.hpp"
 
 namespace lockstep {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "kernels/core/error.hpp"
 #include "kernels/core/spec.hpp"
+#include "runtime/formats/numbers.hpp"
 
 namespace lockstep {
 namespace {
@@ -20,10 +21,13 @@ std::string_view trimmed(std::string_view cell) {
   return cell;
 }
 
+void pad(std::string& text) { text.reserve(text.size() + kCellPadding); }
+
 }  // namespace
 
 Records::Records(const std::filesystem::path& path, char delimiter) : source_(path), delimiter_(delimiter) {
   buffer_ = source_.read_some(kChunkBytes);
+  pad(buffer_);
   if (buffer_.find('\0') != kNowhere)
     refuse("{} is not UTF-8 text, .npy, .npz, HDF5 or IDX; if it is a table, save it as CSV in UTF-8", source_.name());
   if (buffer_.starts_with(kByteOrderMark)) position_ = kByteOrderMark.size();
@@ -51,6 +55,7 @@ bool Records::refill() {
   const std::string more = source_.read_some(kChunkBytes);
   has_ended_ = more.empty();
   buffer_ += has_ended_ ? std::string(1, newline_) : more;
+  pad(buffer_);
   return true;
 }
 
@@ -88,7 +93,7 @@ size_t Records::split_quoted(std::string_view text) {
     }
     const char* stop = std::find_if(at, text.end(), ends_cell);
     if (stop == text.end()) return 0;
-    cell.append(at, stop);
+    pad(cell.append(at, stop));
     at = stop + 1;
   } while (at[-1] != newline_);
   cells_.clear();

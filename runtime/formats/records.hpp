@@ -18,7 +18,7 @@ class Records {
 
   // False at the end of the file.
   bool next();
-  // Valid until the next row.
+  // Valid until the next row. After each, kCellPadding bytes may be read.
   const std::vector<std::string_view>& cells() const { return cells_; }
   // Where the row starts, from 1.
   int64_t line() const { return line_; }

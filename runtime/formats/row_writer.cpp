@@ -7,7 +7,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/formats/array_header.hpp"
-#include "runtime/formats/table_layout.hpp"
+#include "runtime/formats/numbers.hpp"
 
 namespace lockstep {
 namespace {

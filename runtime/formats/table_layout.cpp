@@ -1,15 +1,13 @@
 #include "runtime/formats/table_layout.hpp"
 
-#include <fast_float/fast_float.h>
-
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <map>
 #include <set>
 
 #include "kernels/core/error.hpp"
 #include "runtime/formats/names.hpp"
+#include "runtime/formats/numbers.hpp"
 #include "runtime/formats/records.hpp"
 
 namespace lockstep {
@@ -153,17 +151,6 @@ char find_decimal(const std::string& file, std::span<const Row> data, char delim
 }
 
 }  // namespace
-
-// The sign is taken off without a branch, since in random data no processor could predict it.
-[[gnu::flatten]] double parse_number(std::string_view cell, char decimal) {
-  if (cell.empty()) return NAN;
-  const auto is_negative = static_cast<int>(cell[0] == '-');
-  const char* digits = cell.begin() + (is_negative | static_cast<int>(cell[0] == '+'));
-  double size = 0;
-  const auto [end, error] = fast_float::from_chars_advanced(digits, cell.end(), size, fast_float::parse_options(fast_float::chars_format::general, decimal));
-  if (error == std::errc{} && end == cell.end() && *digits != '-' && size <= FLT_MAX) return size * (1 - 2 * is_negative);
-  return is_same_name(cell, "true") ? 1 : is_same_name(cell, "false") ? 0 : NAN;
-}
 
 TableLayout TableLayout::of(const std::filesystem::path& path, const Dialect& dialect,
                             const std::vector<std::string>& expected) {

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace lockstep {
@@ -28,8 +27,5 @@ struct TableLayout {
   static TableLayout of(const std::filesystem::path& path, const Dialect& dialect,
                         const std::vector<std::string>& expected);
 };
-
-// NaN unless the whole cell is a number within float32's range, true or false.
-double parse_number(std::string_view cell, char decimal = '.');
 
 }  // namespace lockstep

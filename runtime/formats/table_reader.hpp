@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/formats/numbers.hpp"
 #include "runtime/formats/records.hpp"
 #include "runtime/formats/table_layout.hpp"
 
@@ -20,7 +21,7 @@ class TableReader {
   bool next();
   std::string_view text(size_t column) const { return records_.cells()[column]; }
   // NaN if the cell holds none.
-  double number(size_t column) const { return parse_number(text(column), layout_.decimal); }
+  double number(size_t column) const { return parse_padded_number(text(column), layout_.decimal); }
 
   // For messages.
   std::string column_name(size_t column) const;
