@@ -8,7 +8,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/math/layout.cuh"
+#include "kernels/math/base.cuh"
 #include "runtime/formats/names.hpp"
 
 namespace lockstep {
