@@ -7,11 +7,15 @@ lockstep_library(runtime
   data/loader.cpp
   data/pieces.cpp
   data/prefetcher.cpp
-  data/scaling.cpp
+  data/standardization.cpp
   data/table_file.cpp
   data/validation.cpp
   data/views.cpp
   data/widths.cpp
+  exchange/costs.cpp
+  exchange/exchange.cpp
+  exchange/step_ending.cpp
+  exchange/touched_rows.cpp
   export/layer_forms.cpp
   export/onnx_export.cpp
   export/onnx_scope.cpp
@@ -42,6 +46,10 @@ lockstep_library(runtime
   results/chart.cpp
   results/report.cpp
   results/scores.cpp
+  scaling/measurement.cpp
+  scaling/plot.cpp
+  scaling/report.cpp
+  scaling/trace.cpp
   train/benchmark.cpp
   train/checkpoint_folder.cpp
   train/checkpointer.cpp

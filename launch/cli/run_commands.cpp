@@ -33,7 +33,7 @@ TrainedModel run_in_float32(const World& world, const Arguments& arguments) {
 // `word` is a file, or else a column or key of the input.
 void give_role(Role& role, const std::string& word) {
   std::error_code ignored;
-  if (!word.empty()) role = fs::exists(word, ignored) ? Role{.files = {word}} : Role{{word}};
+  if (!word.empty()) role = fs::is_regular_file(word, ignored) ? Role{.files = {word}} : Role{{word}};
 }
 
 Source source_of(const TrainedModel& trained, const Arguments& arguments, const Paths& files) {

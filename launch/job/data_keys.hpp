@@ -20,7 +20,7 @@ struct DataKeys {
   Set train, valid, test;
   ReadOptions options;
   Names classes;
-  Scaling scaling;
+  Standardization scaling;
   std::optional<bool> standardize;
   Preparation preparation;
 

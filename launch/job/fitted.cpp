@@ -34,7 +34,7 @@ void add_list(YAML::Node& node, const char* key, const std::vector<Item>& items)
 
 }  // namespace
 
-Scaling read_scaling(Section& keys) {
+Standardization read_scaling(Section& keys) {
   return {read_doubles(keys.required("mean"), false), read_doubles(keys.required("deviation"), true)};
 }
 

@@ -8,7 +8,7 @@
 namespace lockstep {
 
 DataKeys read_data(const Entry& entry);
-Scaling read_scaling(Section& keys);
+Standardization read_scaling(Section& keys);
 Schema read_fitted(const Entry& entry);
 YAML::Node fitted_node(const Schema& schema);
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/scaling.hpp"
+#include "runtime/data/standardization.hpp"
 #include "runtime/formats/table_layout.hpp"
 
 namespace lockstep {
@@ -53,7 +53,7 @@ struct Schema {
   Names columns{};   // all those of the first table
   bool has_header = false;
   Names features{}, classes{};
-  Scaling scaling{};
+  Standardization scaling{};
   bool has_lengths = false, has_pixels = false;
 };
 

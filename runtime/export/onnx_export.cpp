@@ -20,7 +20,7 @@ std::string valid_steps(OnnxGraph& graph, const std::string& input, bool has_len
 }
 
 // A mean far from 0 needs more digits than one float32 has, so it is taken off in two parts.
-std::string standardized(OnnxGraph& graph, const std::string& x, const Scaling& scaling, bool is_image) {
+std::string standardized(OnnxGraph& graph, const std::string& x, const Standardization& scaling, bool is_image) {
   Shape shape{std::ssize(scaling.mean)};
   if (is_image) shape.resize(3, 1);
   HostTensor mean{shape, {}};

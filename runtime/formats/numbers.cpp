@@ -19,7 +19,9 @@ class Word {
  public:
   explicit Word(const char* letters) : bytes_(read_as<uint64_t>(letters) ^ 0x3030303030303030U) {}
 
-  int leading_digits() const { return std::countr_zero(((bytes_ + 0x7676767676767676U) | bytes_) & 0x8080808080808080U) / 8; }
+  int leading_digits() const {
+    return std::countr_zero(((bytes_ + 0x7676767676767676U) | bytes_) & 0x8080808080808080U) / 8;
+  }
 
   // Neighbouring digits are joined into pairs, fours and eights.
   int64_t value_of_first(int digits) const {
@@ -45,9 +47,11 @@ double parse_number(std::string_view cell, char decimal) {
 }
 
 // Most of a general parser's time goes to mispredicted branches on signs and lengths. So the usual cell, with up to
-// seven digits before the mark and eight after it, takes none. Both sides of the division are exact, so it rounds alike.
+// seven digits before the mark and eight after it, takes none. Both sides of the division are exact, so it rounds
+// alike.
 double parse_padded_number(std::string_view cell, char decimal) {
-  static constexpr std::array<int64_t, 9> kPowers{1, 10, 100, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
+  static constexpr std::array<int64_t, 9> kPowers{1,       10,        100,        1'000,      10'000,
+                                                  100'000, 1'000'000, 10'000'000, 100'000'000};
   if (cell.empty()) return NAN;
   const auto minus = static_cast<int>(cell[0] == '-');
   const char* start = cell.begin() + minus;
@@ -57,7 +61,8 @@ double parse_padded_number(std::string_view cell, char decimal) {
   const int after = std::max(size - before - 1, 0);
   if (before == 0 || before > 7 || after > 8) return parse_number(cell, decimal);
   const Word fraction(start + before + 1);
-  if ((before < size && start[before] != decimal) || fraction.leading_digits() < after) return parse_number(cell, decimal);
+  if ((before < size && start[before] != decimal) || fraction.leading_digits() < after)
+    return parse_number(cell, decimal);
   const int64_t digits = whole.value_of_first(before) * kPowers[after] + fraction.value_of_first(after);
   return static_cast<double>(digits) / static_cast<double>(kPowers[after] * (1 - 2 * minus));
 }

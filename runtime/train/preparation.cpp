@@ -80,7 +80,7 @@ Names prepare_data(Job& job, const Preparation& preparation) {
   if (preparation.standardize) {
     if (job.model.takes_tokens())
       refuse("the model takes tokens, which cannot be standardised; set data.standardize to false");
-    if (!job.schema.scaling) job.schema.scaling = Scaling::of(job.train);
+    if (!job.schema.scaling) job.schema.scaling = Standardization::of(job.train);
     for (DataSet* set : {&job.train, &job.valid, &job.test}) *set = job.schema.scaling.apply(*set);
   }
   if (preparation.balance) balance(job.train);

@@ -9,7 +9,8 @@ namespace {
 constexpr int kExamples = 203;
 
 // The weighted share of pairs of a positive and a negative that are in the right order.
-double auc_by_pairs(const std::vector<float>& scores, const std::vector<float>& labels, const std::vector<float>& weights) {
+double auc_by_pairs(const std::vector<float>& scores, const std::vector<float>& labels,
+                    const std::vector<float>& weights) {
   double right = 0;
   double all = 0;
   for (size_t i = 0; i < scores.size(); ++i) {
@@ -37,7 +38,8 @@ TEST_P(Evaluation, AucOfEachEpochIsThatOfThePredictionsWithNegativeWeightsToo) {
   const Trained trained = train_on(backend(), job);
   ASSERT_EQ(trained.metrics.at("valid_auc").size(), 3U);
   const std::vector<float> scores = predict_on(backend(), job, trained.weights, set);
-  EXPECT_NEAR(trained.metrics.at("valid_auc").back(), auc_by_pairs(scores, set.target->values(0, kExamples), weights), 1e-5);
+  EXPECT_NEAR(trained.metrics.at("valid_auc").back(), auc_by_pairs(scores, set.target->values(0, kExamples), weights),
+              1e-5);
 }
 
 TEST_P(Evaluation, StandardisationKeepsTheDigitsOfAColumnFarFromZero) {

@@ -1,4 +1,4 @@
-#include "runtime/data/scaling.hpp"
+#include "runtime/data/standardization.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -36,7 +36,7 @@ struct Axes {
 
 class Standardized : public ExactColumn {
  public:
-  Standardized(ColumnPtr raw, const Scaling& scaling)
+  Standardized(ColumnPtr raw, const Standardization& scaling)
       : ExactColumn({.name = raw->name(), .shape = raw->format().shape, .is_standardized = true}),
         raw_(std::move(raw)),
         axes_(*raw_),
@@ -72,7 +72,7 @@ struct Moments {
 
 }  // namespace
 
-Scaling Scaling::of(const DataSet& set) {
+Standardization Standardization::of(const DataSet& set) {
   check_structure(set);
   const Column& input = *set.input;
   const Axes axes(input);
@@ -91,7 +91,7 @@ Scaling Scaling::of(const DataSet& set) {
     }
   }
 
-  Scaling scaling;
+  Standardization scaling;
   for (const Moments& feature : moments) {
     const double count = std::max(feature.count, 1.0);
     const double shift = feature.sum / count;
@@ -103,7 +103,7 @@ Scaling Scaling::of(const DataSet& set) {
   return scaling;
 }
 
-DataSet Scaling::apply(DataSet set) const {
+DataSet Standardization::apply(DataSet set) const {
   if (!*this || !set || set.input->format().is_standardized) return set;
   if (const size_t features = Axes(*set.input).features; features != mean.size() || features != deviation.size()) {
     refuse("{} has examples of shape {}, but the standardisation is for {} features", set.input->name(),

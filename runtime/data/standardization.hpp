@@ -7,13 +7,13 @@
 
 namespace lockstep {
 
-struct Scaling {
+struct Standardization {
   std::vector<double> mean{}, deviation{};  // empty to leave inputs as they are
 
   explicit operator bool() const { return !mean.empty(); }
 
   // Every valid step of every example counts once, except where the weight is 0. A constant feature's deviation is 1.
-  static Scaling of(const DataSet& set);
+  static Standardization of(const DataSet& set);
 
   // In float64, before anything is rounded. A set that is standardised already stays as it is.
   DataSet apply(DataSet set) const;
