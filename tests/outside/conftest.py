@@ -44,8 +44,13 @@ class Folder:
             assert part in self.said
 
     def write_job(self, data, model=None, loss="sigmoid_cross_entropy", lr=0.1, **train):
-        job = {"data": data, "model": model or mlp(1), "loss": loss, "optimizer": {"sgd": {"lr": lr}},
-               "train": {"batch": 32, "epochs": 2, "precision": "fp32", **train}}
+        job = {
+            "data": data,
+            "model": model or mlp(1),
+            "loss": loss,
+            "optimizer": {"sgd": {"lr": lr}},
+            "train": {"batch": 32, "epochs": 2, "precision": "fp32", **train},
+        }
         (self / "job.yaml").write_text(yaml.safe_dump(job))
 
     def train(self, data, *recipe, ranks=1, **options):

@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+
 from conftest import assert_same_model, fitted
 
 COUNT, STEPS = 70, 6

@@ -11,24 +11,46 @@ import yaml
 
 # The shape of an example, with T for any number of steps, and the model.
 MODELS = {
-    "activations": ("4", "[dense: {units: 6}, relu, dense: {units: 6, bias: false}, leaky_relu, dropout, gelu, "
-                         "dense: {units: 6, name: mid}, silu, tanh, identity, sigmoid, softmax, log_softmax]"),
-    "images": ("4 9 8", "[conv2d: {channels: 6, kernel: [3, 2], padding: [2, 1], dilation: [2, 1], groups: 2}, "
-                        "max_pool: {kernel: 3, stride: [2, 1], padding: 1}, avg_pool: {kernel: 2, padding: 1}, flatten]"),
+    "activations": (
+        "4",
+        "[dense: {units: 6}, relu, dense: {units: 6, bias: false}, leaky_relu, dropout, gelu, "
+        "dense: {units: 6, name: mid}, silu, tanh, identity, sigmoid, softmax, log_softmax]",
+    ),
+    "images": (
+        "4 9 8",
+        "[conv2d: {channels: 6, kernel: [3, 2], padding: [2, 1], dilation: [2, 1], groups: 2}, "
+        "max_pool: {kernel: 3, stride: [2, 1], padding: 1}, avg_pool: {kernel: 2, padding: 1}, flatten]",
+    ),
     "pooled": ("2 7 7", "[conv2d: {channels: 3, kernel: 3, stride: 2, bias: false}, global_avg_pool]"),
     "flat sequence": ("5 3", "[dense: {units: 2}, flatten]"),
     "mean": ("T", "[embedding: {vocab: 11, units: 4}, tanh, dense: {units: 3}, sequence_mean]"),
-    "tagger": ("T", "[embedding: {vocab: 11, units: 4}, lstm: {units: 5, layers: 2, bidirectional: true}, "
-                    "dense: {units: 3}, softmax]"),
-    **{f"{cell} {options}": ("T 3", f"[{cell}: {{units: 4, bidirectional: true, {options}}}, "
-                                    f"{cell}: {{units: 3, bidirectional: true, output: last, {options}}}]")
-       for cell, options in [
-           ("rnn", "activation: tanh"), ("rnn", "activation: relu"), ("rnn", "activation: identity"),
-           ("lstm", "layers: 2"), ("lstm", "activation: identity, gate_activation: tanh"),
-           ("gru", "reset: after"), ("gru", "reset: before"), ("gru", "update: new"),
-           ("gru", "reset: before, update: new, activation: relu"), ("gru", "activation: sigmoid, gate_activation: relu"),
-           ("gru", "reset: before, update: new, activation: sigmoid, gate_activation: tanh"),
-           ("gru", "update: new, gate_activation: relu"), ("gru", "activation: identity")]},
+    "tagger": (
+        "T",
+        "[embedding: {vocab: 11, units: 4}, lstm: {units: 5, layers: 2, bidirectional: true}, "
+        "dense: {units: 3}, softmax]",
+    ),
+    **{
+        f"{cell} {options}": (
+            "T 3",
+            f"[{cell}: {{units: 4, bidirectional: true, {options}}}, "
+            f"{cell}: {{units: 3, bidirectional: true, output: last, {options}}}]",
+        )
+        for cell, options in [
+            ("rnn", "activation: tanh"),
+            ("rnn", "activation: relu"),
+            ("rnn", "activation: identity"),
+            ("lstm", "layers: 2"),
+            ("lstm", "activation: identity, gate_activation: tanh"),
+            ("gru", "reset: after"),
+            ("gru", "reset: before"),
+            ("gru", "update: new"),
+            ("gru", "reset: before, update: new, activation: relu"),
+            ("gru", "activation: sigmoid, gate_activation: relu"),
+            ("gru", "reset: before, update: new, activation: sigmoid, gate_activation: tanh"),
+            ("gru", "update: new, gate_activation: relu"),
+            ("gru", "activation: identity"),
+        ]
+    },
 }
 
 
@@ -51,8 +73,14 @@ def exported(folder, run, *options):
 
 def assert_matches(folder, run, session, given, *options):
     words = [word for role, file in folder.save(**given).items() for word in (f"--{role}", file)]
-    np.testing.assert_allclose(session.run(None, given)[0], folder.predict(run, *words, *options), rtol=0, atol=1e-4,
-                               equal_nan=False, strict=True)
+    np.testing.assert_allclose(
+        session.run(None, given)[0],
+        folder.predict(run, *words, *options),
+        rtol=0,
+        atol=1e-4,
+        equal_nan=False,
+        strict=True,
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -93,5 +121,7 @@ def test_a_mean_with_more_digits_than_float32(folder, random):
 def test_a_stateful_model_of_text(folder, random):
     (folder / "text.txt").write_text("to be or not to be\n" * 20)
     model = [{"embedding": {"units": 4}}, {"lstm": {"units": 5, "stateful": True}}, "dense"]
-    run = folder.train({"train": {"text": "text.txt", "tokens": "words", "steps": 4}}, model, "softmax_cross_entropy", batch=3)
+    run = folder.train(
+        {"train": {"text": "text.txt", "tokens": "words", "steps": 4}}, model, "softmax_cross_entropy", batch=3
+    )
     assert_matches(folder, run, exported(folder, run), {"input": random.integers(0, 5, (3, 9))})

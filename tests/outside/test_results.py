@@ -5,10 +5,11 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from conftest import csv_text, mlp
 from pytest import approx
 from sklearn import metrics
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from conftest import csv_text, mlp
 
 COUNT = 211
 
@@ -19,7 +20,9 @@ def lines_of(run, key):
 
 
 def figures(result):
-    return {key: np.ravel(value).tolist() for key, value in result.items() if key not in ("set", "examples", "job_loss")}
+    return {
+        key: np.ravel(value).tolist() for key, value in result.items() if key not in ("set", "examples", "job_loss")
+    }
 
 
 def assert_same_figures(result, other):
@@ -30,18 +33,24 @@ def assert_same_figures(result, other):
 def test_classification(folder, random, outputs, loss):
     classes = max(outputs, 2)
     x = random.integers(0, 4, (COUNT, 3))  # few different rows, so that scores tie
-    y, w = (x[:, 0] + random.integers(0, classes - 1 + (classes == 2) * 2, COUNT)) % classes, random.integers(0, 4, COUNT)
+    y, w = (
+        (x[:, 0] + random.integers(0, classes - 1 + (classes == 2) * 2, COUNT)) % classes,
+        random.integers(0, 4, COUNT),
+    )
     data = folder.save(input=x, target=y, weight=w)
     run = folder.train({"train": data, "valid": data}, mlp(outputs), f"{loss}_cross_entropy", batch=25, micro_batch=4)
     p = folder.predict(run, "--input", "input.npy", "--probabilities").astype("f8")
     p = np.hstack([1 - p, p]) if outputs == 1 else p / p.sum(1, keepdims=True)
     result = folder.evaluate(run)
-    assert_same_figures(result, {
-        "loss": metrics.log_loss(y, p, sample_weight=w),
-        "accuracy": metrics.accuracy_score(y, p.argmax(1), sample_weight=w),
-        "auc": metrics.roc_auc_score(y, p[:, 1] if classes == 2 else p, sample_weight=w, multi_class="ovr"),
-        "confusion": metrics.confusion_matrix(y, p.argmax(1), sample_weight=w),
-    })
+    assert_same_figures(
+        result,
+        {
+            "loss": metrics.log_loss(y, p, sample_weight=w),
+            "accuracy": metrics.accuracy_score(y, p.argmax(1), sample_weight=w),
+            "auc": metrics.roc_auc_score(y, p[:, 1] if classes == 2 else p, sample_weight=w, multi_class="ovr"),
+            "confusion": metrics.confusion_matrix(y, p.argmax(1), sample_weight=w),
+        },
+    )
     assert lines_of(run, "valid_loss")[-1][1] == approx(result["job_loss"])
     assert [value for _, value in lines_of(run, "valid_auc")[-1:]] == ([approx(result["auc"])] if classes <= 8 else [])
     assert_same_figures(folder.evaluate(run, ranks=3), result)
@@ -56,9 +65,15 @@ def test_regression(folder, random):
     run = folder.train({"train": data, "test": data}, mlp(2), "mse")
     out = folder.predict(run, "--input", "input.npy")
     squared = metrics.mean_squared_error(y, out, sample_weight=w)
-    assert_same_figures(folder.evaluate(run, ranks=2), {
-        "loss": squared, "rmse": squared**0.5, "mae": metrics.mean_absolute_error(y, out, sample_weight=w),
-        "r2": metrics.r2_score(y, out, sample_weight=w)})
+    assert_same_figures(
+        folder.evaluate(run, ranks=2),
+        {
+            "loss": squared,
+            "rmse": squared**0.5,
+            "mae": metrics.mean_absolute_error(y, out, sample_weight=w),
+            "r2": metrics.r2_score(y, out, sample_weight=w),
+        },
+    )
 
 
 def test_a_class_at_each_step_leaves_out_the_padding(folder, random):
@@ -91,7 +106,8 @@ def test_tensorboard_reads_each_point_once_after_steps_were_repeated(folder, ran
     events = EventAccumulator(str(run)).Reload()
     for key in ["loss", "lr", "valid_loss", "valid_accuracy", "valid_auc"]:
         assert [(event.step, event.value) for event in events.Scalars(key)] == [
-            (step, approx(value)) for step, value in lines_of(run, key)]
+            (step, approx(value)) for step, value in lines_of(run, key)
+        ]
     assert min(event.value for event in events.Scalars("examples_per_s")) > 0
 
 
@@ -118,7 +134,12 @@ def test_the_report_stands_alone_and_keeps_text_as_text(folder, random):
     folder.run("train", "job.yaml", "--out", run)
     page = Page((run / "report.html").read_text())
     assert not page.tags & {"script", "img", "link"} and not page.attributes & {"src", "href"}
-    for part in ["Loss", f"ROC for {label}", f"{label}, training", f"{label}, validation",
-                 f"validation, AUC {folder.evaluate(run)['auc']:.4f}"]:
+    for part in [
+        "Loss",
+        f"ROC for {label}",
+        f"{label}, training",
+        f"{label}, validation",
+        f"validation, AUC {folder.evaluate(run)['auc']:.4f}",
+    ]:
         assert part in page.text
     assert "Throughput" in (folder.train({"train": {"file": "events.csv", "target": "y"}}) / "report.html").read_text()

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from conftest import MPIRUN, PROGRAM, assert_same_model, csv_text, fitted, mlp, weights_of
 
 COUNT = 300
@@ -57,8 +58,9 @@ def test_gzip_and_no_header(folder, clean):
 
 def test_a_table_is_its_standardised_numbers(folder, clean):
     features = NUMBERS[:, :2]
-    arrays = folder.save(input=(features - features.mean(0)) / features.std(0), target=NUMBERS[:, 1] > 0,
-                         weight=NUMBERS[:, 2])
+    arrays = folder.save(
+        input=(features - features.mean(0)) / features.std(0), target=NUMBERS[:, 1] > 0, weight=NUMBERS[:, 2]
+    )
     assert_same_model(folder.train({"train": arrays}), clean, 1e-6)
     assert fitted(clean)["classes"] == ["background", "signal"]
 
@@ -69,24 +71,28 @@ def with_cell(row, column, text):
     return rows
 
 
-@pytest.mark.parametrize(("text", "parts"), [
-    (csv_text([HEADER, *with_cell(250, 1, "")]), ["events.csv, line 252 (row 251), column 'eta'", "empty"]),
-    (csv_text([HEADER, *with_cell(0, 0, "n/a")]), ["line 2 (row 1), column 'pt'", "'n/a'", "data.missing"]),
-    (csv_text([HEADER, *with_cell(7, 0, "NaN")]), ["row 8", "'NaN'"]),
-    (csv_text([HEADER, *with_cell(7, 3, "")]), ["row 8", "column 'label'"]),
-    (csv_text([HEADER, *with_cell(7, 3, "1")]), ["row 8", "data.classes"]),
-    (csv_text([HEADER, *with_cell(7, 3, "Signal")]), ["3 classes", "'Signal'"]),
-    (csv_text([HEADER, *with_cell(7, 0, '"1,234"')]), ["row 8", "thousands"]),
-    (csv_text([HEADER, *with_cell(7, 3, '"signal')]), ["line 9", "quote"]),
-    (CLEAN + "1,2\n", ["line 302", "2 cells"]),
-    (CLEAN + "1,2,3,signal,5\n", ["line 302", "5 cells"]),
-    (CLEAN.replace("pt,", "eta,"), ["'eta' more than once"]),
-    (CLEAN.replace("label", "kind"), ["no column 'label'", "'kind'"]),
-    (csv_text([HEADER]), ["no rows"]),
-    (csv_text([range(4), *ROWS]), ["data.header"]),
-    ('pt\teta\tw\tlabel\n1,234\t2\t1\t0\n', ["'1,234'", "data.decimal"]),
-    (CLEAN.encode("utf-16").decode("latin-1"), ["UTF-8"]),
-], ids=lambda value: value[-1] if isinstance(value, list) else "")
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        (csv_text([HEADER, *with_cell(250, 1, "")]), ["events.csv, line 252 (row 251), column 'eta'", "empty"]),
+        (csv_text([HEADER, *with_cell(0, 0, "n/a")]), ["line 2 (row 1), column 'pt'", "'n/a'", "data.missing"]),
+        (csv_text([HEADER, *with_cell(7, 0, "NaN")]), ["row 8", "'NaN'"]),
+        (csv_text([HEADER, *with_cell(7, 3, "")]), ["row 8", "column 'label'"]),
+        (csv_text([HEADER, *with_cell(7, 3, "1")]), ["row 8", "data.classes"]),
+        (csv_text([HEADER, *with_cell(7, 3, "Signal")]), ["3 classes", "'Signal'"]),
+        (csv_text([HEADER, *with_cell(7, 0, '"1,234"')]), ["row 8", "thousands"]),
+        (csv_text([HEADER, *with_cell(7, 3, '"signal')]), ["line 9", "quote"]),
+        (CLEAN + "1,2\n", ["line 302", "2 cells"]),
+        (CLEAN + "1,2,3,signal,5\n", ["line 302", "5 cells"]),
+        (CLEAN.replace("pt,", "eta,"), ["'eta' more than once"]),
+        (CLEAN.replace("label", "kind"), ["no column 'label'", "'kind'"]),
+        (csv_text([HEADER]), ["no rows"]),
+        (csv_text([range(4), *ROWS]), ["data.header"]),
+        ("pt\teta\tw\tlabel\n1,234\t2\t1\t0\n", ["'1,234'", "data.decimal"]),
+        (CLEAN.encode("utf-16").decode("latin-1"), ["UTF-8"]),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
 def test_a_fault_is_named(folder, text, parts):
     (folder / "events.csv").write_bytes(text.encode("latin-1"))
     folder.refuses_data({"train": TABLE}, *parts)
@@ -98,8 +104,10 @@ def test_a_bad_first_row_is_no_header_and_is_named_once_on_three_ranks(folder):
 
 
 def test_dropping_and_filling_are_reported(folder):
-    for missing, mended, word in [("drop", ROWS[:9] + ROWS[10:], "dropped 1"),
-                                  ({"fill": -1}, with_cell(9, 1, -1), "filled 1")]:
+    for missing, mended, word in [
+        ("drop", ROWS[:9] + ROWS[10:], "dropped 1"),
+        ({"fill": -1}, with_cell(9, 1, -1), "filled 1"),
+    ]:
         (folder / "events.csv").write_text(csv_text([HEADER, *mended]))
         expected = folder.train({"train": TABLE})
         (folder / "events.csv").write_text(csv_text([HEADER, *with_cell(9, 1, "")]))
@@ -119,10 +127,15 @@ def test_files_with_constant_labels_are_one_table(folder):
     (folder / "s.csv").write_text(csv_text(row[:3] for row in [HEADER, *ordered[:signal]]))
     (folder / "b1.csv").write_text(csv_text(row[2::-1] for row in [HEADER, *ordered[signal:-20]]))
     (folder / "b2.csv").write_text(csv_text(row[:3] for row in [HEADER, *ordered[-20:]]))
-    parts = [{"file": "s.csv", "label": "signal", "weight": "w"}, {"file": "b*.csv", "label": "background", "weight": "w"}]
+    parts = [
+        {"file": "s.csv", "label": "signal", "weight": "w"},
+        {"file": "b*.csv", "label": "background", "weight": "w"},
+    ]
     run = folder.train({"train": parts, "valid": 0.2}, ranks=3)
     assert_same_model(run, folder.train({"train": TABLE, "valid": 0.2}), 1e-6)
-    labelled = folder.evaluate(run, "--input", "s.csv", "--label", "signal", "--input", "b*.csv", "--label", "background")
+    labelled = folder.evaluate(
+        run, "--input", "s.csv", "--label", "signal", "--input", "b*.csv", "--label", "background"
+    )
     assert labelled == folder.evaluate(run, "--input", "events.csv", "--target", "label")
 
 
@@ -146,7 +159,9 @@ def test_balancing_and_dropping_negative_weights(folder):
     assert f"dropped {COUNT - kept.sum()}" in folder.said
     labels, weights = labels[kept], weights[kept]
     balanced = weights * weights.sum() / 2 / np.bincount(labels, weights)[labels.astype(int)]
-    assert_same_model(folder.train({"train": folder.save(input=NUMBERS[kept, :2] / 50, target=labels, weight=balanced)}), run, 1e-6)
+    assert_same_model(
+        folder.train({"train": folder.save(input=NUMBERS[kept, :2] / 50, target=labels, weight=balanced)}), run, 1e-6
+    )
     assert np.abs(weights_of(plain) - weights_of(run)).max() > 1e-3
 
 
@@ -156,7 +171,9 @@ def test_predict_matches_columns_by_name_and_keeps_ids_without_the_training_data
     ids = [str(2**63 - 1 - i) for i in range(COUNT)]
     notes = ['a "b", c\nd', "=1+1", "007", "-5", *["é"] * (COUNT - 4)]
     with open(folder / "new.csv", "w", newline="") as file:
-        csv.writer(file).writerows([["note", "ETA", "id", "pt"], *zip(notes, NUMBERS[:, 1], ids, NUMBERS[:, 0], strict=True)])
+        csv.writer(file).writerows(
+            [["note", "ETA", "id", "pt"], *zip(notes, NUMBERS[:, 1], ids, NUMBERS[:, 0], strict=True)]
+        )
     folder.run("predict", clean, "--input", "new.csv", "--output", "out.csv", "--keep", "id", "--keep", "note", ranks=3)
     with open(folder / "out.csv", newline="") as file:
         header, *rows = csv.reader(file)
