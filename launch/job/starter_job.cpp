@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "kernels/core/error.hpp"
@@ -68,13 +69,21 @@ Source guess_for_archive(const fs::path& file, const std::string& target, HostSt
   if (!source.target)
     refuse("{} holds {}; say with --target which is the target", file.string(), listed(archive->keys()));
   source.length.names = usual_name(archive->keys(), {"length", "lengths"});
-  int64_t most = 0;
+  std::map<std::string, Shape> shapes;
+  std::string largest;
   for (const std::string& key : archive->keys()) {
     const ArrayHeader header = archive->open(key).header;
     if (header.encoding.is_text() || is_id(key)) ignore_unless_used(source, key);
-    if (header.shape.size() < 2 || element_count(header.shape) <= most || key == source.target.names[0]) continue;
-    most = element_count(header.shape);
-    source.input.names = {archive->is_field(key) ? key.substr(0, key.rfind('/')) : key};
+    if (header.shape.size() < 2 || key == source.target.names[0] || leaf_of(key) == "valid") continue;
+    shapes[key] = header.shape;
+    if (largest.empty() || element_count(header.shape) > element_count(shapes[largest])) largest = key;
+  }
+  if (largest.empty()) return source;
+  source.input.names = {archive->is_field(largest) ? largest.substr(0, largest.rfind('/')) : largest};
+  // With lengths, each array [N, T] is one feature of the steps.
+  for (const auto& [key, shape] : shapes) {
+    if (source.length && !archive->is_field(key) && key != largest && shape.size() == 2 && shape == shapes[largest])
+      source.input.names.push_back(key);
   }
   return source;
 }
@@ -97,7 +106,8 @@ std::string describe_source(const Source& source, const fs::path& folder) {
   std::string text = fmt::format("    file: {}\n", path_of(source.files));
   for (size_t role = 0; role < kRoles.size(); ++role) {
     if (const Role& given = source.*kRoles[role])
-      text += fmt::format("    {}: {}  # {}\n", kRoleNames[role], as_yaml(given.names[0]), kRemarks[role]);
+      text += fmt::format("    {}: {}  # {}\n", kRoleNames[role],
+                          given.names.size() == 1 ? as_yaml(given.names[0]) : as_yaml(given.names), kRemarks[role]);
   }
   if (!source.ignore.empty())
     text += fmt::format("    ignore: {}  # ids and text are no features\n", as_yaml(source.ignore));

@@ -118,36 +118,37 @@ std::optional<size_t> find_header(const std::string& file, const Sample& rows, c
   return wordy;
 }
 
-bool may_group_thousands(std::string_view cell) {
+bool may_group_thousands(std::string_view cell, char mark) {
   if (cell.starts_with('-')) cell.remove_prefix(1);
-  const size_t comma = cell.find(',');
-  return comma >= 1 && comma <= 3 && cell.size() == comma + 4 && cell[0] != '0';
+  const size_t place = cell.find(mark);
+  return place >= 1 && place <= 3 && cell.size() == place + 4 && cell[0] != '0';
 }
 
+// Semicolons usually go with decimal commas. The other mark counts only where it cannot be grouping thousands.
 char find_decimal(const std::string& file, std::span<const Row> data, char delimiter) {
-  int points = 0;
-  int commas = 0;
+  const char usual = delimiter == ';' ? ',' : '.';
+  const char other = delimiter == ';' ? '.' : ',';
+  int for_usual = 0;
+  int for_other = 0;
   const std::string* doubtful = nullptr;
   for (const Row& row : data) {
     for (const std::string& cell : row) {
       if (!is_number(cell)) continue;
-      points += cell.find('.') != std::string::npos ? 1 : 0;
-      if (cell.find(',') == std::string::npos) continue;
-      if (delimiter != ';' && may_group_thousands(cell)) {
+      if (may_group_thousands(cell, other)) {
         doubtful = &cell;
-      } else {
-        ++commas;
+        continue;
       }
+      for_usual += cell.find(usual) != std::string::npos ? 1 : 0;
+      for_other += cell.find(other) != std::string::npos ? 1 : 0;
     }
   }
-  if (points + commas > 0) return commas > points ? ',' : '.';
-  if (doubtful != nullptr) {
+  if (for_usual + for_other == 0 && doubtful != nullptr) {
     refuse(
-        "{}: the comma in {} may mark decimals or thousands; set data.decimal to comma, or save the file without "
+        "{}: the mark in {} may stand for decimals or thousands; set data.decimal to {}, or save the file without "
         "thousands separators",
-        file, shown(*doubtful));
+        file, shown(*doubtful), other == ',' ? "comma" : "point");
   }
-  return delimiter == ';' ? ',' : '.';
+  return for_other > for_usual ? other : usual;
 }
 
 }  // namespace

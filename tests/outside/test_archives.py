@@ -42,6 +42,13 @@ def test_an_npz_of_columns_with_text_labels(folder, random):
     assert_same_model(run, folder.train({"train": folder.save(input=x, target=y)}))
 
 
+def test_init_takes_padded_branches_as_the_features_of_a_sequence(folder, random):
+    pt, d0 = random.normal(size=(2, COUNT, STEPS))
+    np.savez(folder / "jets.npz", pt=pt, d0=d0, length=np.arange(COUNT) % STEPS, label=np.arange(COUNT) % 2)
+    folder.run("init", "jets.npz")
+    assert f"[{STEPS}, 2]" in folder.run("check", "job.yaml")
+
+
 def write_jets(path, x, valid, flavours, fields=("pt", "d0")):
     kinds = {"pt": ">f8", "d0": "<f4"}
     tracks = np.zeros(valid.shape, [(name, kinds[name]) for name in fields] + [("valid", "?"), ("origin", "i1")])

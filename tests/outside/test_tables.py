@@ -89,6 +89,7 @@ def with_cell(row, column, text):
         (csv_text([HEADER]), ["no rows"]),
         (csv_text([range(4), *ROWS]), ["data.header"]),
         ("pt\teta\tw\tlabel\n1,234\t2\t1\t0\n", ["'1,234'", "data.decimal"]),
+        ("pt;eta;w;label\n1.234;2;1;0\n", ["'1.234'", "data.decimal"]),
         (CLEAN.encode("utf-16").decode("latin-1"), ["UTF-8"]),
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
