@@ -53,6 +53,11 @@ struct Parts {
     if (role == kTarget) targets.push_back({column, piece.labels});
   }
 
+  void label_all(const std::string& label) {
+    for (const ColumnPtr& input : columns[kInput])
+      columns[kTarget].push_back(targets.emplace_back(Targets::constant(label, *input)).column);
+  }
+
   // Equal totals could hide files that are paired wrongly.
   void check_pairs() const {
     for (const auto& others : columns) {
@@ -151,10 +156,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
         parts.add(role, pieces[file]);
       }
     }
-    for (const ColumnPtr& input : source.label ? parts.columns[kInput] : std::vector<ColumnPtr>{}) {
-      const Targets constant = Targets::constant(*source.label, *input);
-      parts.add(kTarget, {{.target = constant.column}, constant.labels});
-    }
+    if (source.label) parts.label_all(*source.label);
     targets.insert(targets.end(), parts.targets.begin(), parts.targets.end());
   }
 

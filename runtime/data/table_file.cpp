@@ -76,8 +76,8 @@ class Parser {
     std::vector<double> block(kBlockRows * width());
     size_t rows = 0;
     while (table_.next()) {
-      if (read_row(&block[rows % kBlockRows * width()]) && ++rows % kBlockRows == 0)
-        append_block(block, width(), append);
+      if (!read_row(&block[rows % kBlockRows * width()])) continue;
+      if (++rows % kBlockRows == 0) append_block(block, width(), append);
     }
     if (rows % kBlockRows > 0) append_block(std::span(block).first(rows % kBlockRows * width()), width(), append);
     Names notes;

@@ -2,11 +2,15 @@
 
 #include <vector>
 
+#include "kernels/core/error.hpp"
+
 namespace lockstep {
 
 Array Array::of_file(const std::filesystem::path& path) {
   ByteSource source(path);
   const ArrayHeader header = read_array_header(source);
+  if (header.data_bytes() >= INT64_MAX)
+    refuse("{} has shape {}, past the limit of any file", source.name(), to_text(header.shape));
   return {source.name(), header, source.rest(header.data_bytes()), static_cast<size_t>(header.encoding.bytes)};
 }
 

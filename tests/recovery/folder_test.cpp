@@ -88,10 +88,11 @@ TEST_F(Unfinished, StaleWeightsDoNotPassForTheEnd) {
 
 TEST_F(Unfinished, AFullDiskIsReportedAndHarmsNoCheckpoint) {
   if (!may_unshare("--mount")) GTEST_SKIP() << "mounting a small disk needs root";
-  // Runs the job on a copy of the folder, on a disk with one free page, and brings back what is left of it.
+  // Runs the job on a copy of the folder, on a disk with a free page for the events and one more, and brings back
+  // what is left of it.
   runs_.write("on_a_full_disk.sh", R"(set -e
-    mv run kept && mkdir run && mount -t tmpfs -o size=256k none run && cp -r kept/. run
-    head -c 4096 /dev/zero >run/spare && ! cat /dev/zero >run/filler 2>/dev/null && rm run/spare
+    mv run kept && mkdir run && mount -t tmpfs -o size=256k none run && cp -r kept/. run && rm -f run/report.html
+    head -c 8192 /dev/zero >run/spare && ! cat /dev/zero >run/filler 2>/dev/null && rm run/spare
     "$@" || code=$?
     rm run/filler && cp -r run left && umount run && rmdir run && mv left run
     exit "${code:-0}")");
