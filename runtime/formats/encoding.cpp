@@ -36,7 +36,7 @@ void decode_integers(const Encoding& encoding, const std::byte* first, size_t st
   if (encoding.kind != Encoding::Kind::signed_integer)
     return decode_with<Bits>(encoding, first, stride, out, [](Bits bits) { return bits; });
   decode_with<Bits>(encoding, first, stride, out,
-                    [](Bits bits) { return static_cast<std::make_signed_t<Bits>>(bits); });
+                    [](Bits bits) { return int64_t{static_cast<std::make_signed_t<Bits>>(bits)}; });
 }
 
 template <class Number>

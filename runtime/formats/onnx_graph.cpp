@@ -9,7 +9,7 @@ namespace {
 
 using Writer = protozero::pbf_writer;
 
-constexpr int kIrVersion = 8, kOperatorSet = 17;
+constexpr int kWrittenIrVersion = 8, kWrittenOperatorSet = 17;
 constexpr size_t kLargestGraph = 2'000'000'000;  // protocol buffers end at 2 GiB
 
 // Field numbers of onnx.proto.
@@ -133,10 +133,10 @@ std::string OnnxGraph::message() const {
 std::string OnnxGraph::model(const Metadata& metadata) const {
   std::string bytes;
   Writer model(bytes);
-  model.add_int64(ModelField::kIrVersion, kIrVersion);
+  model.add_int64(ModelField::kIrVersion, kWrittenIrVersion);
   model.add_string(ModelField::kProducer, "lockstep");
   model.add_message(ModelField::kGraph, message());
-  Writer(model, ModelField::kOperatorSet).add_int64(2, kOperatorSet);  // {domain, version}
+  Writer(model, ModelField::kOperatorSet).add_int64(2, kWrittenOperatorSet);  // {domain, version}
   for (const auto& [key, value] : metadata) {
     Writer entry(model, ModelField::kMetadata);
     entry.add_string(1, key);

@@ -26,7 +26,9 @@ size_t filled_cells(const Row& row) { return row.size() - std::ranges::count(row
 
 // Without empty cells at the end.
 size_t used_width(const Row& row) {
-  return row.rend() - std::find_if_not(row.rbegin(), row.rend(), [](const std::string& cell) { return cell.empty(); });
+  size_t width = row.size();
+  while (width > 0 && row[width - 1].empty()) --width;
+  return width;
 }
 
 Sample sample_of(const std::filesystem::path& path, char delimiter) {

@@ -13,7 +13,8 @@ DataSet sample_of(const Job& job) {
   constexpr int64_t kMostExamples = 20'000, kMostBytes = int64_t{16} << 20U;
   const int all = job.train.examples();
   const auto each = static_cast<int64_t>(stored_bytes(job.train) / all);
-  const auto count = std::min<int64_t>({all, kMostExamples, ceil_div(kMostBytes, each)});
+  const int64_t most = std::min(kMostExamples, ceil_div(kMostBytes, each));
+  const auto count = std::min<int64_t>(all, most);
   std::vector<int> rows(count);
   for (int i = 0; i < count; ++i) rows[i] = permuted(i, all, 0, 0);
   std::ranges::sort(rows);
