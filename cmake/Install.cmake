@@ -4,8 +4,9 @@ include(GNUInstallDirs)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
 set_target_properties(lockstep_launch PROPERTIES EXPORT_NAME lockstep)
-# CUDA's libraries are often outside the loader's path.
-set_target_properties(lockstep PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# CUDA's libraries are often outside the loader's path. One path for both trees spares the built program the padding
+# that CMake would add to it, which makes the loader search the current folder.
+set_target_properties(lockstep PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS lockstep)
 install(TARGETS lockstep_kernels lockstep_comm lockstep_layers lockstep_runtime lockstep_launch
