@@ -2,25 +2,50 @@ lockstep_library(runtime
   data/array_file.cpp
   data/column.cpp
   data/corpus.cpp
+  data/data_reader.cpp
+  data/labels.cpp
   data/loader.cpp
+  data/pieces.cpp
   data/prefetcher.cpp
+  data/standardization.cpp
+  data/table_file.cpp
   data/validation.cpp
+  data/views.cpp
   data/widths.cpp
   exchange/costs.cpp
   exchange/exchange.cpp
   exchange/step_ending.cpp
   exchange/touched_rows.cpp
+  export/layer_forms.cpp
+  export/onnx_export.cpp
+  export/onnx_scope.cpp
+  export/recurrent_form.cpp
+  formats/archive.cpp
+  formats/array.cpp
   formats/array_header.cpp
   formats/byte_source.cpp
   formats/checkpoint.cpp
   formats/checksum.cpp
   formats/encoding.cpp
+  formats/event_file.cpp
+  formats/hdf5.cpp
+  formats/host_store.cpp
+  formats/names.cpp
+  formats/npz.cpp
+  formats/numbers.cpp
+  formats/onnx_graph.cpp
+  formats/records.cpp
   formats/row_writer.cpp
   formats/safetensors.cpp
+  formats/table_layout.cpp
+  formats/table_reader.cpp
   program/fusion.cpp
   program/memory_plan.cpp
   program/ordering.cpp
   program/program.cpp
+  results/chart.cpp
+  results/report.cpp
+  results/scores.cpp
   scaling/measurement.cpp
   scaling/plot.cpp
   scaling/report.cpp
@@ -35,9 +60,12 @@ lockstep_library(runtime
   train/pass.cpp
   train/plan.cpp
   train/predictor.cpp
+  train/preparation.cpp
   train/progress.cpp
   train/replica.cpp
   train/run_folder.cpp
+  train/run_report.cpp
+  train/score_collector.cpp
   train/snapshot.cpp
   train/stop_signals.cpp
   train/trainer.cpp
@@ -46,4 +74,8 @@ lockstep_library(runtime
 )
 target_link_libraries(lockstep_runtime
   PUBLIC lockstep_layers lockstep_comm
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::lockstep_hdf5 PkgConfig::lockstep_minizip)
+# Headers only, so the installed package does not need them.
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
+target_include_directories(lockstep_runtime SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
