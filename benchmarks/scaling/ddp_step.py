@@ -6,13 +6,15 @@ RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT come from the environment.
 import gc
 import json
 import statistics
+import sys
 import time
 
 import torch
 import torch.distributed as dist
 from torch import nn
 
-BATCH, INPUTS, WIDTH, DEPTH, CLASSES = 2048, 64, 512, 8, 10
+BATCH = int(sys.argv[1])
+INPUTS, WIDTH, DEPTH, CLASSES = 64, 512, 8, 10
 BUCKETS_MB = [25, 1]  # the default, and one layer
 
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Two CPU hosts in network namespaces, one core each, on a link slowed until communication is half of compute.
 
-    slow_link.py build/lockstep [--python PYTHON_WITH_TORCH]
+    slow_link.py build/lockstep [--python PYTHON_WITH_TORCH] [--batch N]
 
 Times mlp-deep.yaml with overlap on and off, and under PyTorch's DDP on the same link. Needs root, and a quiet machine.
 Exits with 1 if less than 85% is hidden, DDP is faster, or the model of the step is off by more than 10%.
@@ -29,11 +29,11 @@ def lockstep(binary: Path, *words: str) -> dict[str, Any]:
     return json.loads(subprocess.run(command[:-1], check=True, stdout=subprocess.PIPE, timeout=120).stdout)
 
 
-def ddp(python: str) -> dict[str, float]:
+def ddp(python: str, batch: int) -> dict[str, float]:
     shared = {"WORLD_SIZE": str(len(CORES)), "MASTER_ADDR": "host1", "MASTER_PORT": "29500",
               "GLOO_SOCKET_IFNAME": "eth0", "OMP_NUM_THREADS": "1", "TORCH_CPP_LOG_LEVEL": "ERROR"}
     ranks = [subprocess.Popen(["nsenter", f"--net=/run/netns/{host}", "timeout", "120", "taskset", "-c", str(core),
-                               python, str(HERE / "ddp_step.py")],
+                               python, str(HERE / "ddp_step.py"), str(batch)],
                               env=os.environ | shared | {"RANK": str(rank)}, stdout=subprocess.PIPE)
              for rank, (host, core) in enumerate(CORES.items())]
     outputs = [rank.communicate()[0] for rank in ranks]
@@ -52,6 +52,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--python", default=sys.executable)
+    parser.add_argument("--batch", type=int, default=8192)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if len(CORES) < 2:
@@ -60,11 +61,12 @@ def main() -> int:
         return subprocess.call(["unshare", "--net", "--uts", "--mount", str(HOSTS_SCRIPT), sys.executable, __file__,
                                 *sys.argv[1:], "--inside"])
     binary = args.binary.resolve()
-    fast = lockstep(binary, "scale")
+    scale = ["scale", "--set", f"train.batch={args.batch}"]
+    fast = lockstep(binary, *scale)
     gradient_bytes = sum(4 * int(name.split()[1]) for name in fast["collectives"])
     rate = 8 * gradient_bytes / (0.5e-3 * fast["alone_ms"]) / PAYLOAD_SHARE
     slow_down(rate)
-    runs = {"on": lockstep(binary, "scale"), "off": lockstep(binary, "scale", "--set", "train.overlap=false")}
+    runs = {"on": lockstep(binary, *scale), "off": lockstep(binary, *scale, "--set", "train.overlap=false")}
 
     print(f"Two hosts in network namespaces, a core each, {rate / 1e6:.0f} Mbit/s each way\n")
     print("| run | step, ms | without the link, ms | communication, ms | hidden | predicted step, ms |")
@@ -73,7 +75,7 @@ def main() -> int:
         print(f"| Lockstep, overlap {name} | {run['step_ms']:.1f} | {run['alone_ms']:.1f} | "
               f"{run['communication_ms']:.1f} | {run['hidden_ms'] / run['communication_ms']:.0%} | "
               f"{run['predicted_ms']:.1f} ({run['predicted_ms'] / run['step_ms'] - 1:+.1%}) |")
-    peer = ddp(args.python)
+    peer = ddp(args.python, args.batch)
     for size, step_ms in peer.items():
         print(f"| PyTorch DDP on gloo, buckets of {size} MiB | {step_ms:.1f} | | | | |")
     on = runs["on"]

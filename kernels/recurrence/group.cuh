@@ -18,7 +18,7 @@ __forceinline__ void meet_other_role() { asm volatile("barrier.sync 0;" ::: "mem
 
 template <bool Sends>
 __forceinline__ void meet_own_role() {
-  asm volatile("bar.sync %0, %1;" ::"n"(Sends ? 1 : 2), "n"(kRoleThreads) : "memory");
+  asm volatile("barrier.sync %0, %1;" ::"n"(Sends ? 1 : 2), "n"(kRoleThreads) : "memory");
 }
 
 template <class Fixed>
