@@ -88,12 +88,13 @@ def table(results: list[tuple[Row, Figures, list[Figures]]], heading: str) -> st
         if not peers:
             continue
         best = min(peers, key=lambda figures: figures["step_ms"])
-        least_memory = min((figures["peak_bytes"] for figures in peers if figures["peak_bytes"]), default=None)
+        torch_modes = [figures for figures in peers if figures["peak_bytes"]]
+        memory = min(torch_modes, key=lambda figures: figures["step_ms"])["peak_bytes"] if torch_modes else None
         ratios.append(best["step_ms"] / own["step_ms"])
         cells = [row.name, f"{own['step_ms']:.3g}", f"{best['step_ms']:.3g}",
                  best["mode"] + (", split" if "split=1" in best["workload"] else ""), f"**{ratios[-1]:.2f}**",
                  f"{row.must:g}" + ("" if ratios[-1] >= row.must else ", missed"),
-                 f"{own['peak_device_bytes'] / 2**20:.0f}", f"{least_memory / 2**20:.0f}" if least_memory else ""]
+                 f"{own['peak_device_bytes'] / 2**20:.0f}", f"{memory / 2**20:.0f}" if memory else ""]
         lines.append("| " + " | ".join(cells) + " |")
     summary = f"Median ratio {statistics.median(ratios):.2f}, lowest {min(ratios):.2f}, on {results[0][1]['device']}."
     return "\n".join([*lines, "", summary])

@@ -137,7 +137,7 @@ struct UpdateWeights {
   static constexpr const char* kHeader = "kernels/update/update.cuh";
   static constexpr int kWidth = 4;  // 16 bytes per thread, so that a warp's accesses leave no gaps
   Optimizer optimizer;
-  int count, writes_bf16;
+  int count, copied;  // the last `copied` weights have a bf16 copy
 
   constexpr int items() const { return count / kWidth; }
   static constexpr TeamShape team() { return {}; }
@@ -166,9 +166,10 @@ struct UpdateWeights {
     for (int m = 0; m < Optimizer::kMostMoments; ++m) {
       if (m < optimizer.moments()) write_as(buffers.as<Floats>(3 + m) + item, moments[m]);
     }
-    if (writes_bf16 == 0) return;
+    const int copy = item - (count - copied) / kWidth;
+    if (copy < 0) return;
     using Pairs = Vector<unsigned, kWidth / 2>;
-    write_as(buffers.as<Pairs>(3 + optimizer.moments()) + item,
+    write_as(buffers.as<Pairs>(3 + optimizer.moments()) + copy,
              Pairs{{bf16_pair(weights.at[0], weights.at[1]), bf16_pair(weights.at[2], weights.at[3])}});
   }
 };

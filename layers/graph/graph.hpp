@@ -42,8 +42,9 @@ struct Tensor {
   Place place{};  // without a region, the tensor lasts for part of one step
   bool needs_gradient = false;
   bool is_parameter = false;
-  Value working_copy{};        // a parameter in the compute type
-  bool has_zero_rows = false;  // whether it takes Spec::elements_as_weight()
+  Value working_copy{};                // a parameter in the compute type
+  bool has_zero_rows = false;          // whether it takes Spec::elements_as_weight()
+  bool is_free_until_written = false;  // persistent, but each run writes all of it before reading any
 
   bool is_persistent() const { return place.region != nullptr; }
   size_t bytes() const { return has_zero_rows ? spec.elements_as_weight() * size_of(spec.type) : spec.bytes(); }

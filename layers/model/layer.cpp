@@ -16,12 +16,17 @@ Value Scope::parameter(const std::string& name, const Shape& shape, const Shape&
   value = graph().persistent(parameter.stored, all.weights(), parameter.offset * size_of(DType::f32));
   Tensor& tensor = graph().tensor(value);
   tensor.is_parameter = tensor.needs_gradient = tensor.has_zero_rows = true;
-  if (graph().compute_type() == DType::bf16) {
+  if (graph().compute_type() == DType::bf16 && parameter.offset >= all.copies_begin()) {
     tensor.working_copy = graph().persistent(parameter.stored.with_type(DType::bf16), all.bf16_weights(),
-                                             parameter.offset * size_of(DType::bf16));
+                                             (parameter.offset - all.copies_begin()) * size_of(DType::bf16));
     graph().tensor(tensor.working_copy).has_zero_rows = true;
   }
   return value;
+}
+
+Value Scope::table(const std::string& name, const Shape& shape, const Initializer& initializer) const {
+  trace_->parameters.declare(prefix_ + name, shape, shape, initializer, false);
+  return parameter(name, shape, initializer);
 }
 
 Value Scope::dropout(Value x, float rate) const {

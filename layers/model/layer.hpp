@@ -81,6 +81,9 @@ class Scope {
   Value parameter(const std::string& name, const Shape& shape, const Shape& stored,
                   const Initializer& initializer) const;
 
+  // A parameter whose rows are looked up, and which so needs no copy in the compute type.
+  Value table(const std::string& name, const Shape& shape, const Initializer& initializer) const;
+
   // A fresh mask at each call, and nothing in evaluation.
   Value dropout(Value x, float rate) const;
 

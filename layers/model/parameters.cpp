@@ -59,7 +59,7 @@ std::vector<float> Parameter::draw(const Initializer& how, unsigned seed) const 
 }
 
 const Parameter& Parameters::declare(const std::string& name, const Shape& shape, const Shape& stored,
-                                     const Initializer& initializer) {
+                                     const Initializer& initializer, bool wants_copy) {
   if (const Parameter* known = find(name)) {
     if (known->shape != shape)
       refuse("parameter {} is used with shapes {} and {}", name, to_text(known->shape), to_text(shape));
@@ -73,7 +73,8 @@ const Parameter& Parameters::declare(const std::string& name, const Shape& shape
   floats_ += round_up(spec.elements_as_weight(), kAlignment);
   if (floats_ > kMostElements) refuse("the model is past the limit of {} parameters", kMostElements);
   weights_->bytes = floats_ * size_of(DType::f32);
-  bf16_weights_->bytes = floats_ * size_of(DType::bf16);
+  if (!wants_copy && list_.back().offset == copies_begin_) copies_begin_ = floats_;
+  bf16_weights_->bytes = (floats_ - copies_begin_) * size_of(DType::bf16);
   return list_.back();
 }
 

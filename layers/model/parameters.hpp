@@ -45,19 +45,21 @@ class Parameters {
  public:
   // Adds the parameter, or returns the one of that name.
   const Parameter& declare(const std::string& name, const Shape& shape, const Shape& stored,
-                           const Initializer& initializer);
+                           const Initializer& initializer, bool wants_copy = true);
 
   const std::vector<Parameter>& all() const { return list_; }
   const Parameter* find(const std::string& name) const;
   size_t floats() const { return floats_; }
 
   const std::shared_ptr<Region>& weights() const { return weights_; }
+  // Mirrors the weights from copies_begin() on. Tables at the start, which are only looked up, need no copy.
+  size_t copies_begin() const { return copies_begin_; }
   const std::shared_ptr<Region>& bf16_weights() const { return bf16_weights_; }
 
  private:
   std::vector<Parameter> list_;
   std::map<std::string, size_t> index_;
-  size_t floats_ = 0;
+  size_t floats_ = 0, copies_begin_ = 0;
   std::shared_ptr<Region> weights_ = make_region(0), bf16_weights_ = make_region(0);
 };
 

@@ -128,8 +128,9 @@ void StepEnding::update_sharded() {
     graph_.on(Lane::communication, [&] { send(Kind::all_gather, parameters.weights(), bucket); });
   }
   if (!has_copy) return;
-  for (const Bucket& bucket : schedule_.buckets)
-    assign(view(parameters.bf16_weights(), bucket, DType::bf16), view(parameters.weights(), bucket));
+  for (const Bucket& bucket : schedule_.buckets) {
+    if (const Bucket part = copied(bucket); part.size() > 0) assign(copy_of(part), view(parameters.weights(), part));
+  }
 }
 
 void StepEnding::send(Kind kind, const std::shared_ptr<Region>& region, const Bucket& run, DType type) {
@@ -173,9 +174,21 @@ void StepEnding::update(const Bucket& run, size_t first_moment, bool writes_bf16
   std::vector updated{view(replica_.parameters.weights(), run)};
   for (const auto& moment : exchange_.moments_)
     updated.push_back(view(moment, {first_moment, first_moment + run.size()}));
-  if (writes_bf16) updated.push_back(view(replica_.parameters.bf16_weights(), run, DType::bf16));
-  graph_.add(portable(UpdateWeights{replica_.job.optimizer, static_cast<int>(run.size()), writes_bf16 ? 1 : 0}),
-             {graph_.opaque(exchange_.state_), view(gradients_, run)}, updated);
+  const Bucket part = writes_bf16 ? copied(run) : Bucket{0, 0};
+  if (part.size() > 0) updated.push_back(copy_of(part));
+  graph_.add(
+      portable(UpdateWeights{replica_.job.optimizer, static_cast<int>(run.size()), static_cast<int>(part.size())}),
+      {graph_.opaque(exchange_.state_), view(gradients_, run)}, updated);
+}
+
+// The end of `run` that has a bf16 copy.
+Bucket StepEnding::copied(const Bucket& run) const {
+  return {std::clamp(replica_.parameters.copies_begin(), run.begin, run.end), run.end};
+}
+
+Value StepEnding::copy_of(const Bucket& run) {
+  const size_t begin = replica_.parameters.copies_begin();
+  return view(replica_.parameters.bf16_weights(), {run.begin - begin, run.end - begin}, DType::bf16);
 }
 
 Bucket StepEnding::own(const Bucket& bucket) const {

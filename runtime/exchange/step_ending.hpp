@@ -32,6 +32,8 @@ class StepEnding {
   Value gather(const TouchedRows& table, Value mine);
   void sum_squares(const Bucket& run, Squares& squares);
   void update(const Bucket& run, size_t first_moment, bool writes_bf16);
+  Bucket copied(const Bucket& run) const;
+  Value copy_of(const Bucket& run);
 
   Bucket own(const Bucket& bucket) const;
   Bucket totals() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "kernels/core/marked_range.hpp"
 #include "runtime/program/fusion.hpp"
@@ -16,6 +17,40 @@ namespace {
 constexpr size_t kSmallestReused = size_t{64} << 10U;
 constexpr int kSideLaneSlack = 8;
 constexpr int kBranchSlack = 12;
+constexpr size_t kSmallestLent = size_t{1} << 20U;
+
+// Large gradients lend their memory to temporaries until they are written. In the plan they lie before the arena,
+// kept apart by gaps that nothing may take.
+class Lenders {
+ public:
+  Lenders(const Graph& graph, std::vector<Lifetime>& lifetimes) {
+    const int count = static_cast<int>(graph.nodes().size());
+    std::set<int> seen;
+    for (int index = 0; index < count; ++index) {
+      for (const Value value : graph.nodes()[index].outputs) {
+        const Tensor& tensor = graph.tensor(value);
+        const size_t bytes = tensor.spec.bytes() / kPlanAlignment * kPlanAlignment;
+        if (!tensor.is_free_until_written || bytes < kSmallestLent || !seen.insert(value.id()).second) continue;
+        places_[end_] = tensor.place;
+        lifetimes.push_back({bytes, index, count, end_, true});
+        lifetimes.push_back({kPlanAlignment, 0, count, end_ + bytes, true});
+        end_ += bytes + kPlanAlignment;
+      }
+    }
+  }
+
+  size_t end() const { return end_; }
+
+  Place place_of(const Lifetime& lifetime, const std::shared_ptr<Region>& arena) const {
+    if (lifetime.offset >= end_) return {arena, lifetime.offset - end_, lifetime.bytes};
+    const auto& [start, lent] = *std::prev(places_.upper_bound(lifetime.offset));
+    return {lent.region, lent.offset + lifetime.offset - start, lifetime.bytes};
+  }
+
+ private:
+  std::map<size_t, Place> places_;
+  size_t end_ = 0;
+};
 
 }  // namespace
 
@@ -59,11 +94,12 @@ void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region
     }
     use(graph.tensor_count() + index, tasks_[index].kernel.scratch_bytes, index);
   }
-  const size_t needed = plan_memory(lifetimes);
+  const Lenders lenders(graph, lifetimes);
+  const size_t needed = plan_memory(lifetimes) - lenders.end();
   if (needed > arena->bytes && arena->memory) throw std::logic_error("a program outgrows an arena that is in use");
   arena->bytes = std::max(arena->bytes, needed);
 
-  const auto in_arena = [&](size_t which) { return Place{arena, lifetimes[which].offset, lifetimes[which].bytes}; };
+  const auto in_arena = [&](size_t which) { return lenders.place_of(lifetimes[which], arena); };
   const auto place_of = [&](Value value) {
     return graph.tensor(value).is_persistent() ? graph.tensor(value).place : in_arena(value.id());
   };

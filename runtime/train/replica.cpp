@@ -71,8 +71,10 @@ void Replica::adopt_weights(std::vector<float> flat) {
   rank.world.broadcast(std::as_writable_bytes(std::span(flat)));
   device().copy_now(parameters.weights()->data(device()), flat.data(), parameters.weights()->bytes);
   if (compute_type != DType::bf16) return;
-  std::vector<unsigned> pairs(flat.size() / 2);
-  for (size_t i = 0; i < pairs.size(); ++i) pairs[i] = bf16_pair(flat[2 * i], flat[2 * i + 1]);
+  const auto copied = std::span(flat).subspan(parameters.copies_begin());
+  std::vector<unsigned> pairs(copied.size() / 2);
+  for (size_t i = 0; i < pairs.size(); ++i) pairs[i] = bf16_pair(copied[2 * i], copied[2 * i + 1]);
+  if (pairs.empty()) return;
   device().copy_now(parameters.bf16_weights()->data(device()), pairs.data(), parameters.bf16_weights()->bytes);
 }
 

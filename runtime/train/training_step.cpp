@@ -71,6 +71,7 @@ void TrainingStep::deposit(Value part, size_t offset, bool is_final) {
     assign(graph.persistent(part.spec(), gradients, offset), part);
   } else {
     graph.tensor(part).place = {gradients, offset, graph.tensor(part).bytes()};  // its kernel writes straight there
+    graph.tensor(part).is_free_until_written = true;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/train/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
 
@@ -116,6 +117,27 @@ TEST_P(Training, MicroBatchesEqualOneBatch) {
   EXPECT_TRUE(is_close(change(start, pieces.weights), change(start, whole.weights), tolerance));
   for (const char* key : {"loss", "valid_loss"})
     EXPECT_TRUE(is_close(pieces.metrics.at(key), whole.metrics.at(key), tolerance)) << key;
+}
+
+// Gradients that accumulate over micro-batches lend nothing, which gives the comparison.
+TEST_P(Training, LargeGradientsLendTheirMemoryUntilTheyAreWritten) {
+  Job job{.train = {.input = random_array({40, 6}, Distribution::integers, 900, 1), .target = normal_array({40, 3})},
+          .model = nn::sequential(
+              {nn::embedding({900, 301}), nn::recurrent({.units = 301, .last_only = true}), nn::dense({.units = 3})}),
+          .loss = nn::mse(),
+          .optimizer = {.lr = 1},
+          .settings = {.batch = 20, .epochs = 1}};
+  Plan plan(backend().rank(), job);
+  const auto& tasks = plan.step().final_program().tasks();
+  const auto projection = std::ranges::find_if(tasks, [](const Task& task) { return task.name.starts_with("Matmul"); });
+  ASSERT_NE(projection, tasks.end());
+  EXPECT_NE(projection->writes[0].region, plan.replica().arena);
+
+  const NamedTensors start = initial_weights(job);
+  const Trained lending = train_on(backend(), job);
+  job.settings.micro_batch = 10;
+  EXPECT_TRUE(is_close(change(start, lending.weights), change(start, train_on(backend(), job).weights),
+                       backend().tolerance(1e-3, 2e-2)));
 }
 
 TEST_P(Training, StreamedDataGivesTheSameBitsAsResidentData) {

@@ -90,8 +90,9 @@ Reading Probe::run(const NamedTensors& values) {
   std::vector<float> flat(parameters_.floats());
   for (const Parameter& parameter : parameters_.all()) parameter.pack(values.at(parameter.name).values, flat);
   upload(*parameters_.weights(), flat_layout(parameters_, DType::f32), flat);
-  if (graph_.compute_type() == DType::bf16)
-    upload(*parameters_.bf16_weights(), flat_layout(parameters_, DType::bf16), flat);
+  const std::vector copied(flat.begin() + static_cast<ptrdiff_t>(parameters_.copies_begin()), flat.end());
+  if (graph_.compute_type() == DType::bf16 && !copied.empty())
+    upload(*parameters_.bf16_weights(), Spec{DType::bf16, {std::ssize(copied)}}.layout(), copied);
   program_->launch();
 
   Reading reading{download(*output_, output_layout_), 0, {}};
