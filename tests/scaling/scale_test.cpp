@@ -15,8 +15,10 @@ namespace {
 TEST(Scale, WritesATableFiguresAPlotAndATrace) {
   const SampleJob folder;
   folder.write("hosts", "localhost slots=2\n");
+  // Open MPI's own allocations outlive its ranks.
   const Outcome outcome =
-      run_lockstep(folder, {"scale", "job.yaml", "--ranks", "2,1", "--hostfile", "hosts", "--trace", "trace.json"});
+      run_lockstep(folder, {"scale", "job.yaml", "--ranks", "2,1", "--hostfile", "hosts", "--trace", "trace.json"},
+                   {.around_launcher = "env LSAN_OPTIONS=detect_leaks=0"});
   ASSERT_TRUE(succeeded(outcome));
   for (const char* part : {"Strong scaling", "Weak scaling", "All-reduce on 2 ranks", "Projection, not measured"})
     EXPECT_TRUE(contains(outcome.out, part));
