@@ -12,7 +12,9 @@ import yaml
 ROOT = Path(__file__).parents[2]
 PROGRAM = Path(os.environ.get("LOCKSTEP", ROOT / "build/lockstep")).resolve()
 DEVICE = os.environ.get("LOCKSTEP_DEVICE", "cpu")
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np"]
+# Open MPI's own allocations outlive its ranks, so only single processes are checked for leaks.
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+          "-x", "LSAN_OPTIONS=detect_leaks=0", "-np"]
 
 
 def mlp(outputs):
