@@ -32,6 +32,7 @@ struct KernelSource {
   int cluster_blocks = 0;             // 0: no clusters
   bool cooperative = false;           // all blocks are resident at once
   size_t zeroed_scratch_bytes = 0;
+  std::string parts{};  // the arguments of a body that is a template, such as "<A, B>"
 };
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "kernels/core/device.hpp"
@@ -14,6 +15,9 @@ class Operation {
   virtual Kernel prepare(Device& device) const = 0;
   // Whether it must run once before capture. Only for operations whose outputs the step rewrites anyway.
   virtual bool needs_rehearsal() const { return false; }
+  // Its kernel body, if each row of the outputs takes the same number of items, which read only that row of any input
+  // with as many rows. Such operations can share a kernel.
+  virtual std::optional<KernelSource> row_wise_body() const { return std::nullopt; }
 };
 
 }  // namespace lockstep

@@ -48,6 +48,10 @@ class PortableOperation : public Operation {
   explicit PortableOperation(const Body& body) : body_(body) {}
   std::string name() const override { return Body::kName; }
   Kernel prepare(Device& device) const override { return prepare_portable(device, body_); }
+  std::optional<KernelSource> row_wise_body() const override {
+    if constexpr (requires { Body::kIsRowWise; }) return source_of(body_, 1, body_.team().block_threads());
+    return std::nullopt;
+  }
 
  private:
   Body body_;

@@ -74,7 +74,7 @@ LOCKSTEP_INLINE void write_as(void* address, const T& value) {
 
 // A kernel's buffers: its inputs, then its outputs.
 struct Buffers {
-  static constexpr int kLimit = 24;
+  static constexpr int kLimit = 64;
   void* at[kLimit];
   int argument = 0;  // for a kernel that is launched many times over the same buffers
 

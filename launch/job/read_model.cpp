@@ -106,21 +106,64 @@ std::vector<LayerKind> layer_kinds(int vocabulary, bool is_last) {
   return kinds;
 }
 
+class ModelReader {
+ public:
+  explicit ModelReader(int vocabulary) : vocabulary_(vocabulary) {}
+
+  std::vector<Layer> read_list(const Entry& entry, int depth) {
+    if (depth > kDeepestNesting) entry.refuse(fmt::format("lists of layers nest more than {} deep", kDeepestNesting));
+    const std::vector<Entry> items = entry.list();
+    std::vector<Layer> layers;
+    for (const Entry& item : items) read_item(item, depth, depth == 0 && &item == &items.back(), layers);
+    return layers;
+  }
+
+ private:
+  static constexpr int kDeepestNesting = 16;
+  static constexpr int kMostLayers = 20'000;
+
+  void read_item(const Entry& item, int depth, bool is_last, std::vector<Layer>& layers) {
+    if (++count_ > kMostLayers) item.refuse(fmt::format("the model is past the limit of {} layers", kMostLayers));
+    std::vector<LayerKind> kinds = layer_kinds(vocabulary_, is_last);
+    kinds.push_back({"residual", [=, this](Section& keys) { return read_residual(keys, depth + 1); }});
+    std::vector<std::string> names;
+    std::ranges::transform(kinds, std::back_inserter(names), &LayerKind::name);
+    names.emplace_back("repeat");
+    item.choice(names, [&](size_t index, Section& keys) {
+      const auto name = keys.find("name");
+      if (index < kinds.size()) {
+        layers.push_back(kinds[index].read(keys).named(name ? name->text() : ""));
+      } else if (name) {
+        layers.push_back(nn::sequential(read_repeat(keys, depth + 1)).named(name->text()));
+      } else {
+        std::ranges::move(read_repeat(keys, depth + 1), std::back_inserter(layers));
+      }
+    });
+  }
+
+  Layer read_residual(Section& keys, int depth) {
+    nn::ResidualOptions options{read_list(keys.required("body"), depth)};
+    const auto shortcut = keys.find("shortcut");
+    if (shortcut && !(shortcut->is_list() && shortcut->node().size() == 0))
+      options.shortcut = read_list(*shortcut, depth);
+    return nn::residual(options);
+  }
+
+  std::vector<Layer> read_repeat(Section& keys, int depth) {
+    std::vector<Layer> layers;
+    for (int left = read_count(keys, "times"); left > 0; --left)
+      std::ranges::move(read_list(keys.required("body"), depth), std::back_inserter(layers));
+    return layers;
+  }
+
+  int vocabulary_;
+  int count_ = 0;
+};
+
 }  // namespace
 
 Layer read_model(const Entry& entry, int vocabulary) {
-  const std::vector<Entry> items = entry.list();
-  std::vector<Layer> layers;
-  for (const Entry& item : items) {
-    const std::vector<LayerKind> kinds = layer_kinds(vocabulary, &item == &items.back());
-    std::vector<std::string> names;
-    std::ranges::transform(kinds, std::back_inserter(names), &LayerKind::name);
-    item.choice(names, [&](size_t index, Section& keys) {
-      const auto name = keys.find("name");
-      layers.push_back(kinds[index].read(keys).named(name ? name->text() : ""));
-    });
-  }
-  return nn::sequential(std::move(layers));
+  return nn::sequential(ModelReader(vocabulary).read_list(entry, 0));
 }
 
 Loss read_loss(const Entry& entry) {

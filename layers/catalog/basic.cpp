@@ -48,6 +48,26 @@ Layer sequential(std::vector<Layer> layers) {
           .options = layers};
 }
 
+Layer residual(const ResidualOptions& options) {
+  std::vector branches{sequential(options.body).named("body")};
+  if (!options.shortcut.empty()) branches.push_back(sequential(options.shortcut).named("shortcut"));
+  const auto forward = [branches](const Scope& scope, const Flow& flow) {
+    const auto through = [&](const Layer& branch) { return branch.forward(scope.child(branch.name), flow); };
+    const Flow body = through(branches[0]);
+    const Value skipped = branches.size() > 1 ? through(branches[1]).values : flow.values;
+    if (body.values.shape() != skipped.shape()) {
+      refuse("its body gives shape {} but its shortcut {}; give it a shortcut that makes them equal",
+             to_text(example_shape(body.values)), to_text(example_shape(skipped)));
+    }
+    return body.with(body.values + skipped);
+  };
+  return {.kind = "residual",
+          .forward = forward,
+          .is_stateful = std::ranges::any_of(branches, &Layer::is_stateful),
+          .takes_any_width = std::ranges::all_of(branches, &Layer::takes_any_width),
+          .options = branches};
+}
+
 Layer dense(const DenseOptions& options) {
   const auto forward = [options](const Scope& scope, const Flow& flow) {
     const Value x = features_of(flow);

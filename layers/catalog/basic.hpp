@@ -8,6 +8,13 @@ namespace lockstep::nn {
 
 Layer sequential(std::vector<Layer> layers);
 
+// body(x) + shortcut(x). An empty shortcut passes x on.
+struct ResidualOptions {
+  std::vector<Layer> body;
+  std::vector<Layer> shortcut{};
+};
+Layer residual(const ResidualOptions& options);
+
 struct DenseOptions {
   int units = 0;
   bool bias = true;

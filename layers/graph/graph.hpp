@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <functional>
 #include <memory>
 #include <utility>
@@ -45,6 +46,7 @@ struct Tensor {
   Value working_copy{};                // a parameter in the compute type
   bool has_zero_rows = false;          // whether it takes Spec::elements_as_weight()
   bool is_free_until_written = false;  // persistent, but each run writes all of it before reading any
+  std::any origin{};                   // the call that made it, for a later one that can do the work of both
 
   bool is_persistent() const { return place.region != nullptr; }
   size_t bytes() const { return has_zero_rows ? spec.elements_as_weight() * size_of(spec.type) : spec.bytes(); }

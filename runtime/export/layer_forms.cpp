@@ -21,6 +21,13 @@ OnnxFlow sequential(const OnnxScope& scope, const Layer& layer, OnnxFlow flow) {
   return flow;
 }
 
+OnnxFlow residual(const OnnxScope& scope, const Layer& layer, const OnnxFlow& flow) {
+  const auto& branches = options_of<std::vector<Layer>>(layer);
+  const OnnxFlow body = scope.apply(branches[0], flow);
+  const std::string skipped = branches.size() > 1 ? scope.apply(branches[1], flow).values : flow.values;
+  return body.with(scope.graph("Add", {body.values, skipped}));
+}
+
 OnnxFlow dense(const OnnxScope& scope, const Layer& /*layer*/, const OnnxFlow& flow) {
   return flow.with(scope.linear(flow.values, "weight", "bias"));
 }
@@ -93,6 +100,7 @@ std::string onnx_activation(OnnxGraph& graph, Activation kind, const std::string
 OnnxForms builtin_onnx_forms() {
   OnnxForms forms{
       {"sequential", sequential},
+      {"residual", residual},
       {"dense", dense},
       {"conv2d", conv2d},
       {"max_pool", pool},

@@ -22,6 +22,11 @@ MODELS = {
         "max_pool: {kernel: 3, stride: [2, 1], padding: 1}, avg_pool: {kernel: 2, padding: 1}, flatten]",
     ),
     "pooled": ("2 7 7", "[conv2d: {channels: 3, kernel: 3, stride: 2, bias: false}, global_avg_pool]"),
+    "residual": (
+        "T 3",
+        "[residual: {body: [dense: {units: 4}, tanh], shortcut: [dense: {units: 4}]}, "
+        "repeat: {times: 2, body: [residual: {body: [gru: {units: 4}]}, relu]}]",
+    ),
     "flat sequence": ("5 3", "[dense: {units: 2}, flatten]"),
     "mean": ("T", "[embedding: {vocab: 11, units: 4}, tanh, dense: {units: 3}, sequence_mean]"),
     "tagger": (
