@@ -45,12 +45,18 @@ bool should_widen(const Cores& bound) {
   return by_default || bound.size() == 1 || bound == one_core;
 }
 
-void move_all_threads(const Cores& cores) {
+bool may_move() { return number_in_environment("LOCKSTEP_BIND", 1) != 0; }
+
+bool move_thread(pid_t thread, const Cores& cores) {
   cpu_set_t mask;
   CPU_ZERO(&mask);
   for (const int core : cores) CPU_SET(core, &mask);
+  return sched_setaffinity(thread, sizeof(mask), &mask) == 0;
+}
+
+void move_all_threads(const Cores& cores) {
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
-    if (sched_setaffinity(std::stoi(thread.path().filename()), sizeof(mask), &mask) != 0 && errno != ESRCH)
+    if (!move_thread(std::stoi(thread.path().filename()), cores) && errno != ESRCH)
       fail("cannot move to cores {}: {}; set LOCKSTEP_BIND=0", to_text(cores), std::strerror(errno));
   }
 }
@@ -85,14 +91,29 @@ Cores choose_cores(const Cores& allowed, const Cores& near) {
   return both.size() >= 2 ? both : allowed;
 }
 
+Cores current_cores() { return cores_of(0); }
+
+Cores allowed_cores() {
+  Cores allowed = current_cores();
+  if (should_widen(allowed)) allowed.merge(cores_of(getppid()));
+  return allowed;
+}
+
+// A thread that may not move is only slower.
+BorrowedCores::BorrowedCores(const Cores& cores) {
+  if (cores == own_ || !may_move() || !move_thread(0, cores)) own_.clear();
+}
+
+BorrowedCores::~BorrowedCores() {
+  if (!own_.empty()) move_thread(0, own_);
+}
+
 Binding bind_near(const std::string& pci_address) {
   const Cores bound = cores_of(0);
   const Cores near =
       pci_address.empty() ? Cores{} : cores_listed_in("/sys/bus/pci/devices/" + pci_address + "/local_cpulist");
-  if (number_in_environment("LOCKSTEP_BIND", 1) == 0) return {bound, near, bound};
-  Cores allowed = bound;
-  if (should_widen(bound)) allowed.merge(cores_of(getppid()));
-  if (const Cores chosen = choose_cores(allowed, near); chosen != bound) move_all_threads(chosen);
+  if (!may_move()) return {bound, near, bound};
+  if (const Cores chosen = choose_cores(allowed_cores(), near); chosen != bound) move_all_threads(chosen);
   return {bound, near, cores_of(0)};
 }
 

@@ -105,6 +105,14 @@ void World::barrier() const {
   if (size_ > 1) check_mpi(MPI_Barrier(all_->get()), "MPI_Barrier");
 }
 
+void World::sleep_at_barrier() const {
+  if (size_ == 1) return;
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Ibarrier(all_->get(), &request), "MPI_Ibarrier");
+  for (int is_done = 0; is_done == 0; std::this_thread::sleep_for(std::chrono::microseconds(500)))
+    check_mpi(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), "MPI_Test");
+}
+
 void World::broadcast(std::span<std::byte> data) const {
   if (size_ == 1) return;
   in_pieces(data, [&](std::byte* piece, int count) {

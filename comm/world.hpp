@@ -40,6 +40,8 @@ class World {
   static std::string mpi_version();
 
   void barrier() const;
+  // For a long wait, which leaves this rank's core to others.
+  void sleep_at_barrier() const;
   void broadcast(std::span<std::byte> data) const;
   // For a string or a vector, which takes the root's size.
   template <class Sequence>
