@@ -4,161 +4,133 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/core/error.hpp"
-#include "runtime/data/labels.hpp"
-#include "runtime/data/views.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/data/table_blocks.hpp"
 
 namespace lockstep {
 namespace {
 
-// Rows are kept in blocks: a float64 origin for each column, then each value's distance from it in float32.
-// So a column of times or positions far from 0 keeps the digits in which its values differ.
-constexpr size_t kBlockRows = 256;
-constexpr double kFarFromZero = 16;  // times the range of a block's values
-
-size_t block_bytes(size_t width) { return width * (sizeof(double) + kBlockRows * sizeof(float)); }
-
-void append_block(std::span<const double> rows, size_t width, const HostStore::Append& append) {
-  std::vector<double> least(rows.begin(), rows.begin() + width);
-  std::vector<double> greatest = least;
-  for (size_t at = 0; at < rows.size(); at += width) {
-    for (size_t i = 0; i < width; ++i) {
-      least[i] = std::min(least[i], rows[at + i]);
-      greatest[i] = std::max(greatest[i], rows[at + i]);
-    }
-  }
-  std::vector<double> origins(width);
-  for (size_t i = 0; i < width; ++i)
-    origins[i] = std::abs(least[i]) > kFarFromZero * (greatest[i] - least[i]) ? least[i] : 0;
-  std::vector<float> distances(kBlockRows * width);
-  for (size_t at = 0; at < rows.size(); at += width) {
-    for (size_t i = 0; i < width; ++i) distances[at + i] = static_cast<float>(rows[at + i] - origins[i]);
-  }
-  append(std::as_bytes(std::span(origins)));
-  append(std::as_bytes(std::span(distances)));
-}
-
-class TableColumn : public ExactColumn {
- public:
-  TableColumn(Format format, std::shared_ptr<const std::byte> blocks, size_t width, size_t start)
-      : ExactColumn(std::move(format)), blocks_(std::move(blocks)), width_(width), start_(start) {}
-
-  void read_exact(int64_t first, int64_t count, double* out) const override {
-    const int taken = example_elements();
-    for (int64_t row = first; row < first + count; ++row, out += taken) {
-      const auto* origins = reinterpret_cast<const double*>(blocks_.get() + row / kBlockRows * block_bytes(width_));
-      const float* distances = reinterpret_cast<const float*>(origins + width_) + row % kBlockRows * width_;
-      for (int i = 0; i < taken; ++i) out[i] = origins[start_ + i] + distances[start_ + i];
-    }
-  }
-
- private:
-  std::shared_ptr<const std::byte> blocks_;
-  size_t width_, start_;
+// A run of rows on its way from text to blocks.
+struct Run {
+  RowRun text;
+  std::vector<double> storage;
+  std::span<double> values;  // in `storage`
+  Tally tally;
+  TableReader::Progress size;
+  bool is_refused = false;
+  std::vector<double> first_block;  // which earlier runs began
+  std::vector<std::byte> blocks;
 };
 
-// Writes the blocks, then a summary, then the summary's size.
-class Parser {
+// Writes the blocks, then a summary, then the summary's size. Runs are parsed side by side, each as if it were the
+// whole table, and joined in turn. So neither their size nor the number of threads shows in the result.
+class TableLoader {
  public:
-  Parser(TableReader& table, const RoleColumns& roles, const Missing& missing, bool has_classes)
-      : table_(table), missing_(missing), has_classes_(has_classes), inputs_(roles[kInput].size()) {
-    for (const auto& role : roles) columns_.insert(columns_.end(), role.begin(), role.end());
-    const auto& targets = roles[kTarget];
-    if (targets.size() == 1 && (has_classes || !table.layout().holds_numbers[targets[0]])) label_at_ = inputs_;
-  }
+  TableLoader(TableReader& table, const RowParser& parser)
+      : table_(table), parser_(parser), width_(parser.width()), behind_(table.progress()) {}
 
-  size_t width() const { return columns_.size(); }
+  void run(const HostStore::Append& append, int threads) {
+    const auto store = [&](Run& run) {
+      if (!run.blocks.empty()) append(run.blocks);
+      if (block_bytes(width_) > kRunBytes) run.blocks = std::vector<std::byte>();  // too large to keep for each run
+    };
+    run_pipeline<Run>([&](Run& run) { return table_.take(run.text); },
+                      {{Order::any, [&](Run& run) { parse_alone(run); }},
+                       {Order::in_turn, [&](Run& run) { join(run); }},
+                       {Order::any, [&](Run& run) { pack(run); }},
+                       {Order::in_turn, store}},
+                      threads);
+    table_.check_end(behind_);
+    Run last;
+    last.values = open_block_;
+    pack(last);
+    store(last);
 
-  void run(const HostStore::Append& append) {
-    std::vector<double> block(kBlockRows * width());
-    size_t rows = 0;
-    while (table_.next()) {
-      if (!read_row(&block[rows % kBlockRows * width()])) continue;
-      if (++rows % kBlockRows == 0) append_block(block, width(), append);
-    }
-    if (rows % kBlockRows > 0) append_block(std::span(block).first(rows % kBlockRows * width()), width(), append);
-    Names notes;
-    if (faults_ > 0) {
-      const bool drops = missing_.action == Missing::Action::drop;
-      notes.push_back(fmt::format("{}; {} {} {} in all", first_fault_, drops ? "dropped" : "filled", faults_,
-                                  drops ? "such row(s)" : fmt::format("such cell(s) with {}", missing_.fill)));
-    }
-    if (rows == 0) refuse("{} has no rows of data{}", table_.name(), notes.empty() ? "" : " left: " + notes[0]);
-    const auto summary = nlohmann::json::to_cbor({{"rows", rows}, {"labels", codes_.labels()}, {"notes", notes}});
+    const Names notes = parser_.notes(tally_);
+    if (rows_ == 0) refuse("{} has no rows of data{}", table_.name(), notes.empty() ? "" : " left: " + notes[0]);
+    const auto summary =
+        nlohmann::json::to_cbor({{"rows", rows_}, {"labels", tally_.codes.labels()}, {"notes", notes}});
     append(std::as_bytes(std::span(summary)));
     const std::array size{summary.size()};
     append(std::as_bytes(std::span(size)));
   }
 
  private:
-  // False if the row is dropped.
-  bool read_row(double* row) {
-    for (size_t i = 0; i < width(); ++i) {
-      row[i] = i != label_at_ ? table_.number(columns_[i]) : table_.text(columns_[i]).empty() ? NAN : 0;
-      if (!std::isnan(row[i])) continue;
-      note_fault(i);
-      if (missing_.action == Missing::Action::drop) return false;
-      row[i] = missing_.fill;
-    }
-    if (label_at_ < width()) row[label_at_] = label_code(columns_[label_at_]);
-    return true;
+  void parse(Run& run, TableReader::Progress behind, Tally& tally) const {
+    TableReader rows = table_.of_run(run.text, behind);
+    run.values = parser_.parse(rows, tally, run.storage);
+    run.size = {rows.progress().lines - behind.lines, rows.progress().rows - behind.rows};
   }
 
-  int label_code(size_t column) {
-    const size_t known = codes_.labels().size();
-    const int code = codes_.code_of(table_.text(column), table_.name());
-    if (codes_.labels().size() > known && !has_classes_ && !std::isnan(table_.number(column))) {
-      refuse("{}: {} is a number among labels of text; mend it, or list the classes in data.classes",
-             table_.place(column), shown(table_.text(column)));
+  void parse_alone(Run& run) const {
+    run.tally = {};
+    run.is_refused = false;
+    try {
+      parse(run, {}, run.tally);
+    } catch (const InputError&) {
+      run.is_refused = true;
     }
-    return code;
   }
 
-  void note_fault(size_t index) {
-    const size_t column = columns_[index];
-    const std::string_view cell = table_.text(column);
-    const auto fault = [&] {
-      return table_.place(column) + (cell.empty() ? ": the cell is empty" : ": " + shown(cell) + " is not a number");
-    };
-    // Such a cell is a number in another spelling, which must be neither filled nor dropped.
-    if (cell.find_first_not_of("0123456789+-eE.,' \u00A0\u202F") == std::string_view::npos &&
-        cell.find_first_of("0123456789") != std::string_view::npos &&
-        cell.find_first_of(".,") != std::string_view::npos) {
-      refuse("{} with a decimal {}; save it without thousands separators, or set data.decimal", fault(),
-             table_.layout().decimal == '.' ? "point" : "comma");
+  void join(Run& run) {
+    // A message needs its line and row, which are only known now.
+    if (run.is_refused || (run.tally.faults > 0 && tally_.faults == 0)) {
+      parse(run, behind_, tally_);
+    } else {
+      tally_.faults += run.tally.faults;
+      if (const auto place = parser_.label_place()) recode_labels(run, *place);
     }
-    const bool is_input = index < inputs_;
-    if (is_input && !table_.layout().holds_numbers[column] && missing_.action == Missing::Action::error)
-      refuse("{}; add a column of text to `ignore`, or else set data.missing", fault());
-    if (missing_.action == Missing::Action::error || (missing_.action == Missing::Action::fill && !is_input))
-      refuse("{}; mend it, or set data.missing to {}", fault(),
-             is_input ? "{fill: 0} or, except for predict, to drop" : "drop");
-    if (faults_++ == 0) first_fault_ = fault();
+    behind_ = {behind_.lines + run.size.lines, behind_.rows + run.size.rows};
+    rows_ += run.values.size() / width_;
+    keep_whole_blocks(run);
+  }
+
+  void recode_labels(Run& run, size_t place) {
+    std::vector<int> codes;
+    for (const std::string& label : run.tally.codes.labels())
+      codes.push_back(tally_.codes.code_of(label, table_.name()));
+    for (size_t at = place; at < run.values.size(); at += width_)
+      run.values[at] = codes[static_cast<size_t>(run.values[at])];
+  }
+
+  // The run's first rows go to fill the open block, and its last ones open the next.
+  void keep_whole_blocks(Run& run) {
+    const size_t block = kBlockRows * width_;
+    const auto first = run.values.first(std::min(block - open_block_.size(), run.values.size()));
+    open_block_.insert(open_block_.end(), first.begin(), first.end());
+    const auto rest = run.values.subspan(first.size());
+    run.values = rest.first(rest.size() / block * block);
+    if (open_block_.size() == block) run.first_block = std::exchange(open_block_, {run.values.end(), rest.end()});
+  }
+
+  void pack(Run& run) const {
+    const std::vector<double> first = std::exchange(run.first_block, {});
+    run.blocks.resize(ceil_div(first.size() + run.values.size(), kBlockRows * width_) * block_bytes(width_));
+    write_blocks(run.values, width_, write_blocks(first, width_, run.blocks.data()));
   }
 
   TableReader& table_;
-  Missing missing_;
-  bool has_classes_;
-  std::vector<size_t> columns_;
-  size_t inputs_, label_at_ = SIZE_MAX;
-  LabelCodes codes_;
-  int64_t faults_ = 0;
-  std::string first_fault_;
+  const RowParser& parser_;
+  size_t width_;
+  // Of the runs that were joined.
+  TableReader::Progress behind_;
+  size_t rows_ = 0;
+  Tally tally_;
+  std::vector<double> open_block_;
 };
 
 }  // namespace
 
 Piece load_table(TableReader& table, const RoleColumns& columns, const Missing& missing, bool has_classes,
-                 HostStore& store) {
-  Parser parser(table, columns, missing, has_classes);
+                 HostStore& store, int threads) {
   const TableLayout& layout = table.layout();
+  const RowParser parser(layout, columns, missing, has_classes);
   const nlohmann::json request{columns,          missing.action, missing.fill,      has_classes,
                                layout.delimiter, layout.decimal, layout.title_rows, layout.has_header};
-  const auto blob = store.fetch(table.name() + '\0' + request.dump(), table.name(),
-                                [&](const HostStore::Append& append) { parser.run(append); });
+  const auto blob =
+      store.fetch(table.name() + '\0' + request.dump(), table.name(),
+                  [&](const HostStore::Append& append) { TableLoader(table, parser).run(append, threads); });
   const auto* end = reinterpret_cast<const uint8_t*>(blob.data.get()) + blob.bytes - sizeof(size_t);
   const auto summary = nlohmann::json::from_cbor(end - read_as<size_t>(end), end);
 
@@ -171,7 +143,7 @@ Piece load_table(TableReader& table, const RoleColumns& columns, const Missing& 
     } else {
       format.name += fmt::format(" ({})", table.column_name(columns[role][0]));
     }
-    piece.set.*kRoleColumns[role] = std::make_shared<TableColumn>(format, blob.data, parser.width(), start);
+    piece.set.*kRoleColumns[role] = column_of_blocks(format, blob.data, parser.width(), start);
   }
   return piece;
 }

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <array>
-
-#include "runtime/data/source.hpp"
+#include "runtime/data/row_parser.hpp"
 #include "runtime/formats/host_store.hpp"
-#include "runtime/formats/table_reader.hpp"
+#include "runtime/formats/pipeline.hpp"
 
 namespace lockstep {
 
@@ -15,10 +13,8 @@ struct Piece {
   Names notes{};   // whatever was left out or filled in
 };
 
-using RoleColumns = std::array<std::vector<size_t>, kRoles.size()>;
-
 // Parses the rest of `table`, once per host, into four bytes for each number that a role takes.
 Piece load_table(TableReader& table, const RoleColumns& columns, const Missing& missing, bool has_classes,
-                 HostStore& store);
+                 HostStore& store, int threads = pipeline_threads());
 
 }  // namespace lockstep

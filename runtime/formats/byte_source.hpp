@@ -21,6 +21,7 @@ class ByteSource {
   std::string name() const { return path_.string(); }
   // Fewer than `count` bytes only at the end of the file.
   std::string read_some(size_t count);
+  size_t fill(void* to, size_t count);
   // Refuses a file that ends early.
   std::string read(size_t count);
   // Refuses more than `most` bytes.
@@ -29,8 +30,6 @@ class ByteSource {
   std::shared_ptr<const std::byte> rest(size_t count);
 
  private:
-  size_t fill(void* to, size_t count);
-
   std::filesystem::path path_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
   size_t position_ = 0;

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <random>
 
+#include "comm/cores.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/spec.hpp"
 #include "runtime/formats/byte_source.hpp"
@@ -17,18 +18,35 @@ namespace {
 
 struct Deferred {};
 
+// Collective. All that the ranks on this host may use.
+Cores cores_of_host(const World& world) {
+  const std::vector<std::string> lists = world.all_gather(to_text(allowed_cores()));
+  Cores cores;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    if (world.host_of(rank) == world.host_of(world.rank())) cores.merge(parse_cores(lists[rank]));
+  }
+  return cores;
+}
+
 }  // namespace
 
 void HostStore::share(const World& world, const std::function<void(HostStore&)>& work) {
   HostStore store;
   store.must_wait_ = world.local_rank() > 0;
   bool is_deferred = false;
+  const Cores cores = cores_of_host(world);
+  std::exception_ptr error;
+  try {
+    const BorrowedCores borrowed(cores);
+    work(store);
+  } catch (const Deferred&) {
+    is_deferred = true;
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  world.sleep_at_barrier();
   world.together([&] {
-    try {
-      work(store);
-    } catch (const Deferred&) {
-      is_deferred = true;
-    }
+    if (error) std::rethrow_exception(error);
   });
   const std::vector<std::string> offers = world.all_gather(store.offer());
   world.together([&] {

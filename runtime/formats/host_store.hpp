@@ -22,7 +22,7 @@ class HostStore {
   };
 
   // Collective. Runs `work`, which must not communicate, on every rank. Only the first rank of each host makes blobs:
-  // the others give up at their first fetch, and run `work` again once that rank is done.
+  // the others give up at their first fetch, leave it their cores, and run `work` again once it is done.
   static void share(const World& world, const std::function<void(HostStore&)>& work);
 
   // The blob that `make` writes. `key` stands for all that it depends on, and `source` is named in messages.

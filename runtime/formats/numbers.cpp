@@ -1,39 +1,77 @@
 #include "runtime/formats/numbers.hpp"
 
 #include <fast_float/fast_float.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/math/base.cuh"
 #include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
 
-// Eight letters, the first in the lowest byte, each less '0'.
-class Word {
- public:
-  explicit Word(const char* letters) : bytes_(read_as<uint64_t>(letters) ^ 0x3030303030303030U) {}
+#ifdef __SSE2__
 
-  int leading_digits() const {
-    return std::countr_zero(((bytes_ + 0x7676767676767676U) | bytes_) & 0x8080808080808080U) / 8;
-  }
+constexpr size_t kMostLetters = 15;
 
-  // Neighbouring digits are joined into pairs, fours and eights.
-  int64_t value_of_first(int digits) const {
-    uint64_t sum = bytes_ << (32 - 4 * digits) << (32 - 4 * digits);
-    sum = (sum * 10 + (sum >> 8U)) & 0x00FF00FF00FF00FFU;
-    sum = (sum * 100 + (sum >> 16U)) & 0x0000FFFF0000FFFFU;
-    return static_cast<uint32_t>(sum * 10000 + (sum >> 32U));
-  }
+// By sign and by the number of digits before the mark.
+constexpr auto kDivisors = [] {
+  std::array<std::array<double, kMostLetters + 1>, 2> divisors{};
+  double power = 1;
+  for (size_t before = kMostLetters + 1; before-- > 0; power *= 10)
+    divisors[1][before] = -(divisors[0][before] = power);
+  return divisors;
+}();
 
- private:
-  uint64_t bytes_;
-};
+__m128i load(const void* bytes) { return _mm_loadu_si128(static_cast<const __m128i*>(bytes)); }
+
+__m128i first_bytes(__m128i bytes, size_t count) {
+  static constexpr std::array<int64_t, 4> kWindow{-1, -1, 0, 0};
+  return _mm_and_si128(bytes, load(reinterpret_cast<const char*>(&kWindow[2]) - count));
+}
+
+// Neighbouring digits are joined into pairs, fours and eights.
+int64_t value_of(__m128i digits) {
+  const __m128i pairs = _mm_srli_epi16(_mm_mullo_epi16(digits, _mm_set1_epi16(10 << 8 | 1)), 8);
+  const __m128i fours = _mm_madd_epi16(pairs, _mm_set1_epi32(1 << 16 | 100));
+  const __m128i eights = _mm_madd_epi16(_mm_packs_epi32(fours, fours), _mm_set1_epi32(1 << 16 | 10'000));
+  const int64_t both = _mm_cvtsi128_si64(eights);
+  return (both & 0xFFFFFFFF) * 100'000'000 + (both >> 32);
+}
+
+// Most of a general parser's time goes to mispredicted branches on signs and lengths. So the usual cell, with up to
+// 15 digits and marks, takes none. Both sides of the division are exact, so it rounds alike.
+bool parse_plain(std::string_view cell, char decimal, double& value) {
+  const size_t minus = *cell.begin() == '-' ? 1 : 0;
+  const size_t size = cell.size() - minus;
+  if (size - 1 >= kMostLetters) return false;
+  const __m128i letters = load(cell.begin() + minus);
+  const __m128i values = _mm_xor_si128(letters, _mm_set1_epi8('0'));
+  const __m128i is_digit =
+      first_bytes(_mm_cmpeq_epi8(_mm_subs_epu8(values, _mm_set1_epi8(9)), _mm_setzero_si128()), size);
+  const auto digit_bits = static_cast<unsigned>(_mm_movemask_epi8(is_digit));
+  const auto before = static_cast<size_t>(std::countr_one(digit_bits));
+  const auto mark_bits = static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(letters, _mm_set1_epi8(decimal))));
+  const unsigned cell_bits = (1U << size) - 1;
+  if (digit_bits == 0 || (digit_bits | (mark_bits & cell_bits & (1U << before))) != cell_bits) return false;
+  // The digits before the mark move up into its place, which leaves 15 digits after a 0.
+  const __m128i digits = _mm_and_si128(values, is_digit);
+  const __m128i whole = first_bytes(digits, before);
+  const __m128i joined = _mm_or_si128(_mm_xor_si128(digits, whole), _mm_slli_si128(whole, 1));
+  value = static_cast<double>(value_of(joined)) / kDivisors[minus][before];
+  return true;
+}
+
+#else
+
+bool parse_plain(std::string_view /*cell*/, char /*decimal*/, double& /*value*/) { return false; }
+
+#endif
 
 }  // namespace
 
@@ -46,25 +84,17 @@ double parse_number(std::string_view cell, char decimal) {
   return is_same_name(cell, "true") ? 1 : is_same_name(cell, "false") ? 0 : NAN;
 }
 
-// Most of a general parser's time goes to mispredicted branches on signs and lengths. So the usual cell, with up to
-// seven digits before the mark and eight after it, takes none. Both sides of the division are exact, so it rounds
-// alike.
-double parse_padded_number(std::string_view cell, char decimal) {
-  static constexpr std::array<int64_t, 9> kPowers{1,       10,        100,        1'000,      10'000,
-                                                  100'000, 1'000'000, 10'000'000, 100'000'000};
-  if (cell.empty()) return NAN;
-  const auto minus = static_cast<int>(cell[0] == '-');
-  const char* start = cell.begin() + minus;
-  const auto size = static_cast<int>(cell.end() - start);
-  const Word whole(start);
-  const int before = std::min(whole.leading_digits(), size);
-  const int after = std::max(size - before - 1, 0);
-  if (before == 0 || before > 7 || after > 8) return parse_number(cell, decimal);
-  const Word fraction(start + before + 1);
-  if ((before < size && start[before] != decimal) || fraction.leading_digits() < after)
-    return parse_number(cell, decimal);
-  const int64_t digits = whole.value_of_first(before) * kPowers[after] + fraction.value_of_first(after);
-  return static_cast<double>(digits) / static_cast<double>(kPowers[after] * (1 - 2 * minus));
+bool parse_padded_numbers(std::span<const std::string_view> cells, std::span<const size_t> chosen, char decimal,
+                          double* out) {
+  bool has_all = true;
+  for (const size_t column : chosen) {
+    double& value = *out++;
+    if (parse_plain(cells[column], decimal, value)) [[likely]]
+      continue;
+    value = parse_number(cells[column], decimal);
+    has_all = has_all && !std::isnan(value);
+  }
+  return has_all;
 }
 
 }  // namespace lockstep

@@ -1,105 +1,146 @@
 #include "runtime/formats/records.hpp"
 
-#include <algorithm>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
-#include "kernels/core/error.hpp"
-#include "kernels/core/spec.hpp"
+#include <algorithm>
+#include <bit>
+#include <utility>
+
 #include "runtime/formats/numbers.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr size_t kChunkBytes = size_t{256} << 10U, kLongestRow = size_t{4} << 20U;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr size_t kNowhere = std::string_view::npos;
-
-bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
+constexpr size_t kMaskLetters = 64;
+static_assert(kRowPadding >= kMaskLetters && kRowPadding >= kCellPadding);
 
 std::string_view trimmed(std::string_view cell) {
-  while (!cell.empty() && is_space(cell.front())) cell.remove_prefix(1);
-  while (!cell.empty() && is_space(cell.back())) cell.remove_suffix(1);
+  while (!cell.empty() && Separators::is_space(cell.front())) cell.remove_prefix(1);
+  while (!cell.empty() && Separators::is_space(cell.back())) cell.remove_suffix(1);
   return cell;
 }
 
-void pad(std::string& text) { text.reserve(text.size() + kCellPadding); }
+// A bit for each of the kMaskLetters letters from `start` on that is `wanted`.
+uint64_t mask_of(const char* start, char wanted) {
+  uint64_t mask = 0;
+#ifdef __SSE2__
+  for (size_t at = 0; at < kMaskLetters; at += sizeof(__m128i)) {
+    const __m128i letters = _mm_loadu_si128(reinterpret_cast<const __m128i*>(start + at));
+    mask |= static_cast<uint64_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(letters, _mm_set1_epi8(wanted)))) << at;
+  }
+#else
+  for (size_t at = 0; at < kMaskLetters; ++at) mask |= static_cast<uint64_t>(start[at] == wanted) << at;
+#endif
+  return mask;
+}
 
 }  // namespace
 
-Records::Records(const std::filesystem::path& path, char delimiter) : source_(path), delimiter_(delimiter) {
-  buffer_ = source_.read_some(kChunkBytes);
-  pad(buffer_);
-  if (buffer_.find('\0') != kNowhere)
-    refuse("{} is not UTF-8 text, .npy, .npz, HDF5 or IDX; if it is a table, save it as CSV in UTF-8", source_.name());
-  if (buffer_.starts_with(kByteOrderMark)) position_ = kByteOrderMark.size();
-  if (buffer_.find('\n') == kNowhere && buffer_.find('\r') != kNowhere) newline_ = '\r';
-}
+Records::Records(const std::filesystem::path& path, char delimiter, size_t run_bytes)
+    : file_(std::make_unique<RowCutter>(path, delimiter, run_bytes)), separators_(file_->separators()) {}
 
 bool Records::next() {
-  while (true) {
+  do {
     line_ = next_line_;
-    const size_t taken = split(std::string_view(buffer_).substr(position_));
-    if (taken == 0 && !refill()) return false;
-    position_ += taken;
-    if (taken > 0 && !std::ranges::all_of(cells_, &std::string_view::empty)) return true;
-  }
-}
-
-bool Records::refill() {
-  buffer_.erase(0, std::exchange(position_, 0));
-  if (has_ended_ && buffer_.empty()) return false;
-  if (has_ended_) refuse("{}, line {}: a quote opens and never closes; close or remove it", source_.name(), line_);
-  if (buffer_.size() > kLongestRow) {
-    refuse("{}, line {}: the row is past the limit of {}; is a quote left open?", source_.name(), line_,
-           bytes_to_text(kLongestRow));
-  }
-  const std::string more = source_.read_some(kChunkBytes);
-  has_ended_ = more.empty();
-  buffer_ += has_ended_ ? std::string(1, newline_) : more;
-  pad(buffer_);
+    if (rest_.empty()) {
+      if (!file_) return false;
+      if (!file_->next(run_)) {
+        check_end(line_);
+        return false;
+      }
+      rest_ = run_.text();
+    }
+    split();
+  } while (std::ranges::all_of(cells(), &std::string_view::empty));
   return true;
 }
 
-size_t Records::split(std::string_view text) {
-  const size_t end = text.find(newline_);
-  if (end == kNowhere) return 0;
-  std::string_view rest = text.substr(0, end);
-  if (rest.find('"') != kNowhere) return split_quoted(text);
-  cells_.clear();
-  for (size_t stop = 0; stop != kNowhere; rest.remove_prefix(stop + 1)) {
-    if (delimiter_ == ' ') rest = trimmed(rest);
-    stop = delimiter_ == ' ' ? rest.find_first_of(" \t") : rest.find(delimiter_);
-    cells_.push_back(trimmed(rest.substr(0, stop)));
-  }
-  ++next_line_;
-  return end + 1;
+bool Records::take(RowRun& run) {
+  if (rest_.empty()) return file_->next(run);
+  run.assign(std::exchange(rest_, {}));
+  return true;
 }
 
-size_t Records::split_quoted(std::string_view text) {
-  const auto ends_cell = [&](char letter) { return letter == delimiter_ || letter == newline_; };
-  const auto is_padding = [&](char letter) {
-    return is_space(letter) && letter != newline_ && (letter != delimiter_ || delimiter_ == ' ');
-  };
-  unquoted_.clear();
-  const char* at = text.begin();
-  do {
-    std::string& cell = unquoted_.emplace_back();
-    at = std::find_if_not(at, text.end(), is_padding);
-    // Two quotes in a row close the cell and open it again, and stand for one.
-    for (bool is_first = true; at != text.end() && *at == '"'; is_first = false) {
-      const char* close = std::find(at + 1, text.end(), '"');
-      if (close == text.end()) return 0;
-      cell.append(is_first ? at + 1 : at, close);
-      at = close + 1;
+void Records::split() {
+  cell_count_ = 0;
+  std::string_view row = rest_.substr(0, rest_.find(separators_.newline));
+  if (row.find('"') != kNowhere) return split_quoted();
+  rest_.remove_prefix(row.size() + 1);
+  ++next_line_;
+  if (separators_.delimiter == ' ') return split_at_spaces(row);
+  if (row.ends_with('\r')) row.remove_suffix(1);
+  split_at_delimiters(row);
+  if (row.find(' ') != kNowhere || row.find('\r') != kNowhere ||
+      (separators_.delimiter != '\t' && row.find('\t') != kNowhere)) {
+    std::ranges::transform(cells(), cells_.begin(), trimmed);
+  }
+}
+
+std::string_view* Records::room_for(size_t cells) {
+  if (cells_.size() < cell_count_ + cells) cells_.resize(cell_count_ + cells);
+  return &cells_[cell_count_];
+}
+
+void Records::split_at_spaces(std::string_view row) {
+  for (size_t stop = 0; stop != kNowhere; row.remove_prefix(stop + 1), ++cell_count_) {
+    row = trimmed(row);
+    stop = row.find_first_of(" \t");
+    *room_for(1) = trimmed(row.substr(0, stop));
+  }
+}
+
+void Records::split_at_delimiters(std::string_view row) {
+  const char* start = row.begin();
+  for (size_t at = 0; at < row.size(); at += kMaskLetters) {
+    uint64_t stops = mask_of(&row[at], separators_.delimiter);
+    if (row.size() - at < kMaskLetters) stops &= (uint64_t{1} << (row.size() - at)) - 1;
+    std::string_view* cell = room_for(kMaskLetters);
+    for (; stops != 0; stops &= stops - 1) {
+      const char* stop = &row[at] + std::countr_zero(stops);
+      *cell++ = {std::exchange(start, stop + 1), stop};
     }
-    const char* stop = std::find_if(at, text.end(), ends_cell);
-    if (stop == text.end()) return 0;
-    pad(cell.append(at, stop));
-    at = stop + 1;
-  } while (at[-1] != newline_);
-  cells_.clear();
-  std::ranges::transform(unquoted_, std::back_inserter(cells_), trimmed);
-  next_line_ += std::count(text.begin(), at, newline_);
-  return at - text.begin();
+    cell_count_ = cell - cells_.data();
+  }
+  *room_for(1) = {start, row.end()};
+  ++cell_count_;
+}
+
+void Records::split_quoted() {
+  unquoted_.clear();
+  const char* at = rest_.begin();
+  do {
+    *room_for(1) = trimmed(read_cell(at));
+    ++cell_count_;
+  } while (*at++ != separators_.newline);
+  next_line_ += std::count(rest_.begin(), at, separators_.newline);
+  rest_ = {at, rest_.end()};
+}
+
+// A run holds whole rows, so each search ends within it.
+std::string_view Records::read_cell(const char*& at) {
+  const auto pass_until = [&](const auto& is_found) {
+    const char* start = std::exchange(at, std::find_if(at, rest_.end(), is_found));
+    return std::string_view(start, at);
+  };
+  const auto ends_cell = [&](char letter) { return separators_.ends_cell(letter); };
+  const auto pass_quoted = [&] {
+    ++at;
+    const std::string_view inside = pass_until([](char letter) { return letter == '"'; });
+    ++at;
+    return inside;
+  };
+  pass_until([&](char letter) { return !separators_.is_padding(letter); });
+  if (*at != '"') return pass_until(ends_cell);
+  const std::string_view first = pass_quoted();
+  if (ends_cell(*at)) return first;
+  std::string& cell = unquoted_.emplace_back(first);
+  // Two quotes in a row close the cell and open it again, and stand for one.
+  while (*at == '"') cell.append(1, '"').append(pass_quoted());
+  const size_t size = cell.append(pass_until(ends_cell)).size();
+  return std::string_view(cell.append(kCellPadding, ' ')).substr(0, size);
 }
 
 }  // namespace lockstep

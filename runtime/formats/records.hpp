@@ -1,42 +1,62 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "runtime/formats/byte_source.hpp"
+#include "runtime/formats/row_cutter.hpp"
 
 namespace lockstep {
+
+// Small enough to stay in a core's cache with its numbers.
+constexpr size_t kRunBytes = size_t{512} << 10U;
 
 // Splits delimited text, plain or gzipped, into rows of cells, as it is read. Cells come without their quotes and
 // the spaces around them, and rows of nothing but empty cells are passed over.
 class Records {
  public:
-  // A space as the delimiter stands for any run of spaces and tabs.
-  Records(const std::filesystem::path& path, char delimiter);
+  Records(const std::filesystem::path& path, char delimiter, size_t run_bytes = kRunBytes);
 
-  // False at the end of the file.
+  // False at the end.
   bool next();
   // Valid until the next row. After each, kCellPadding bytes may be read.
-  const std::vector<std::string_view>& cells() const { return cells_; }
-  // Where the row starts, from 1.
+  std::span<const std::string_view> cells() const { return {cells_.data(), cell_count_}; }
+  // Where the row starts, from 1, and where the next one would.
   int64_t line() const { return line_; }
+  int64_t next_line() const { return next_line_; }
+
+  // In place of next(): hands over the coming rows, unsplit. When that gives false, call check_end.
+  bool take(RowRun& run);
+  void check_end(int64_t line) const { file_->check_end(line); }
+  // The rows of a run that was taken, which must outlive them. Any thread may ask, also during take().
+  Records of_run(const RowRun& run, int64_t line) const { return {separators_, run.text(), line}; }
 
  private:
-  // These return how many bytes the row took, or 0 if `text` ends before it does.
-  size_t split(std::string_view text);
-  size_t split_quoted(std::string_view text);
-  bool refill();
+  Records(Separators separators, std::string_view rows, int64_t line)
+      : separators_(separators), rest_(rows), next_line_(line) {}
 
-  ByteSource source_;
-  char delimiter_, newline_ = '\n';
-  std::string buffer_;
-  size_t position_ = 0;
-  bool has_ended_ = false;
+  // Each takes the first row of rest_.
+  void split();
+  void split_quoted();
+
+  void split_at_spaces(std::string_view row);
+  void split_at_delimiters(std::string_view row);
+  // Takes the cell at `at`, and leaves that on its end.
+  std::string_view read_cell(const char*& at);
+  std::string_view* room_for(size_t cells);
+
+  std::unique_ptr<RowCutter> file_;  // null for a run
+  Separators separators_;
+  RowRun run_;
+  std::string_view rest_;
   int64_t line_ = 0, next_line_ = 1;
   std::vector<std::string_view> cells_;
-  std::vector<std::string> unquoted_;
+  size_t cell_count_ = 0;
+  std::deque<std::string> unquoted_;
 };
 
 }  // namespace lockstep

@@ -9,18 +9,26 @@
 namespace lockstep {
 
 TableReader::TableReader(const std::filesystem::path& path, const Dialect& dialect,
-                         const std::vector<std::string>& expected)
-    : name_(path.string()), layout_(TableLayout::of(path, dialect, expected)), records_(path, layout_.delimiter) {
-  for (size_t i = layout_.title_rows + (layout_.has_header ? 1 : 0); i > 0; --i) records_.next();
+                         const std::vector<std::string>& expected, size_t run_bytes)
+    : name_(path.string()),
+      layout_(std::make_shared<TableLayout>(TableLayout::of(path, dialect, expected))),
+      records_(path, layout_->delimiter, run_bytes) {
+  for (size_t i = layout_->title_rows + (layout_->has_header ? 1 : 0); i > 0; --i) records_.next();
 }
 
+TableReader::TableReader(const TableReader& whole, const RowRun& run, Progress behind)
+    : name_(whole.name_),
+      layout_(whole.layout_),
+      records_(whole.records_.of_run(run, behind.lines + 1)),
+      row_(behind.rows) {}
+
 size_t TableReader::find(const std::string& column) const {
-  if (const auto found = find_name(layout_.names, column, name_)) return *found;
+  if (const auto found = find_name(layout_->names, column, name_)) return *found;
   size_t number = width();
   const char* end = column.data() + column.size();
   if (std::from_chars(column.data(), end, number).ptr == end && number < width()) return number;
-  if (layout_.has_header)
-    refuse("{} has no column {}; its columns are {}", name_, shown(column), listed(layout_.names));
+  if (layout_->has_header)
+    refuse("{} has no column {}; its columns are {}", name_, shown(column), listed(layout_->names));
   refuse("{} has no column {}: it has no header that names all its columns, so they go by number, from 0 to {}", name_,
          shown(column), width() - 1);
 }
@@ -39,7 +47,7 @@ bool TableReader::next() {
 }
 
 std::string TableReader::column_name(size_t column) const {
-  return "column " + (layout_.has_header ? shown(layout_.names[column]) : layout_.names[column]);
+  return "column " + (layout_->has_header ? shown(layout_->names[column]) : layout_->names[column]);
 }
 
 std::string TableReader::place(size_t column) const {

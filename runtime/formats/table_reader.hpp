@@ -9,27 +9,43 @@ namespace lockstep {
 // The data rows of a CSV or TSV file, one at a time.
 class TableReader {
  public:
-  TableReader(const std::filesystem::path& path, const Dialect& dialect, const std::vector<std::string>& expected);
+  // How many lines and data rows lie behind.
+  struct Progress {
+    int64_t lines = 0, rows = 0;
+  };
+
+  TableReader(const std::filesystem::path& path, const Dialect& dialect, const std::vector<std::string>& expected,
+              size_t run_bytes = kRunBytes);
 
   const std::string& name() const { return name_; }
-  const TableLayout& layout() const { return layout_; }
-  size_t width() const { return layout_.names.size(); }
+  const TableLayout& layout() const { return *layout_; }
+  size_t width() const { return layout_->names.size(); }
   // By name, or by number from 0. Refuses one that the table lacks.
   size_t find(const std::string& column) const;
 
   // False at the end. Refuses a row with too few or too many cells.
   bool next();
   std::string_view text(size_t column) const { return records_.cells()[column]; }
-  // NaN if the cell holds none.
-  double number(size_t column) const { return parse_padded_number(text(column), layout_.decimal); }
+  // NaN for a cell that holds none. Returns whether all hold one.
+  bool numbers(std::span<const size_t> columns, double* out) const {
+    return parse_padded_numbers(records_.cells(), columns, layout_->decimal, out);
+  }
+  Progress progress() const { return {records_.next_line() - 1, row_}; }
+
+  // For reading runs of rows side by side, as in Records.
+  bool take(RowRun& run) { return records_.take(run); }
+  void check_end(Progress behind) const { records_.check_end(behind.lines + 1); }
+  TableReader of_run(const RowRun& run, Progress behind) const { return {*this, run, behind}; }
 
   // For messages.
   std::string column_name(size_t column) const;
   std::string place(size_t column) const;
 
  private:
+  TableReader(const TableReader& whole, const RowRun& run, Progress behind);
+
   std::string name_;
-  TableLayout layout_;
+  std::shared_ptr<const TableLayout> layout_;
   Records records_;
   int64_t row_ = 0;
 };

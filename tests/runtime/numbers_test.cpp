@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <random>
@@ -22,7 +23,10 @@ TEST(Numbers, TheFastParserGivesTheGeneralOnesBitsWhateverFollowsTheCell) {
     for (const char mark : {'.', ','}) {
       const double expected = parse_number(cell, mark);
       numbers += std::isnan(expected) ? 0 : 1;
-      ASSERT_EQ(std::bit_cast<uint64_t>(parse_padded_number(cell, mark)), std::bit_cast<uint64_t>(expected)) << cell;
+      double value = 0;
+      ASSERT_EQ(parse_padded_numbers({&cell, 1}, std::array<size_t, 1>{0}, mark, &value), !std::isnan(expected))
+          << cell;
+      ASSERT_EQ(std::bit_cast<uint64_t>(value), std::bit_cast<uint64_t>(expected)) << cell;
     }
   }
   EXPECT_GT(numbers, 50'000);
