@@ -5,9 +5,12 @@ lockstep_library(runtime
   data/data_reader.cpp
   data/labels.cpp
   data/loader.cpp
+  data/moments.cpp
   data/pieces.cpp
   data/prefetcher.cpp
+  data/row_parser.cpp
   data/standardization.cpp
+  data/table_blocks.cpp
   data/table_file.cpp
   data/validation.cpp
   data/views.cpp
@@ -34,7 +37,9 @@ lockstep_library(runtime
   formats/npz.cpp
   formats/numbers.cpp
   formats/onnx_graph.cpp
+  formats/pipeline.cpp
   formats/records.cpp
+  formats/row_cutter.cpp
   formats/row_writer.cpp
   formats/safetensors.cpp
   formats/table_layout.cpp

@@ -26,8 +26,10 @@ add_executable(lockstep_tests
   runtime/evaluation_test.cpp
   runtime/formats_test.cpp
   runtime/numbers_test.cpp
+  runtime/pipeline_test.cpp
   runtime/program_test.cpp
   runtime/progress_test.cpp
+  runtime/table_test.cpp
   runtime/training_test.cpp
   scaling/exchange_test.cpp
   scaling/scale_test.cpp
