@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/moments.hpp"
 #include "runtime/data/validation.hpp"
 #include "runtime/data/views.hpp"
+#include "runtime/formats/pipeline.hpp"
 
 namespace lockstep {
 namespace {
@@ -58,16 +60,9 @@ class Standardized : public ExactColumn {
   std::vector<double> mean_, factor_;
 };
 
-// Sums are taken about the first value, so that a large offset does not cancel the variance.
-struct Moments {
-  double pivot = 0, count = 0, sum = 0, squares = 0;
-
-  void add(double value) {
-    if (!std::isfinite(value)) return;  // refused later, with its place
-    if (count++ == 0) pivot = value;
-    sum += value - pivot;
-    squares += (value - pivot) * (value - pivot);
-  }
+struct Chunk {
+  std::vector<double> values;
+  std::vector<float> lengths, weights;
 };
 
 }  // namespace
@@ -76,29 +71,30 @@ Standardization Standardization::of(const DataSet& set) {
   check_structure(set);
   const Column& input = *set.input;
   const Axes axes(input);
-  std::vector<Moments> moments(axes.features);
-  const int64_t chunk = ceil_div(1 << 14, input.example_elements());
-  std::vector<double> values(chunk * input.example_elements());
-  for (int64_t first = 0; first < input.examples(); first += chunk) {
-    const int64_t count = std::min(chunk, input.examples() - first);
-    input.read_exact(first, count, values.data());
-    const std::vector<float> lengths = values_or(set.length, first, count, static_cast<float>(axes.steps));
-    const std::vector<float> weights = values_or(set.weight, first, count, 1);
+  Moments moments(axes.features);
+  const auto read = [&](int64_t first, int64_t count, Chunk& chunk) {
+    chunk.values.resize(count * input.example_elements());
+    input.read_exact(first, count, chunk.values.data());
+    chunk.lengths = values_or(set.length, first, count, static_cast<float>(axes.steps));
+    chunk.weights = values_or(set.weight, first, count, 1);
+  };
+  const auto add = [&](int64_t count, const Chunk& chunk) {
     for (int64_t i = 0; i < count; ++i) {
-      if (weights[i] == 0 || !(lengths[i] > 0)) continue;
-      axes.for_each(&values[i * input.example_elements()], std::min<double>(lengths[i], axes.steps),
-                    [&](double value, int64_t feature) { moments[feature].add(value); });
+      if (chunk.weights[i] == 0 || !(chunk.lengths[i] > 0)) continue;
+      moments.add(&chunk.values[i * input.example_elements()], std::min<double>(chunk.lengths[i], axes.steps),
+                  axes.pixels);
     }
-  }
+  };
+  for_each_chunk<Chunk>(0, input.examples(), ceil_div<int64_t>(1 << 16, input.example_elements()), read, add);
 
   Standardization scaling;
-  for (const Moments& feature : moments) {
-    const double count = std::max(feature.count, 1.0);
-    const double shift = feature.sum / count;
-    const double deviation = std::sqrt(feature.squares / count - shift * shift);
-    scaling.mean.push_back(feature.pivot + shift);
+  for (int64_t i = 0; i < axes.features; ++i) {
+    const double count = std::max(moments.count[i], 1.0);
+    const double shift = moments.sum[i] / count;
+    const double deviation = std::sqrt(moments.squares[i] / count - shift * shift);
+    scaling.mean.push_back(moments.pivot[i] + shift);
     // Differences in float64's last digits are rounding, which must not be blown up into a feature.
-    scaling.deviation.push_back(deviation > 1e-15 * std::abs(feature.pivot) && deviation > 1e-37 ? deviation : 1);
+    scaling.deviation.push_back(deviation > 1e-15 * std::abs(moments.pivot[i]) && deviation > 1e-37 ? deviation : 1);
   }
   return scaling;
 }

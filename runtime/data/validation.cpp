@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/formats/pipeline.hpp"
 
 namespace lockstep {
 namespace {
@@ -53,16 +54,11 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
   };
 
   const int64_t elements = column.example_elements();
-  const int64_t chunk = chunk_examples(column);
   const int64_t end = int64_t{column.examples()} * (part + 1) / parts;
   const bool is_ragged = rule.per_step && lengths != nullptr;
-  Checksum checksum;
-  for (int64_t first = int64_t{column.examples()} * part / parts; first < end; first += chunk) {
-    if (column.format().type == DType::u8 && any_byte_fits) {
-      add_chunk(checksum, column, first, end);
-      continue;
-    }
-    const int64_t count = std::min(chunk, end - first);
+  const auto check_chunk = [&](int64_t first, int64_t count, Checksum& checksum) {
+    checksum = {};
+    if (column.format().type == DType::u8 && any_byte_fits) return add_chunk(checksum, column, first, end);
     const std::vector<float> values = column.values(first, count);
     checksum.add(values);
     const std::vector<float> steps = is_ragged ? lengths->values(first, count) : std::vector<float>{};
@@ -76,7 +72,10 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
                std::isnan(*bad) ? "NaN" : fmt::format("{}", *bad), rule.expected);
       }
     }
-  }
+  };
+  Checksum checksum;
+  for_each_chunk<Checksum>(int64_t{column.examples()} * part / parts, end, chunk_examples(column), check_chunk,
+                           [&](int64_t /*count*/, const Checksum& next) { checksum.append(next); });
   return checksum;
 }
 
