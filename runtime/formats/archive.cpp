@@ -13,8 +13,9 @@ std::vector<std::string> Archive::expand(const std::string& key) const {
   std::vector<std::string> below;
   std::ranges::copy_if(keys_, std::back_inserter(below),
                        [&](const std::string& other) { return parent_of(other) == wanted + "/"; });
-  if (below.empty()) refuse("{} has no array '{}'; it holds {}", name_, key, listed(keys_));
-  return below;
+  if (!below.empty()) return below;
+  if (const auto found = find_name(all_keys_, wanted, name_)) return {all_keys_[*found]};
+  refuse("{} has no array '{}'; it holds {}", name_, key, listed(all_keys_));
 }
 
 FileKind kind_of_file(const std::filesystem::path& path) {

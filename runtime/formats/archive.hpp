@@ -17,9 +17,11 @@ class Archive {
 
   // In the file's order. Each field of compound records is an array of its own, such as tracks/pt.
   const std::vector<std::string>& keys() const { return keys_; }
+  // With those of strings of variable length, which are taken only by name, since most are remarks.
+  const std::vector<std::string>& all_keys() const { return all_keys_; }
   // The key itself, or the keys directly below it. Refuses one that the file lacks.
   std::vector<std::string> expand(const std::string& key) const;
-  // Takes one of keys().
+  // Takes one of all_keys().
   virtual Array open(const std::string& key) const = 0;
   virtual bool is_field(const std::string& /*key*/) const { return false; }
 
@@ -27,7 +29,7 @@ class Archive {
   explicit Archive(const std::filesystem::path& path) : name_(path.string()) {}
 
   std::string name_;
-  std::vector<std::string> keys_;
+  std::vector<std::string> keys_, all_keys_;
 };
 
 enum class FileKind { array, npz, hdf5, table };

@@ -84,6 +84,7 @@ std::string Encoding::text(const std::byte* value) const {
   if (!is_text()) return bytes == 8 ? text_as<double>(*this, value) : text_as<float>(*this, value);
   const auto* letters = reinterpret_cast<const char*>(value);
   if (kind == Kind::utf8) return {letters, strnlen(letters, bytes)};
+  if (kind == Kind::distant_utf8) return letters + read_as<int64_t>(value);
   std::u32string wide(bytes / 4, 0);
   decode_integers<uint32_t>(*this, value, 4, std::span(wide));
   return boost::locale::conv::utf_to_utf<char>(wide.c_str());

@@ -1,6 +1,7 @@
 #include <hdf5.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <optional>
 
@@ -37,19 +38,46 @@ class Handle {
   hid_t id_;
 };
 
-// Empty for a type that is neither a plain number nor text of a fixed length.
+struct LibraryFree {
+  void operator()(char* text) const { H5free_memory(text); }
+};
+using LibraryText = std::unique_ptr<char, LibraryFree>;
+
+// Empty for a type that is neither a plain number nor text.
 std::optional<Encoding> encoding_of(hid_t type) {
   using enum Encoding::Kind;
   const H5T_class_t family = checked(H5Tget_class(type));
   const auto bytes = static_cast<int>(H5Tget_size(type));
   if (family == H5T_ENUM) return encoding_of(Handle(H5Tget_super(type)));  // which is how h5py stores booleans
-  if (family == H5T_STRING && checked(H5Tis_variable_str(type)) == 0) return Encoding{utf8, bytes};
+  if (family == H5T_STRING)
+    return checked(H5Tis_variable_str(type)) == 0 ? Encoding{utf8, bytes} : Encoding{distant_utf8, sizeof(int64_t)};
   if (family != H5T_INTEGER && family != H5T_FLOAT && family != H5T_BITFIELD) return std::nullopt;
   if (bytes != 8 && bytes != 4 && bytes != 2 && (bytes != 1 || family == H5T_FLOAT)) return std::nullopt;
   Encoding encoding{unsigned_integer, bytes, checked(H5Tget_order(type)) == H5T_ORDER_BE};
   if (family == H5T_INTEGER && checked(H5Tget_sign(type)) != H5T_SGN_NONE) encoding.kind = signed_integer;
   if (family == H5T_FLOAT) encoding.kind = bytes == 2 && H5Tget_ebias(type) == 127 ? bfloat16 : floating;
   return encoding;
+}
+
+// Reads `dataset` as values of the type `wanted`, some whole chunks of rows at a time.
+void read_slabs(hid_t dataset, hid_t wanted, std::vector<hsize_t> sizes, const HostStore::Append& append) {
+  std::vector<hsize_t> chunk(sizes.size(), 1);
+  const Handle creation(H5Dget_create_plist(dataset));
+  if (checked(H5Pget_layout(creation)) == H5D_CHUNKED)
+    checked(H5Pget_chunk(creation, static_cast<int>(chunk.size()), chunk.data()));
+  const size_t row_bytes = H5Tget_size(wanted) * element_count(Shape(sizes.begin() + 1, sizes.end()));
+  const hsize_t rows = sizes[0];
+  const auto slab = round_up<hsize_t>(ceil_div(kSlabBytes, row_bytes), chunk[0]);
+  const Handle space(H5Dget_space(dataset));
+  std::vector<std::byte> buffer;
+  for (std::vector<hsize_t> start(sizes.size()); start[0] < rows; start[0] += slab) {
+    sizes[0] = std::min(slab, rows - start[0]);
+    buffer.resize(sizes[0] * row_bytes);
+    checked(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, sizes.data(), nullptr));
+    const Handle part(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+    checked(H5Dread(dataset, wanted, part, space, H5P_DEFAULT, buffer.data()));
+    append(buffer);
+  }
 }
 
 class Hdf5 : public Archive {
@@ -69,11 +97,15 @@ class Hdf5 : public Archive {
         if (H5Iget_type(object) == H5I_DATASET) list_fields(name, Handle(H5Dget_type(object)));
       }
     });
+    if (keys_.empty()) keys_ = all_keys_;
   }
 
   Array open(const std::string& key) const override {
     const Field& field = fields_.at(key);
-    Array array{fmt::format("{} (array {})", name_, key), {field.encoding, {}}, {}, record_bytes_.at(field.dataset)};
+    Array array{fmt::format("{} (array {})", name_, key),
+                {field.encoding, {}},
+                {},
+                field.is_string() ? sizeof(int64_t) : record_bytes_.at(field.dataset)};
     naming_the_file([&] {
       const Handle dataset(H5Dopen2(*file_, field.dataset.c_str(), H5P_DEFAULT));
       const Handle space(H5Dget_space(dataset));
@@ -84,10 +116,12 @@ class Hdf5 : public Archive {
       if (static_cast<size_t>(element_count(shape)) > host_memory_bytes() / array.stride)
         refuse("{} of shape {} outgrows this host's memory; save it as .npy, which is mapped", array.name,
                to_text(shape));
-      const auto blob = store_.fetch(name_ + '\0' + field.dataset, array.name, [&](const HostStore::Append& append) {
+      const std::string& unit = field.is_string() ? key : field.dataset;
+      const auto blob = store_.fetch(name_ + '\0' + unit, array.name, [&](const HostStore::Append& append) {
+        if (field.is_string()) return read_strings(key, dataset, sizes, append);
         read_records(field.dataset, dataset, sizes, append);
       });
-      array.data = {blob.data, blob.data.get() + field.offset};
+      array.data = {blob.data, blob.data.get() + blob.bytes - element_count(shape) * array.stride + field.offset};
     });
     array.header.holds_pixels = field.encoding.is_byte() && array.header.shape.size() == 4 && !is_field(key);
     return array;
@@ -99,7 +133,9 @@ class Hdf5 : public Archive {
   struct Field {
     std::string dataset;
     Encoding encoding;
-    size_t offset;  // in a record that has only the usable fields, without gaps
+    size_t offset;  // in a record that has only the fields of a fixed size, without gaps
+
+    bool is_string() const { return encoding.kind == Encoding::Kind::distant_utf8; }
   };
 
   void naming_the_file(const std::function<void()>& work) const {
@@ -114,48 +150,62 @@ class Hdf5 : public Archive {
     const auto add = [&](const std::string& key, hid_t part) {
       const std::optional<Encoding> encoding = encoding_of(part);
       if (!encoding) return;
+      all_keys_.push_back(key);
+      Field& field = fields_[key] = {dataset, *encoding, 0};
+      if (field.is_string()) return;
       size_t& bytes = record_bytes_[dataset];
       keys_.push_back(key);
-      fields_[key] = {dataset, *encoding, std::exchange(bytes, bytes + encoding->bytes)};
+      field.offset = std::exchange(bytes, bytes + encoding->bytes);
     };
     if (checked(H5Tget_class(type)) != H5T_COMPOUND) return add(dataset, type);
     for (int member = 0; member < checked(H5Tget_nmembers(type)); ++member) {
-      const std::unique_ptr<char, herr_t (*)(void*)> name(H5Tget_member_name(type, member), H5free_memory);
+      const LibraryText name(H5Tget_member_name(type, member));
       checked(name ? 0 : -1);
       add(dataset + "/" + name.get(), Handle(H5Tget_member_type(type, member)));
     }
   }
 
+  void add_member(hid_t wanted, hid_t stored, const std::string& key) const {
+    const Field& field = fields_.at(key);
+    const char* member = &key[field.dataset.size() + 1];
+    const Handle type(H5Tget_member_type(stored, checked(H5Tget_member_index(stored, member))));
+    checked(H5Tinsert(wanted, member, field.offset, type));
+  }
+
   // All fields at once, since a compressed chunk holds them all. Values keep the file's encoding.
-  void read_records(const std::string& name, hid_t dataset, std::vector<hsize_t> sizes,
+  void read_records(const std::string& name, hid_t dataset, const std::vector<hsize_t>& sizes,
                     const HostStore::Append& append) const {
     const Handle stored(H5Dget_type(dataset));
     const bool is_compound = !fields_.contains(name);
     const Handle wanted(is_compound ? H5Tcreate(H5T_COMPOUND, record_bytes_.at(name)) : H5Tcopy(stored));
     for (const auto& [key, field] : fields_) {
-      if (!is_compound || field.dataset != name) continue;
-      const char* member = &key[name.size() + 1];
-      const Handle type(H5Tget_member_type(stored, checked(H5Tget_member_index(stored, member))));
-      checked(H5Tinsert(wanted, member, field.offset, type));
+      if (is_compound && field.dataset == name && !field.is_string()) add_member(wanted, stored, key);
     }
 
-    std::vector<hsize_t> chunk(sizes.size(), 1);
-    const Handle creation(H5Dget_create_plist(dataset));
-    if (checked(H5Pget_layout(creation)) == H5D_CHUNKED)
-      checked(H5Pget_chunk(creation, static_cast<int>(chunk.size()), chunk.data()));
-    const size_t row_bytes = record_bytes_.at(name) * element_count(Shape(sizes.begin() + 1, sizes.end()));
-    const hsize_t rows = sizes[0];
-    const auto slab = round_up<hsize_t>(ceil_div(kSlabBytes, row_bytes), chunk[0]);
-    const Handle space(H5Dget_space(dataset));
-    std::vector<std::byte> buffer;
-    for (std::vector<hsize_t> start(sizes.size()); start[0] < rows; start[0] += slab) {
-      sizes[0] = std::min(slab, rows - start[0]);
-      buffer.resize(sizes[0] * row_bytes);
-      checked(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, sizes.data(), nullptr));
-      const Handle part(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
-      checked(H5Dread(dataset, wanted, part, space, H5P_DEFAULT, buffer.data()));
-      append(buffer);
-    }
+    read_slabs(dataset, wanted, sizes, append);
+  }
+
+  // The texts, each with a zero, and then each one's distance from the number that stands for it.
+  void read_strings(const std::string& key, hid_t dataset, const std::vector<hsize_t>& sizes,
+                    const HostStore::Append& append) const {
+    const Handle stored(H5Dget_type(dataset));
+    const Handle wanted(is_field(key) ? H5Tcreate(H5T_COMPOUND, sizeof(char*)) : H5Tcopy(stored));
+    if (is_field(key)) add_member(wanted, stored, key);
+    std::vector<int64_t> distances;
+    int64_t end = 0;
+    read_slabs(dataset, wanted, sizes, [&](std::span<const std::byte> pointers) {
+      std::vector<LibraryText> texts;
+      texts.reserve(pointers.size() / sizeof(char*));
+      for (size_t at = 0; at < pointers.size(); at += sizeof(char*)) texts.emplace_back(read_as<char*>(&pointers[at]));
+      for (const LibraryText& owned : texts) {
+        const char* text = owned ? owned.get() : "";
+        const std::span letters(text, std::strlen(text) + 1);
+        append(std::as_bytes(letters));
+        distances.push_back(std::exchange(end, end + std::ssize(letters)));
+      }
+    });
+    for (int64_t& distance : distances) distance -= std::exchange(end, end + int64_t{sizeof(int64_t)});
+    append(std::as_bytes(std::span(distances)));
   }
 
   HostStore& store_;

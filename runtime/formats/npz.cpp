@@ -24,6 +24,7 @@ class Npz : public Archive {
       if (member.ends_with(kExtension)) keys_.emplace_back(member.substr(0, member.size() - kExtension.size()));
     }
     check(status == UNZ_END_OF_LIST_OF_FILE);
+    all_keys_ = keys_;
   }
 
   Array open(const std::string& key) const override {

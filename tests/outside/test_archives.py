@@ -42,6 +42,30 @@ def test_an_npz_of_columns_with_text_labels(folder, random):
     assert_same_model(run, folder.train({"train": folder.save(input=x, target=y)}))
 
 
+@pytest.mark.parametrize("place", ["label", "jets/label"])
+def test_hdf5_strings_of_any_length_are_labels_and_ids_only_when_named(folder, random, place):
+    x, y = random.normal(size=(COUNT, 2)), random.integers(0, 2, COUNT)
+    labels, names = [["bkg", "süß"][i] for i in y], ["event" * i for i in range(COUNT)]
+    with h5py.File(folder / "data.h5", "w") as out:
+        out["x"], out["about"] = x, "a remark"
+        out.create_dataset("name", data=names, chunks=(16,), compression="gzip")
+        if place == "label":
+            out["label"] = labels
+        else:
+            out["jets"] = np.array([(7, label) for label in labels], [("run", "i2"), ("label", h5py.string_dtype())])
+    part = {"file": "data.h5", "target": place, "ignore": ["about" if place == "label" else "run"]}
+    run = folder.train({"train": part}, ranks=2)
+    assert fitted(run)["classes"] == ["bkg", "süß"]
+    assert_same_model(run, folder.train({"train": folder.save(input=x, target=y)}), 1e-6)
+
+    folder.run("predict", run, "--input", "data.h5", "--key", "x", "--output", "out.csv", "--keep", "name")
+    assert [line.split(",")[0] for line in (folder / "out.csv").read_text().splitlines()[1:]] == names
+    folder.refuses_data({"train": {**part, "target": "name"}}, "index [0] is empty")
+    folder.refuses_data({"train": {**part, "input": "name"}}, "holds text")
+    folder.run("init", "data.h5", "--output", "start.yaml")
+    assert "'süß'" in folder.run("check", "start.yaml")
+
+
 def test_init_takes_padded_branches_as_the_features_of_a_sequence(folder, random):
     pt, d0 = random.normal(size=(2, COUNT, STEPS))
     np.savez(folder / "jets.npz", pt=pt, d0=d0, length=np.arange(COUNT) % STEPS, label=np.arange(COUNT) % 2)
