@@ -65,9 +65,9 @@ Source guess_for_table(const fs::path& file, const std::string& target) {
 // The input is the largest array, with its fellow fields, unless all arrays are columns.
 Source guess_for_archive(const fs::path& file, const std::string& target, HostStore& store) {
   const auto archive = open_archive(file, store);
-  Source source = guess_by_names(file, archive->keys(), target);
+  Source source = guess_by_names(file, archive->all_keys(), target);
   if (!source.target)
-    refuse("{} holds {}; say with --target which is the target", file.string(), listed(archive->keys()));
+    refuse("{} holds {}; say with --target which is the target", file.string(), listed(archive->all_keys()));
   source.length.names = usual_name(archive->keys(), {"length", "lengths"});
   std::map<std::string, Shape> shapes;
   std::string largest;

@@ -149,7 +149,7 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
   Names taken;
   for (const std::string& name : takes(source, kInput, file) ? source.ignore : Names{}) {
     const auto is_named = [&](const std::string& key) { return leaf_of(key) == name; };
-    if (std::ranges::any_of(archive->keys(), is_named)) {
+    if (std::ranges::any_of(archive->all_keys(), is_named)) {
       std::ranges::copy_if(archive->keys(), std::back_inserter(taken), is_named);
     } else {
       std::ranges::copy(archive->expand(name), std::back_inserter(taken));
