@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/windows.hpp"
 #include "runtime/formats/byte_source.hpp"
 
 namespace lockstep {
@@ -28,37 +29,17 @@ void for_each_word(std::string_view text, Visit visit) {
   }
 }
 
-// Where each window lies among the pairs of a token and its successor.
-struct Cut {
-  int64_t pairs, lanes, steps;
-
-  int64_t lane_start(int64_t lane) const { return lane * (pairs / lanes) + std::min(lane, pairs % lanes); }
-  int64_t windows() const { return lanes * ceil_div(ceil_div(pairs, lanes), steps); }
-  int64_t start(int64_t window) const { return lane_start(window % lanes) + window / lanes * steps; }
-  int64_t length(int64_t window) const {
-    return std::clamp<int64_t>(lane_start(window % lanes + 1) - start(window), 0, steps);
-  }
-};
-
-class WindowColumn : public Column {
+class TokensInMemory : public TokenStream {
  public:
-  WindowColumn(const std::string& name, std::shared_ptr<const std::vector<int>> tokens, const Cut& cut, int shift)
-      : Column({name, {cut.windows(), cut.steps}}), tokens_(std::move(tokens)), cut_(cut), shift_(shift) {}
+  explicit TokensInMemory(std::shared_ptr<const std::vector<int>> tokens) : tokens_(std::move(tokens)) {}
 
-  void read(int64_t first, int64_t count, void* out) const override {
-    auto* next = static_cast<float*>(out);
-    for (int64_t window = first; window < first + count; ++window) {
-      const int64_t start = cut_.start(window) + shift_;
-      const int64_t length = cut_.length(window);
-      for (int64_t step = 0; step < cut_.steps; ++step)
-        *next++ = step < length ? static_cast<float>((*tokens_)[start + step]) : 0;
-    }
+  int64_t size() const override { return std::ssize(*tokens_); }
+  void read(int64_t first, std::span<float> out) const override {
+    std::copy_n(tokens_->begin() + first, out.size(), out.begin());
   }
 
  private:
   std::shared_ptr<const std::vector<int>> tokens_;
-  Cut cut_;
-  int shift_;
 };
 
 }  // namespace
@@ -128,13 +109,7 @@ Corpus::Corpus(std::string name, std::vector<int> tokens, int steps)
 }
 
 DataSet Corpus::windows(int lanes) const {
-  const Cut cut{std::ssize(*tokens_) - 1, lanes, steps_};
-  DataSet set{std::make_shared<WindowColumn>(name_, tokens_, cut, 0),
-              std::make_shared<WindowColumn>(name_, tokens_, cut, 1)};
-  std::vector<float> lengths(cut.windows());
-  for (int64_t window = 0; window < cut.windows(); ++window) lengths[window] = static_cast<float>(cut.length(window));
-  set.length = array_in_memory({cut.windows()}, std::move(lengths), name_);
-  return set;
+  return windows_of(name_, std::make_shared<TokensInMemory>(tokens_), steps_, lanes);
 }
 
 }  // namespace lockstep
