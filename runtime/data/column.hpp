@@ -23,6 +23,7 @@ class Column {
     DType type = DType::f32;  // what read() writes: f32 or u8
     float scale = 1;          // applied to what read() writes
     bool is_standardized = false;
+    int index_bound = 0;  // if not 0, read() itself refuses all but whole numbers from 0 to below this
   };
   struct Origin {
     const Column* column;
@@ -45,6 +46,8 @@ class Column {
   Shape example_shape() const { return {format_.shape.begin() + 1, format_.shape.end()}; }
   int example_elements() const { return example_elements_; }
   size_t example_bytes() const { return static_cast<size_t>(example_elements_) * size_of(format_.type); }
+  // Such a column checks itself and is too large to pass over at the start: it is sampled, and always streamed.
+  bool is_vast() const { return format_.index_bound > 0 && element_count(format_.shape) > int64_t{1} << 26U; }
 
   // The same as floats, scaled.
   std::vector<float> values(int64_t first, int64_t count) const;
@@ -73,6 +76,7 @@ struct DataSet {
 
   explicit operator bool() const { return input != nullptr; }
   int examples() const { return input->examples(); }
+  bool is_vast() const { return input && input->is_vast(); }
   std::vector<ColumnPtr> columns() const;
   // With null for those that the set lacks.
   std::vector<std::pair<const char*, ColumnPtr>> roles() const {

@@ -9,6 +9,8 @@
 namespace lockstep {
 namespace {
 
+constexpr size_t kVastSampleBytes = size_t{64} << 20U;
+
 Shape coordinates(const Column& column, int64_t example, int64_t element) {
   Shape index = column.format().shape;
   for (size_t axis = index.size() - 1; axis > 0; --axis) element /= std::exchange(index[axis], element % index[axis]);
@@ -24,6 +26,17 @@ void add_chunk(Checksum& checksum, const Column& column, int64_t first, int64_t 
   std::vector<std::byte> bytes(count * column.example_bytes());
   column.read(first, count, bytes.data());
   checksum.add(bytes);
+}
+
+// Of part `part` of evenly spread chunks, which together have about `most_bytes`.
+Checksum spread_checksum(const Column& column, size_t most_bytes, int part, int parts) {
+  const auto spread = static_cast<int64_t>(ceil_div(column.examples() * column.example_bytes(), most_bytes));
+  const int64_t stride = spread * chunk_examples(column);
+  const auto chunks = ceil_div<int64_t>(column.examples(), stride);
+  Checksum checksum;
+  for (int64_t chunk = chunks * part / parts; chunk < chunks * (part + 1) / parts; ++chunk)
+    add_chunk(checksum, column, chunk * stride, column.examples());
+  return checksum;
 }
 
 }  // namespace
@@ -48,6 +61,9 @@ void check_structure(const DataSet& set) {
 }
 
 Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
+  if (const int bound = column.format().index_bound; bound > 0 && rule.greatest < static_cast<float>(bound - 1))
+    refuse("{} may hold values up to {}, but each must be {}", column.name(), bound - 1, rule.expected);
+  if (column.is_vast()) return spread_checksum(column, kVastSampleBytes, part, parts);
   const bool any_byte_fits = !rule.whole && rule.least <= 0 && rule.greatest >= 255 * column.format().scale;
   const auto is_bad = [&](float value) {
     return !(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value));
@@ -80,12 +96,7 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
 }
 
 Checksum sample_checksum(const Column& column) {
-  constexpr size_t kMostBytes = size_t{256} << 20U;
-  const auto spread = static_cast<int64_t>(ceil_div(column.examples() * column.example_bytes(), kMostBytes));
-  Checksum checksum;
-  for (int64_t first = 0; first < column.examples(); first += spread * chunk_examples(column))
-    add_chunk(checksum, column, first, column.examples());
-  return checksum;
+  return spread_checksum(column, column.is_vast() ? kVastSampleBytes : size_t{256} << 20U, 0, 1);
 }
 
 }  // namespace lockstep

@@ -15,7 +15,7 @@ constexpr int kRarestShare = 32;  // a width that fewer than one step in so many
 
 Widths::Widths(const DataSet& set, const Sharding& sharding, int steps, bool may_cut)
     : whole_batch_(Sharding::of(sharding.examples, sharding.batch, 0, 1, 0, sharding.shuffle != 0, sharding.seed)) {
-  if (!may_cut || !set.length || set.input->format().shape.size() < 2) return;
+  if (!may_cut || set.is_vast() || !set.length || set.input->format().shape.size() < 2) return;
   check_structure(set);
   lengths_ = set.length->values(0, set.examples());
   // Bad lengths are refused later, with the rest of the data.

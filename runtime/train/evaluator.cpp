@@ -46,7 +46,7 @@ std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& s
   std::vector<float> weights;
   world.together([&] {
     evaluator = std::make_unique<Evaluator>(
-        replica, set, should_be_resident(replica.device(), replica.job.settings, stored_bytes(set)));
+        replica, set, !set.is_vast() && should_be_resident(replica.device(), replica.job.settings, stored_bytes(set)));
     if (new_replica) {
       evaluator->rules().check(world);
       weights = replica.initial_weights();

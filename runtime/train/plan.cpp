@@ -34,6 +34,7 @@ Plan::Plan(const Rank& rank, const Job& job) {
     check_sets(job);
     const int copies = rank.device->kind() == DeviceKind::cpu ? rank.world.local_size() : 1;
     resident_ =
+        !job.train.is_vast() && !job.valid.is_vast() && !job.test.is_vast() &&
         should_be_resident(*rank.device, job.settings,
                            copies * (stored_bytes(job.train) + stored_bytes(job.valid) + stored_bytes(job.test)));
     build(rank, job);

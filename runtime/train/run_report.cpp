@@ -34,7 +34,7 @@ void write_report(Plan& plan, RunFolder* folder) {
   Report report;
   report.valid = scores_of(plan.valid());
   // A sample would break the lanes of a stateful model.
-  if (!job.model.is_stateful && !job.vocabulary) {
+  if (!job.model.is_stateful && !job.vocabulary && job.train.input->format().index_bound == 0) {
     replica.device().finish();
     *replica.arena = {};
     report.train = scores_of(Evaluator::started(replica, sample_of(job), false).get());
