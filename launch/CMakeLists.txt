@@ -4,6 +4,7 @@ lockstep_library(launch
   job/job_file.cpp
   job/read_data.cpp
   job/read_model.cpp
+  job/read_token_corpus.cpp
   job/read_training.cpp
   job/section.cpp
   job/starter_job.cpp

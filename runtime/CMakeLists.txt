@@ -12,9 +12,11 @@ lockstep_library(runtime
   data/standardization.cpp
   data/table_blocks.cpp
   data/table_file.cpp
+  data/token_corpus.cpp
   data/validation.cpp
   data/views.cpp
   data/widths.cpp
+  data/windows.cpp
   exchange/costs.cpp
   exchange/exchange.cpp
   exchange/step_ending.cpp
@@ -44,6 +46,7 @@ lockstep_library(runtime
   formats/safetensors.cpp
   formats/table_layout.cpp
   formats/table_reader.cpp
+  formats/token_file.cpp
   program/fusion.cpp
   program/memory_plan.cpp
   program/ordering.cpp

@@ -30,6 +30,7 @@ add_executable(lockstep_tests
   runtime/program_test.cpp
   runtime/progress_test.cpp
   runtime/table_test.cpp
+  runtime/token_file_test.cpp
   runtime/training_test.cpp
   scaling/exchange_test.cpp
   scaling/scale_test.cpp

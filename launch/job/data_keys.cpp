@@ -19,14 +19,16 @@ Source DataKeys::like_training(const Paths& files) const {
 DataSet open_set(const DataKeys::Set& set, DataReader& reader, const Job& job) {
   if (const auto* sources = std::get_if<DataKeys::Sources>(&set))
     return sources->empty() ? DataSet{} : reader.read(*sources);
+  const int lanes = job.model.is_stateful ? job.settings.batch : 1;
+  if (const auto* tokens = std::get_if<TokenCorpus>(&set))
+    return tokens->windows(job.model.vocabulary, lanes, job.settings.shuffle.value_or(lanes == 1));
   const auto& text = std::get<DataKeys::Text>(set);
   if (job.model.vocabulary < job.vocabulary->size()) {
     refuse("the text has a vocabulary of {} tokens, so the model must start with an embedding of at least that `vocab`",
            job.vocabulary->size());
   }
   const std::string name = text.path.string();
-  return Corpus(name, job.vocabulary->encode(read_text(text.path), name), text.steps)
-      .windows(job.model.is_stateful ? job.settings.batch : 1);
+  return Corpus(name, job.vocabulary->encode(read_text(text.path), name), text.steps).windows(lanes);
 }
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "runtime/data/data_reader.hpp"
+#include "runtime/data/token_corpus.hpp"
 #include "runtime/train/preparation.hpp"
 
 namespace lockstep {
@@ -15,7 +16,7 @@ struct DataKeys {
     int steps = 0;
   };
   using Sources = std::vector<Source>;
-  using Set = std::variant<Sources, Text>;  // without sources if it is absent or held out
+  using Set = std::variant<Sources, Text, TokenCorpus>;  // without sources if it is absent or held out
 
   Set train, valid, test;
   ReadOptions options;

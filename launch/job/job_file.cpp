@@ -105,7 +105,8 @@ Job read_recipe(const Entry& root, DataKeys& data,
     if (const auto* text = std::get_if<DataKeys::Text>(&data.train))
       job.vocabulary =
           std::make_shared<Vocabulary>(text->words ? Vocabulary::of_words(read_words(*text)) : Vocabulary());
-    job.model = read_model(model, job.vocabulary ? job.vocabulary->size() : 0);
+    const int without_text = std::holds_alternative<TokenCorpus>(data.train) ? kVocabularyOfEmbedding : 0;
+    job.model = read_model(model, job.vocabulary ? job.vocabulary->size() : without_text);
     job.settings = read_settings(settings, job.model.is_stateful);
   });
   return job;

@@ -14,12 +14,6 @@ Names read_names(const Entry& entry) {
   return names;
 }
 
-Paths read_paths(const Entry& entry) {
-  Paths paths;
-  for (const Entry& item : entry.one_or_more()) paths.push_back(item.file_path());
-  return paths;
-}
-
 ColumnPtr read_random(const Entry& entry, unsigned seed) {
   Distribution distribution{};
   Shape shape;
@@ -38,6 +32,7 @@ class SetReader {
   explicit SetReader(const DataKeys& data) : data_(data) {}
 
   DataKeys::Set read_training(const Entry& entry) {
+    if (is_tokens(entry)) return read_token_corpus(entry, nullptr);
     if (is_text(entry)) return read_text_keys(entry, nullptr);
     return read_sources(entry);
   }
@@ -52,11 +47,14 @@ class SetReader {
       return {};
     }
     if (const auto* text = std::get_if<DataKeys::Text>(&data_.train)) return read_text_keys(*entry, text);
+    if (const auto* tokens = std::get_if<TokenCorpus>(&data_.train)) return read_token_corpus(*entry, tokens);
+    if (is_tokens(*entry)) entry->refuse("the training set is not a token file, so this set cannot be one");
     if (is_text(*entry)) entry->refuse("the training set is not a text, so this set cannot be one");
     return is_scalar ? DataKeys::Sources{data_.like_training(read_paths(*entry))} : read_sources(*entry);
   }
 
  private:
+  static bool is_tokens(const Entry& entry) { return entry.is_map() && Section(entry).find("token_file"); }
   static bool is_text(const Entry& entry) { return entry.is_map() && Section(entry).find("text"); }
 
   // The training set fixes the others' defaults.
@@ -142,6 +140,12 @@ ReadOptions read_options(Section& keys) {
 }
 
 }  // namespace
+
+Paths read_paths(const Entry& entry) {
+  Paths paths;
+  for (const Entry& item : entry.one_or_more()) paths.push_back(item.file_path());
+  return paths;
+}
 
 Shape read_shape(const Entry& entry) {
   Shape shape;

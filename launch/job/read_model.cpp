@@ -112,7 +112,8 @@ Layer read_model(const Entry& entry, int vocabulary) {
   const std::vector<Entry> items = entry.list();
   std::vector<Layer> layers;
   for (const Entry& item : items) {
-    const std::vector<LayerKind> kinds = layer_kinds(vocabulary, &item == &items.back());
+    if (vocabulary == kVocabularyOfEmbedding && !layers.empty()) vocabulary = layers[0].vocabulary;
+    const std::vector<LayerKind> kinds = layer_kinds(std::max(vocabulary, 0), &item == &items.back());
     std::vector<std::string> names;
     std::ranges::transform(kinds, std::back_inserter(names), &LayerKind::name);
     item.choice(names, [&](size_t index, Section& keys) {

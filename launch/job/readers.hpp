@@ -8,17 +8,22 @@
 namespace lockstep {
 
 DataKeys read_data(const Entry& entry);
+// The training set, if this is another, fixes the defaults.
+TokenCorpus read_token_corpus(const Entry& entry, const TokenCorpus* train);
 Standardization read_scaling(Section& keys);
 Schema read_fitted(const Entry& entry);
 YAML::Node fitted_node(const Schema& schema);
 
 // `vocabulary` is the default for an embedding's `vocab` and a last dense layer's `units`, unless it is 0.
+// With kVocabularyOfEmbedding, `vocab` is required and is the default for those `units`.
+constexpr int kVocabularyOfEmbedding = -1;
 Layer read_model(const Entry& entry, int vocabulary);
 Loss read_loss(const Entry& entry);
 Optimizer read_optimizer(const Entry& entry);
 Schedule read_schedule(const Entry& entry);
 TrainSettings read_settings(const Entry& entry, bool is_stateful);
 
+Paths read_paths(const Entry& entry);
 Shape read_shape(const Entry& entry);
 
 }  // namespace lockstep

@@ -17,17 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Paths matches_of(const fs::path& pattern) {
-  std::error_code ignored;
-  if (fs::exists(pattern, ignored) || pattern.string().find_first_of("*?[") == std::string::npos) return {pattern};
-  glob_t found{};
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) refuse("no file matches {}", pattern.string());
-  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  std::ranges::sort(files);
-  return files;
-}
-
 // Each role gets the list of its own files.
 Source with_files_listed(Source source) {
   for (const auto member : kRoles) {
@@ -134,6 +123,17 @@ RowSource rows_of_archive(const Archive& archive, const Names& names, int64_t ro
 }
 
 }  // namespace
+
+Paths matches_of(const fs::path& pattern) {
+  std::error_code ignored;
+  if (fs::exists(pattern, ignored) || pattern.string().find_first_of("*?[") == std::string::npos) return {pattern};
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
+  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) refuse("no file matches {}", pattern.string());
+  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  std::ranges::sort(files);
+  return files;
+}
 
 DataSet DataReader::read(const std::vector<Source>& sources) {
   std::vector<Parts> all;

@@ -6,6 +6,9 @@
 
 namespace lockstep {
 
+// The files that a path or a glob stands for, in sorted order.
+Paths matches_of(const std::filesystem::path& pattern);
+
 // Opens sets of any format. The first one is the training set: it fixes the features and the classes, and later
 // sets are matched to them.
 class DataReader {
