@@ -5,13 +5,18 @@ lockstep_library(runtime
   data/data_reader.cpp
   data/labels.cpp
   data/loader.cpp
+  data/moments.cpp
   data/pieces.cpp
   data/prefetcher.cpp
+  data/row_parser.cpp
   data/standardization.cpp
+  data/table_blocks.cpp
   data/table_file.cpp
+  data/token_corpus.cpp
   data/validation.cpp
   data/views.cpp
   data/widths.cpp
+  data/windows.cpp
   exchange/costs.cpp
   exchange/exchange.cpp
   exchange/step_ending.cpp
@@ -34,11 +39,14 @@ lockstep_library(runtime
   formats/npz.cpp
   formats/numbers.cpp
   formats/onnx_graph.cpp
+  formats/pipeline.cpp
   formats/records.cpp
+  formats/row_cutter.cpp
   formats/row_writer.cpp
   formats/safetensors.cpp
   formats/table_layout.cpp
   formats/table_reader.cpp
+  formats/token_file.cpp
   program/fusion.cpp
   program/memory_plan.cpp
   program/ordering.cpp

@@ -38,14 +38,18 @@ void check_command(const World& world, const Arguments& arguments) {
   const Rank rank(world, arguments.device);
   Plan plan(rank, job);
   if (!world.is_root()) return;
-  constexpr const char* kRow = "{:<12}{:<18}{:<20}{:>12}\n";
-  fmt::print(kRow, "name", "layer", "output", "parameters");
-  fmt::print(kRow, "", "input", to_text(job.train.input->example_shape()), "");
+  size_t longest_name = 10;
+  for (const LayerSummary& layer : plan.step().summary()) longest_name = std::max(longest_name, layer.name.size());
+  const auto print_row = [&](const std::string& name, const std::string& kind, const std::string& output, auto count) {
+    fmt::print("{:<{}}  {:<18}{:<20}{:>12}\n", name, longest_name, kind, output, count);
+  };
+  print_row("name", "layer", "output", "parameters");
+  print_row("", "input", to_text(job.train.input->example_shape()), "");
   for (const LayerSummary& layer : plan.step().summary())
-    fmt::print(kRow, layer.name, layer.kind, to_text(layer.output), layer.parameters);
+    print_row(layer.name, layer.kind, to_text(layer.output), layer.parameters);
   int64_t parameters = 0;
   for (const Parameter& parameter : plan.replica().parameters.all()) parameters += element_count(parameter.shape);
-  fmt::print(kRow, "total", "", "", parameters);
+  print_row("total", "", "", parameters);
   if (!job.schema.features.empty()) fmt::print("\nFeatures: {}\n", listed(job.schema.features));
   if (!job.schema.classes.empty()) fmt::print("Classes, from 0: {}\n", listed(job.schema.classes));
   fmt::print("\n{} examples, {} steps in all. The data is valid and will be {}.\n", job.train.examples(),

@@ -124,7 +124,8 @@ class ModelReader {
 
   void read_item(const Entry& item, int depth, bool is_last, std::vector<Layer>& layers) {
     if (++count_ > kMostLayers) item.refuse(fmt::format("the model is past the limit of {} layers", kMostLayers));
-    std::vector<LayerKind> kinds = layer_kinds(vocabulary_, is_last);
+    if (vocabulary_ == kVocabularyOfEmbedding && !layers.empty()) vocabulary_ = layers[0].vocabulary;
+    std::vector<LayerKind> kinds = layer_kinds(std::max(vocabulary_, 0), is_last);
     kinds.push_back({"residual", [=, this](Section& keys) { return read_residual(keys, depth + 1); }});
     std::vector<std::string> names;
     std::ranges::transform(kinds, std::back_inserter(names), &LayerKind::name);

@@ -4,9 +4,12 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/formats/pipeline.hpp"
 
 namespace lockstep {
 namespace {
+
+constexpr size_t kVastSampleBytes = size_t{64} << 20U;
 
 Shape coordinates(const Column& column, int64_t example, int64_t element) {
   Shape index = column.format().shape;
@@ -23,6 +26,17 @@ void add_chunk(Checksum& checksum, const Column& column, int64_t first, int64_t 
   std::vector<std::byte> bytes(count * column.example_bytes());
   column.read(first, count, bytes.data());
   checksum.add(bytes);
+}
+
+// Of part `part` of evenly spread chunks, which together have about `most_bytes`.
+Checksum spread_checksum(const Column& column, size_t most_bytes, int part, int parts) {
+  const auto spread = static_cast<int64_t>(ceil_div(column.examples() * column.example_bytes(), most_bytes));
+  const int64_t stride = spread * chunk_examples(column);
+  const auto chunks = ceil_div<int64_t>(column.examples(), stride);
+  Checksum checksum;
+  for (int64_t chunk = chunks * part / parts; chunk < chunks * (part + 1) / parts; ++chunk)
+    add_chunk(checksum, column, chunk * stride, column.examples());
+  return checksum;
 }
 
 }  // namespace
@@ -47,22 +61,20 @@ void check_structure(const DataSet& set) {
 }
 
 Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
+  if (const int bound = column.format().index_bound; bound > 0 && rule.greatest < static_cast<float>(bound - 1))
+    refuse("{} may hold values up to {}, but each must be {}", column.name(), bound - 1, rule.expected);
+  if (column.is_vast()) return spread_checksum(column, kVastSampleBytes, part, parts);
   const bool any_byte_fits = !rule.whole && rule.least <= 0 && rule.greatest >= 255 * column.format().scale;
   const auto is_bad = [&](float value) {
     return !(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value));
   };
 
   const int64_t elements = column.example_elements();
-  const int64_t chunk = chunk_examples(column);
   const int64_t end = int64_t{column.examples()} * (part + 1) / parts;
   const bool is_ragged = rule.per_step && lengths != nullptr;
-  Checksum checksum;
-  for (int64_t first = int64_t{column.examples()} * part / parts; first < end; first += chunk) {
-    if (column.format().type == DType::u8 && any_byte_fits) {
-      add_chunk(checksum, column, first, end);
-      continue;
-    }
-    const int64_t count = std::min(chunk, end - first);
+  const auto check_chunk = [&](int64_t first, int64_t count, Checksum& checksum) {
+    checksum = {};
+    if (column.format().type == DType::u8 && any_byte_fits) return add_chunk(checksum, column, first, end);
     const std::vector<float> values = column.values(first, count);
     checksum.add(values);
     const std::vector<float> steps = is_ragged ? lengths->values(first, count) : std::vector<float>{};
@@ -76,17 +88,15 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
                std::isnan(*bad) ? "NaN" : fmt::format("{}", *bad), rule.expected);
       }
     }
-  }
+  };
+  Checksum checksum;
+  for_each_chunk<Checksum>(int64_t{column.examples()} * part / parts, end, chunk_examples(column), check_chunk,
+                           [&](int64_t /*count*/, const Checksum& next) { checksum.append(next); });
   return checksum;
 }
 
 Checksum sample_checksum(const Column& column) {
-  constexpr size_t kMostBytes = size_t{256} << 20U;
-  const auto spread = static_cast<int64_t>(ceil_div(column.examples() * column.example_bytes(), kMostBytes));
-  Checksum checksum;
-  for (int64_t first = 0; first < column.examples(); first += spread * chunk_examples(column))
-    add_chunk(checksum, column, first, column.examples());
-  return checksum;
+  return spread_checksum(column, column.is_vast() ? kVastSampleBytes : size_t{256} << 20U, 0, 1);
 }
 
 }  // namespace lockstep
