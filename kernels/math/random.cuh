@@ -6,7 +6,7 @@
 namespace lockstep {
 
 // Keeps the uses of one seed independent of each other.
-enum class RandomUse : unsigned { shuffle, dropout, initialization, data, sampling };
+enum class RandomUse : unsigned { shuffle, dropout, initialization, data, sampling, augmentation };
 
 struct RandomBits {
   unsigned word[4];
@@ -38,14 +38,18 @@ LOCKSTEP_INLINE float standard_normal(unsigned first, unsigned second) {
   return sqrtf(-2 * logf(unit_interval(first))) * cosf(6.283185307F * unit_interval(second));
 }
 
-// Element `index` of a seeded permutation of 0..count-1: a Feistel network, applied until it lands in range.
-LOCKSTEP_INLINE int permuted(int index, int count, unsigned seed, unsigned epoch) {
+// A seeded permutation of the numbers below the least power of four that reaches `count`: a Feistel network.
+struct Scrambler {
   unsigned half_bits = 2;
-  while ((1ULL << (2 * half_bits)) < static_cast<unsigned long long>(count)) ++half_bits;
-  const unsigned mask = (1U << half_bits) - 1;
-  const RandomBits keys = random_bits(seed, RandomUse::shuffle, epoch);
-  auto value = static_cast<unsigned>(index);
-  do {
+  RandomBits keys;
+
+  LOCKSTEP_INLINE Scrambler(int count, unsigned seed, unsigned epoch)
+      : keys(random_bits(seed, RandomUse::shuffle, epoch)) {
+    while ((1ULL << (2 * half_bits)) < static_cast<unsigned long long>(count)) ++half_bits;
+  }
+
+  LOCKSTEP_INLINE unsigned operator()(unsigned value) const {
+    const unsigned mask = (1U << half_bits) - 1;
     unsigned left = value >> half_bits;
     unsigned right = value & mask;
     LOCKSTEP_UNROLL
@@ -56,7 +60,16 @@ LOCKSTEP_INLINE int permuted(int index, int count, unsigned seed, unsigned epoch
       left = right;
       right = mixed;
     }
-    value = left << half_bits | right;
+    return left << half_bits | right;
+  }
+};
+
+// Element `index` of a seeded permutation of 0..count-1: scrambled until it lands in range.
+LOCKSTEP_INLINE int permuted(int index, int count, unsigned seed, unsigned epoch) {
+  const Scrambler scramble(count, seed, epoch);
+  auto value = static_cast<unsigned>(index);
+  do {
+    value = scramble(value);
   } while (value >= static_cast<unsigned>(count));
   return static_cast<int>(value);
 }
