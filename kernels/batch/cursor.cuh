@@ -43,11 +43,21 @@ struct Cursor {
     return micro_batch * sharding.slots + slot < sharding.share && position(slot) < sharding.batch_size(step);
   }
 
+  // They come first.
+  constexpr int filled_slots() const {
+    const int left = smaller(sharding.share - micro_batch * sharding.slots, sharding.batch_size(step) - position(0));
+    return larger(0, smaller(left, sharding.slots));
+  }
+
+  constexpr int epoch() const { return step / sharding.steps_per_epoch(); }
+  constexpr int place_in_epoch(int slot) const {
+    return step % sharding.steps_per_epoch() * sharding.batch + position(slot);
+  }
+
   // The example in a filled slot.
   LOCKSTEP_INLINE int example(int slot) const {
-    const int index = step % sharding.steps_per_epoch() * sharding.batch + position(slot);
-    if (sharding.shuffle == 0) return index;
-    return permuted(index, sharding.examples, sharding.seed, step / sharding.steps_per_epoch());
+    if (sharding.shuffle == 0) return place_in_epoch(slot);
+    return permuted(place_in_epoch(slot), sharding.examples, sharding.seed, epoch());
   }
 
   // Which of `depth` staging areas holds this micro-batch.

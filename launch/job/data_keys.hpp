@@ -23,6 +23,7 @@ struct DataKeys {
   Standardization scaling;
   std::optional<bool> standardize;
   Preparation preparation;
+  Augmentation augmentation;
 
   // Other files that are laid out as the first of the training set: with the roles that it has inside its input's.
   Source like_training(const Paths& files) const;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "launch/job/read_images.hpp"
 #include "launch/job/readers.hpp"
 #include "runtime/formats/numbers.hpp"
 
@@ -80,10 +81,14 @@ class SetReader {
       Source& source = sources.emplace_back();
       item.section([&](Section& keys) {
         if (const auto files = keys.find("file")) source.files = read_paths(*files);
+        const auto folders = keys.find("folder");
+        if (folders && (!source.files.empty() || keys.find("input")))
+          folders->refuse("a folder of images is the input, so give no `file` or `input` beside it");
+        if (folders) source.input.files = read_paths(*folders);
         if (const auto label = keys.find("label")) source.label = label->text();
         if (const auto ignore = keys.find("ignore")) source.ignore = read_names(*ignore);
         for (size_t role = 0; role < kRoles.size(); ++role) {
-          const bool is_needed = role == kInput ? source.files.empty() : role == kTarget && !source.label;
+          const bool is_needed = !folders && (role == kInput ? source.files.empty() : role == kTarget && !source.label);
           if (const auto given = is_needed ? keys.required(kRoleNames[role]) : keys.find(kRoleNames[role]))
             source.*kRoles[role] = read_role(*given, !source.files.empty());
         }
@@ -138,6 +143,8 @@ ReadOptions read_options(Section& keys) {
   } else {
     options.missing.action = static_cast<Missing::Action>(missing.one_of({"error", "drop", "fill"}));
   }
+  if (const auto images = keys.find("images")) options.images = read_image_options(*images);
+  if (const auto shape = keys.find("shape")) options.images.trained = read_shape(*shape);
   return options;
 }
 
@@ -164,7 +171,7 @@ DataKeys read_data(const Entry& entry) {
     }
     data.preparation.drop_negative_weights = keys.or_default("negative_weights", "keep").one_of({"keep", "drop"}) == 1;
     data.preparation.balance = keys.flag("balance", false);
-    keys.find("shape");
+    if (const auto augment = keys.find("augment")) data.augmentation = read_augmentation(*augment);
     keys.find("fitted");
   });
   return data;

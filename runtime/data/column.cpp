@@ -20,9 +20,23 @@ class MemoryColumn : public Column {
     std::memcpy(out, &values_[first * example_elements()], count * example_bytes());
   }
 
+  void prefetch(int64_t example) const override {
+    prefetch_bytes(&values_[example * example_elements()], example_bytes());
+  }
+
  private:
   std::vector<float> values_;
 };
+
+// Calls read(index, example) for each, once the memory has had time to answer.
+template <class Read>
+void with_prefetch(const Column& column, std::span<const int> examples, Read read) {
+  constexpr size_t kAhead = 32;
+  for (size_t i = 0; i < examples.size() + kAhead; ++i) {
+    if (i < examples.size()) column.prefetch(examples[i]);
+    if (i >= kAhead) read(i - kAhead, examples[i - kAhead]);
+  }
+}
 
 }  // namespace
 
@@ -54,6 +68,15 @@ std::vector<float> Column::values(int64_t first, int64_t count) const {
 
 void Column::read_exact(int64_t first, int64_t count, double* out) const {
   std::ranges::copy(values(first, count), out);
+}
+
+void Column::pick(std::span<const int> examples, void* out) const {
+  const size_t bytes = example_bytes();
+  with_prefetch(*this, examples, [&](size_t i, int example) { read(example, 1, static_cast<char*>(out) + i * bytes); });
+}
+
+void Column::pick_exact(std::span<const int> examples, double* out) const {
+  with_prefetch(*this, examples, [&](size_t i, int example) { read_exact(example, 1, out + i * example_elements_); });
 }
 
 std::vector<float> values_or(const ColumnPtr& column, int64_t first, int64_t count, float fallback) {

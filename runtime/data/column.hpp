@@ -3,6 +3,7 @@
 #include <array>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,10 +33,15 @@ class Column {
   explicit Column(Format format);
   virtual ~Column() = default;
 
-  // Writes `count` examples without gaps. It may be called from any thread, and must always give the same values.
+  // Writes `count` examples without gaps. Any thread may call it, several at once. It must always give the same values.
   virtual void read(int64_t first, int64_t count, void* out) const = 0;
   // The same, scaled, for standardisation. A source that has more digits than float32 should give them here.
   virtual void read_exact(int64_t first, int64_t count, double* out) const;
+  // As those two, for examples from anywhere in the column. By default they are read one by one.
+  virtual void pick(std::span<const int> examples, void* out) const;
+  virtual void pick_exact(std::span<const int> examples, double* out) const;
+  // A hint that `example` will be read in a moment.
+  virtual void prefetch(int64_t /*example*/) const {}
   // Where an example was before sets were joined and split, for messages.
   virtual Origin origin(int64_t example) const { return {this, example}; }
 
@@ -54,6 +60,14 @@ class Column {
   int example_elements_ = 0;
 };
 using ColumnPtr = std::shared_ptr<const Column>;
+
+// Asks for the start of those bytes to be brought into the cache.
+inline void prefetch_bytes(const void* first, size_t count) {
+  const auto* bytes = static_cast<const char*>(first);
+  const size_t last = smaller<size_t>(count, 256) - 1;
+  for (size_t at = 0; at < last; at += 64) __builtin_prefetch(bytes + at);
+  __builtin_prefetch(bytes + last);
+}
 
 // The values of an optional role, or `fallback` for each example.
 std::vector<float> values_or(const ColumnPtr& column, int64_t first, int64_t count, float fallback);

@@ -6,6 +6,8 @@
 #include <map>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/image_files.hpp"
+#include "runtime/data/image_folder.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/data/pieces.hpp"
 #include "runtime/data/validation.hpp"
@@ -50,7 +52,8 @@ struct Parts {
     const ColumnPtr& column = piece.set.*kRoleColumns[role];
     if (!column) return;
     columns[role].push_back(column);
-    if (role == kTarget) targets.push_back({column, piece.labels});
+    if (role == kTarget)
+      targets.push_back({column, piece.labels, piece.set.input && holds_image_files(*piece.set.input)});
   }
 
   void label_all(const std::string& label) {
@@ -82,6 +85,21 @@ struct Parts {
     return set;
   }
 };
+
+void check_not_mixed(const std::vector<Parts>& all) {
+  for (const Parts& parts : all) {
+    for (const ColumnPtr& input : parts.columns[kInput]) {
+      const Column& first = *all[0].columns[kInput][0];
+      if (holds_image_files(*input) != holds_image_files(first))
+        refuse("{} and {} cannot be one set, since only one of them is image files", first.name(), input->name());
+    }
+  }
+}
+
+void check_needs_no_framing(const Column& input, const ImageOptions& options) {
+  if (options.channels > 0 || !options.size.empty())
+    refuse("data.images is for image files, but the training input is {}; remove that key", input.name());
+}
 
 // A source without weights counts with 1.
 DataSet concatenate_sets(const std::vector<DataSet>& sets) {
@@ -136,6 +154,9 @@ RowSource rows_of_archive(const Archive& archive, const Names& names, int64_t ro
 }  // namespace
 
 DataSet DataReader::read(const std::vector<Source>& sources) {
+  const bool is_first = schema_.examples == 0;
+  ReadOptions options = options_;
+  if (is_first) options.images.trained = {};
   std::vector<Parts> all;
   std::vector<Targets> targets;
   for (const Source& given : sources) {
@@ -149,7 +170,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
       // Without a role of their own, lengths may come from a mask beside the input.
       for (const fs::path& file : (source.*kRoles[role] ? source.*kRoles[role] : source.input).files) {
         if (!pieces.contains(file)) {
-          pieces[file] = open_piece(file, source, options_, schema_, store_);
+          pieces[file] = open_piece(file, source, options, schema_, store_);
           files_.push_back(file);
           std::ranges::copy(pieces[file].notes, std::back_inserter(notes_));
         }
@@ -160,7 +181,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
     targets.insert(targets.end(), parts.targets.begin(), parts.targets.end());
   }
 
-  const bool is_first = schema_.examples == 0;
+  check_not_mixed(all);
   if (is_first && schema_.classes.empty()) schema_.classes = classes_among(targets);
   std::vector<DataSet> sets;
   sets.reserve(all.size());
@@ -170,6 +191,8 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
     schema_.examples = set.examples();
     schema_.has_lengths = set.length != nullptr;
     schema_.has_pixels = set.input->format().scale == kPixelScale;
+    options_.images.trained = set.input->example_shape();
+    if (!holds_image_files(*set.input)) check_needs_no_framing(*set.input, options_.images);
   }
   return set;
 }
@@ -179,6 +202,7 @@ KeptColumns DataReader::keep(Source source, const Names& columns) const {
   source = with_files_listed(source);
   std::vector<RowSource> files;
   for (const fs::path& file : source.input.files) {
+    if (is_image_path(file)) refuse("{} stands for images, which have no columns to keep", file.string());
     const FileKind kind = kind_of_file(file);
     if (kind == FileKind::array) refuse("{} is a single array, and has no columns to keep", file.string());
     Schema schema = schema_;

@@ -11,8 +11,8 @@ namespace lockstep {
 class DataReader {
  public:
   // `store` must outlive the reader, but not its sets. With the `schema` of a run, every set is a later one.
-  explicit DataReader(HostStore& store, const ReadOptions& options = {}, Schema schema = {})
-      : store_(store), options_(options), schema_(std::move(schema)) {}
+  explicit DataReader(HostStore& store, ReadOptions options = {}, Schema schema = {})
+      : store_(store), options_(std::move(options)), schema_(std::move(schema)) {}
 
   DataSet read(const std::vector<Source>& sources);
   // The exact text of `columns` in the input's files, row by row.

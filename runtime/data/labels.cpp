@@ -22,10 +22,21 @@ class Recoded : public ExactColumn {
 
   void read_exact(int64_t first, int64_t count, double* out) const override {
     codes_->read_exact(first, count, out);
-    for (double& value : std::span(out, count)) value = meanings_[static_cast<size_t>(value)];
+    recode(std::span(out, count));
   }
 
+  void pick_exact(std::span<const int> examples, double* out) const override {
+    codes_->pick_exact(examples, out);
+    recode(std::span(out, examples.size()));
+  }
+
+  void prefetch(int64_t example) const override { codes_->prefetch(example); }
+
  private:
+  void recode(std::span<double> values) const {
+    for (double& value : values) value = meanings_[static_cast<size_t>(value)];
+  }
+
   ColumnPtr codes_;
   std::vector<double> meanings_;
 };
@@ -86,9 +97,9 @@ Names classes_among(const std::vector<Targets>& all) {
   const Targets* numeric = nullptr;
   for (const Targets& targets : all) {
     sorted.insert(targets.labels.begin(), targets.labels.end());
-    if (std::ranges::all_of(targets.labels, is_numeric)) numeric = &targets;
+    if (!targets.are_names && std::ranges::all_of(targets.labels, is_numeric)) numeric = &targets;
   }
-  if (std::ranges::all_of(sorted, is_numeric)) return {};
+  if (std::ranges::none_of(all, &Targets::are_names) && std::ranges::all_of(sorted, is_numeric)) return {};
   Names classes(sorted.begin(), sorted.end());
   if (numeric != nullptr) {
     refuse("the targets of {} are numbers, but other labels are {}; list the classes in data.classes",

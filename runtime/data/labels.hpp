@@ -27,6 +27,7 @@ class LabelCodes {
 struct Targets {
   ColumnPtr column{};
   Names labels{};
+  bool are_names = false;  // even if they look like numbers, as folders are
 
   // Text is labels. So are numbers, if some of the `classes` are.
   static Targets of(Array array, const Names& classes);

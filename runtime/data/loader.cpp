@@ -3,14 +3,29 @@
 #include <algorithm>
 
 #include "kernels/batch/batch.cuh"
+#include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
+#include "runtime/data/image_feed.hpp"
 
 namespace lockstep {
 
-Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident)
-    : device_(device), set_(std::move(set)), cursor_{sharding}, resident_(resident), carried_{sharding.micro_batches} {
-  const size_t examples = resident ? set_.examples() : size_t{Prefetcher::kStages} * sharding.slots;
-  for (const ColumnPtr& column : set_.columns()) sources_[column] = make_region(examples * column->example_bytes());
+Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation)
+    : device_(device),
+      set_(std::move(set)),
+      cursor_{sharding},
+      images_(ImageFeed::of(set_.input, augmentation)),
+      resident_(resident && !(images_ && images_->must_stream())),
+      carried_{sharding.micro_batches} {
+  if (augmentation.is_on() && set_.target && set_.target->example_shape().size() > 1) {
+    refuse("data.augment would move the images, but not their targets of shape {} in {}; remove it",
+           to_text(set_.target->example_shape()), set_.target->name());
+  }
+  const size_t examples = resident_ ? set_.examples() : size_t{Prefetcher::kStages} * sharding.slots;
+  const auto region_for = [&](const Column& column) { return make_region(examples * column.example_bytes()); };
+  if (images_) image_source_ = region_for(*images_->stored());
+  for (const auto role : kRoleColumns) {
+    if (set_.*role && !(images_ && role == &DataSet::input)) sources_[set_.*role] = region_for(*(set_.*role));
+  }
 }
 
 Dealt Loader::deal(Graph& graph) const {
@@ -25,6 +40,7 @@ Value Loader::gather(const Dealt& dealt, const ColumnPtr& column, const Spec& ba
                      const GatherOptions& options) const {
   Graph& graph = dealt.cursor.graph();
   batch.check_size();
+  if (images_ && options.channels_first) return images_->gather(dealt, graph.opaque(image_source_), batch);
   const int elements = column->example_elements();
   const Gather body{.source = {column->format().type, 0, elements, elements},
                     .batch = batch.layout(),
@@ -39,26 +55,32 @@ Value Loader::gather(const Dealt& dealt, const ColumnPtr& column, const Spec& ba
 
 void Loader::load() {
   std::vector<Prefetcher::Ring> rings;
-  for (const auto& [column, region] : sources_) {
-    if (resident_) {
-      upload(*column, *region);
-    } else {
-      rings.push_back({column, region});
-    }
+  rings.reserve(kRoleColumns.size());
+  for (const auto& [column, region] : sources_) rings.push_back({column, region});
+  if (images_) {
+    images_->load(device_);
+    rings.push_back({images_->stored(), image_source_, std::bind_front(&ImageFeed::pick, images_)});
   }
-  if (!resident_) prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings), log_);
+  if (resident_) {
+    for (const Prefetcher::Ring& ring : rings) upload(*ring.column, *ring.on_device);
+  } else {
+    prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings), log_);
+  }
 }
 
 void Loader::upload(const Column& column, Region& region) {
-  constexpr size_t kChunkBytes = size_t{4} << 20U;
-  const auto chunk =
-      std::clamp<int64_t>(static_cast<int64_t>(kChunkBytes / column.example_bytes()), 1, column.examples());
-  std::vector<std::byte> buffer(chunk * column.example_bytes());
+  constexpr size_t kChunkBytes = size_t{16} << 20U;
+  const size_t bytes = column.example_bytes();
+  const int64_t chunk = std::clamp<int64_t>(static_cast<int64_t>(kChunkBytes / bytes), 1, column.examples());
+  const int64_t piece = examples_per_piece(column);
+  const auto buffer = std::make_unique_for_overwrite<std::byte[]>(chunk * bytes);
   for (int64_t first = 0; first < column.examples(); first += chunk) {
     const int64_t count = std::min(chunk, column.examples() - first);
-    column.read(first, count, buffer.data());
-    device_.copy_now(region.data(device_) + first * column.example_bytes(), buffer.data(),
-                     count * column.example_bytes());
+    Crew::start(static_cast<int>(ceil_div(count, piece)), [&](int index) {
+      const int64_t done = index * piece;
+      column.read(first + done, std::min(piece, count - done), &buffer[done * bytes]);
+    }).wait();
+    device_.copy_now(region.data(device_) + first * bytes, buffer.get(), count * bytes);
   }
 }
 
@@ -77,7 +99,10 @@ void Loader::feed(const std::function<void()>& launch) {
 
 size_t stored_bytes(const DataSet& set) {
   size_t bytes = 0;
-  for (const ColumnPtr& column : set.columns()) bytes += column->examples() * column->example_bytes();
+  if (!set) return bytes;
+  DataSet stored = set;
+  if (const auto images = ImageFeed::of(set.input, {})) stored.input = images->stored();
+  for (const ColumnPtr& column : stored.columns()) bytes += column->examples() * column->example_bytes();
   return bytes;
 }
 

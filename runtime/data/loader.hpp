@@ -3,12 +3,15 @@
 #include <map>
 #include <memory>
 
+#include "kernels/batch/augmentation.cuh"
 #include "layers/graph/graph.hpp"
 #include "layers/model/layer.hpp"
 #include "runtime/data/column.hpp"
 #include "runtime/data/prefetcher.hpp"
 
 namespace lockstep {
+
+class ImageFeed;
 
 // The values that every batch starts from.
 struct Dealt {
@@ -25,9 +28,11 @@ struct GatherOptions {
 // Gives one rank its share of each global batch, from a set that is resident on the device or streamed to it.
 class Loader {
  public:
-  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident);
+  // Image files that cannot be decoded once and for all are streamed, whatever `resident` says.
+  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation = {});
 
   const DataSet& set() const { return set_; }
+  bool is_resident() const { return resident_; }
   const Sharding& sharding() const { return cursor_.sharding; }
   // The batch that the next launch will see.
   const Cursor& cursor() const { return cursor_; }
@@ -52,10 +57,12 @@ class Loader {
   Device& device_;
   DataSet set_;
   Cursor cursor_;
+  std::shared_ptr<ImageFeed> images_;  // null for input that is gathered as it is
   bool resident_;
   CarriedStates carried_;
   std::shared_ptr<Region> device_cursor_ = make_region(sizeof(Cursor));
   std::map<ColumnPtr, std::shared_ptr<Region>> sources_;
+  std::shared_ptr<Region> image_source_;  // with `images_`, in place of the input's
   SpanLog log_;
   std::unique_ptr<Prefetcher> prefetcher_;
 };

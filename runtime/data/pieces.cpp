@@ -5,6 +5,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/array_file.hpp"
+#include "runtime/data/image_folder.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/data/views.hpp"
 #include "runtime/formats/archive.hpp"
@@ -179,6 +180,15 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
   return piece;
 }
 
+Piece open_image_piece(const fs::path& path, const Source& source, const ReadOptions& options) {
+  for (size_t role = 0; role < kRoles.size(); ++role) {
+    if (takes(source, role, path) && (role != kInput || !source.input.names.empty()))
+      refuse("{} stands for images, which have no columns; give the {} as a file of its own", path.string(),
+             kRoleNames[role]);
+  }
+  return open_images(path, options.images, source.has_class_folders && !source.target && !source.label);
+}
+
 }  // namespace
 
 TableReader open_table(const fs::path& file, const Source& source, const Dialect& dialect, const Schema& schema) {
@@ -192,6 +202,7 @@ TableReader open_table(const fs::path& file, const Source& source, const Dialect
 
 Piece open_piece(const fs::path& file, const Source& source, const ReadOptions& options, Schema& schema,
                  HostStore& store) {
+  if (is_image_path(file)) return open_image_piece(file, source, options);
   const FileKind kind = kind_of_file(file);
   if (kind == FileKind::table) return open_table_piece(file, source, options, schema, store);
   if (kind != FileKind::array) return open_archive_piece(file, source, schema, store);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "comm/crew.hpp"
 #include "kernels/batch/cursor.cuh"
 #include "kernels/core/region.hpp"
 #include "kernels/core/worker.hpp"
@@ -13,7 +14,7 @@
 
 namespace lockstep {
 
-// Streams a set that does not fit the device. A thread reads coming batches into a ring in pinned memory, and the
+// Streams a set that does not fit the device. The crew reads coming batches into a ring in pinned memory, and the
 // transfer lane copies each into the same place of a ring on the device while earlier ones are computed.
 class Prefetcher {
  public:
@@ -21,7 +22,8 @@ class Prefetcher {
 
   struct Ring {
     ColumnPtr column;
-    std::shared_ptr<Region> on_device;  // [kStages, slots] examples
+    std::shared_ptr<Region> on_device;                                            // [kStages, slots] examples
+    std::function<void(const Cursor&, std::span<const int>, std::byte*)> pick{};  // in place of the column's own
     Region pinned{};
   };
 
@@ -36,18 +38,27 @@ class Prefetcher {
 
  private:
   struct Stage {
-    std::future<void> filled;
+    std::future<void> begun;
+    Crew::Work reading;  // once begun
     std::unique_ptr<Event> copied, consumed;
   };
 
   void read_ahead();
+  void read_piece(const Cursor& cursor, int first_slot, int slots);
 
   Device& device_;
   std::vector<Ring> rings_;
   SpanLog& log_;
   std::array<Stage, kStages> stages_;
   Cursor ahead_{};
-  Worker reader_;
+  int piece_slots_ = kMostElements;  // how many a thread takes at a time
+  Worker starter_;
 };
+
+// How many are worth waking a thread for.
+int examples_per_piece(const Column& column);
+
+// Cursor::example() for that many filled slots, several at a time.
+std::vector<int> examples_in(const Cursor& cursor, int first_slot, int slots);
 
 }  // namespace lockstep

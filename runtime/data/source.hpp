@@ -29,6 +29,7 @@ struct Source {
   Role input{}, target{}, weight{}, length{};
   std::optional<std::string> label{};  // the target of them all
   Names ignore{};
+  bool has_class_folders = true;  // whether, without a target or a label, a folder's folders name its images' classes
 };
 
 // In the order of kRoleColumns.
@@ -42,9 +43,18 @@ struct Missing {
   double fill = 0;
 };
 
+// How image files become examples of one shape.
+struct ImageOptions {
+  int channels = 0;  // 1 or 3; by default 3
+  Shape size{};      // [H, W], cut from the centre; by default that of the training images
+  Shape resize{};    // before the cut: [the shorter side] or [H, W]; by default just enough to cover `size`
+  Shape trained{};   // [C, H, W] of a training set that is not read again
+};
+
 struct ReadOptions {
   Dialect dialect{};
   Missing missing{};
+  ImageOptions images{};
 };
 
 // What the training data fixes for all data that the model will meet. The run keeps it.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/image_files.hpp"
 #include "runtime/data/validation.hpp"
 #include "runtime/data/views.hpp"
 
@@ -28,7 +29,9 @@ struct Axes {
       if (pixels == 1) {
         for (int64_t feature = 0; feature < features; ++feature) visit(values[feature], feature);
       } else {
-        for (int64_t i = 0; i < features * pixels; ++i) visit(values[i], i / pixels);
+        for (int64_t feature = 0; feature < features; ++feature) {
+          for (double& value : std::span(values + feature * pixels, pixels)) visit(value, feature);
+        }
       }
     }
   }
@@ -40,22 +43,35 @@ class Standardized : public ExactColumn {
       : ExactColumn({.name = raw->name(), .shape = raw->format().shape, .is_standardized = true}),
         raw_(std::move(raw)),
         axes_(*raw_),
-        mean_(scaling.mean) {
+        scaling_(scaling) {
     for (const double deviation : scaling.deviation) factor_.push_back(1 / deviation);
   }
 
   void read_exact(int64_t first, int64_t count, double* out) const override {
     raw_->read_exact(first, count, out);
-    axes_.for_each(out, count * axes_.steps,
-                   [&](double& value, int64_t feature) { value = (value - mean_[feature]) * factor_[feature]; });
+    scale(out, count);
+  }
+
+  void pick_exact(std::span<const int> examples, double* out) const override {
+    raw_->pick_exact(examples, out);
+    scale(out, std::ssize(examples));
   }
 
   Origin origin(int64_t example) const override { return raw_->origin(example); }
+  std::pair<ColumnPtr, Standardization> undone() const { return {raw_, scaling_}; }
 
  private:
+  void scale(double* values, int64_t count) const {
+    axes_.for_each(values, count * axes_.steps,
+                   [mean = scaling_.mean.data(), factor = factor_.data()](double& value, int64_t feature) {
+                     value = (value - mean[feature]) * factor[feature];
+                   });
+  }
+
   ColumnPtr raw_;
   Axes axes_;
-  std::vector<double> mean_, factor_;
+  Standardization scaling_;
+  std::vector<double> factor_;
 };
 
 // Sums are taken about the first value, so that a large offset does not cancel the variance.
@@ -70,10 +86,20 @@ struct Moments {
   }
 };
 
+// Decoding all of a large folder would take as long as an epoch.
+DataSet sample_if_image_files(const DataSet& set) {
+  constexpr int kMostImages = 500;
+  if (set.examples() <= kMostImages || !holds_image_files(*set.input)) return set;
+  std::vector<int> rows(kMostImages);
+  for (int i = 0; i < kMostImages; ++i) rows[i] = static_cast<int>(int64_t{set.examples()} * i / kMostImages);
+  return select(set, std::move(rows));
+}
+
 }  // namespace
 
-Standardization Standardization::of(const DataSet& set) {
-  check_structure(set);
+Standardization Standardization::of(const DataSet& whole) {
+  check_structure(whole);
+  const DataSet set = sample_if_image_files(whole);
   const Column& input = *set.input;
   const Axes axes(input);
   std::vector<Moments> moments(axes.features);
@@ -111,6 +137,11 @@ DataSet Standardization::apply(DataSet set) const {
   }
   set.input = std::make_shared<Standardized>(set.input, *this);
   return set;
+}
+
+std::pair<ColumnPtr, Standardization> Standardization::undo(const ColumnPtr& column) {
+  const auto* standardized = dynamic_cast<const Standardized*>(column.get());
+  return standardized != nullptr ? standardized->undone() : std::pair(column, Standardization{});
 }
 
 }  // namespace lockstep

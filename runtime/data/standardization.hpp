@@ -13,10 +13,13 @@ struct Standardization {
   explicit operator bool() const { return !mean.empty(); }
 
   // Every valid step of every example counts once, except where the weight is 0. A constant feature's deviation is 1.
-  static Standardization of(const DataSet& set);
+  // Of many image files, only an evenly spread sample counts.
+  static Standardization of(const DataSet& whole);
 
   // In float64, before anything is rounded. A set that is standardised already stays as it is.
   DataSet apply(DataSet set) const;
+  // The column that `apply` made `column` from, and by which scaling; else `column` itself, and none.
+  static std::pair<ColumnPtr, Standardization> undo(const ColumnPtr& column);
 };
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/image_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -47,6 +48,10 @@ void check_structure(const DataSet& set) {
 }
 
 Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
+  if (holds_image_files(column)) {
+    check_image_files(column, part, parts, false);
+    return checksum_of_image_files(column, part, parts);
+  }
   const bool any_byte_fits = !rule.whole && rule.least <= 0 && rule.greatest >= 255 * column.format().scale;
   const auto is_bad = [&](float value) {
     return !(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value));
@@ -81,6 +86,7 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
 }
 
 Checksum sample_checksum(const Column& column) {
+  if (holds_image_files(column)) return checksum_of_image_files(column, 0, 1);
   constexpr size_t kMostBytes = size_t{256} << 20U;
   const auto spread = static_cast<int64_t>(ceil_div(column.examples() * column.example_bytes(), kMostBytes));
   Checksum checksum;

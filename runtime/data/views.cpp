@@ -30,6 +30,11 @@ class RowView : public Column {
     });
   }
 
+  void prefetch(int64_t example) const override {
+    const Run run = run_at(example, 1);
+    run.column->prefetch(run.first);
+  }
+
   Origin origin(int64_t example) const override {
     const Run run = run_at(example, 1);
     return run.column->origin(run.first);
@@ -73,7 +78,18 @@ class Selection : public RowView {
   Selection(Format format, ColumnPtr all, std::shared_ptr<const std::vector<int>> rows)
       : RowView(std::move(format)), all_(std::move(all)), rows_(std::move(rows)) {}
 
+  void pick(std::span<const int> examples, void* out) const override { all_->pick(rows_of(examples), out); }
+  void pick_exact(std::span<const int> examples, double* out) const override {
+    all_->pick_exact(rows_of(examples), out);
+  }
+
  private:
+  std::vector<int> rows_of(std::span<const int> examples) const {
+    std::vector<int> rows(examples.size());
+    std::ranges::transform(examples, rows.begin(), [&](int example) { return (*rows_)[example]; });
+    return rows;
+  }
+
   Run run_at(int64_t example, int64_t most) const override {
     const int* rows = &(*rows_)[example];
     int64_t count = 1;
@@ -91,14 +107,24 @@ class Stack : public ExactColumn {
       : ExactColumn(std::move(format)), features_(std::move(features)) {}
 
   void read_exact(int64_t first, int64_t count, double* out) const override {
+    interleave(count, out, [&](const Column& feature, double* values) { feature.read_exact(first, count, values); });
+  }
+
+  void pick_exact(std::span<const int> examples, double* out) const override {
+    interleave(examples.size(), out,
+               [&](const Column& feature, double* values) { feature.pick_exact(examples, values); });
+  }
+
+ private:
+  template <class Read>
+  void interleave(size_t count, double* out, Read read_feature) const {
     std::vector<double> values(count * features_[0]->example_elements());
     for (size_t feature = 0; feature < features_.size(); ++feature) {
-      features_[feature]->read_exact(first, count, values.data());
+      read_feature(*features_[feature], values.data());
       for (size_t i = 0; i < values.size(); ++i) out[i * features_.size() + feature] = values[i];
     }
   }
 
- private:
   std::vector<ColumnPtr> features_;
 };
 
@@ -124,16 +150,28 @@ class ValidStepsFirst : public ExactColumn {
   ColumnPtr input_, mask_;
 };
 
+// Rounds `count` examples, in chunks that stay in the cache. fill(done, now, exact) gives the next of them.
+template <class Fill>
+void round_in_chunks(int64_t count, int elements, void* out, Fill fill) {
+  const int64_t chunk = std::min<int64_t>(count, ceil_div(1 << 13, elements));
+  const auto exact = std::make_unique_for_overwrite<double[]>(chunk * elements);
+  for (int64_t done = 0; done < count; done += chunk) {
+    const int64_t now = std::min(chunk, count - done);
+    fill(done, now, exact.get());
+    std::copy_n(exact.get(), now * elements, static_cast<float*>(out) + done * elements);
+  }
+}
+
 }  // namespace
 
 void ExactColumn::read(int64_t first, int64_t count, void* out) const {
-  const int64_t chunk = std::min<int64_t>(count, ceil_div(1 << 13, example_elements()));
-  std::vector<double> exact(chunk * example_elements());
-  for (int64_t done = 0; done < count; done += chunk) {
-    const int64_t now = std::min(chunk, count - done);
-    read_exact(first + done, now, exact.data());
-    std::copy_n(exact.begin(), now * example_elements(), static_cast<float*>(out) + done * example_elements());
-  }
+  round_in_chunks(count, example_elements(), out,
+                  [&](int64_t done, int64_t now, double* exact) { read_exact(first + done, now, exact); });
+}
+
+void ExactColumn::pick(std::span<const int> examples, void* out) const {
+  round_in_chunks(std::ssize(examples), example_elements(), out,
+                  [&](int64_t done, int64_t now, double* exact) { pick_exact(examples.subspan(done, now), exact); });
 }
 
 ColumnPtr concatenate(std::vector<ColumnPtr> parts) {

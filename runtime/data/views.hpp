@@ -12,6 +12,7 @@ class ExactColumn : public Column {
  public:
   using Column::Column;
   void read(int64_t first, int64_t count, void* out) const final;
+  void pick(std::span<const int> examples, void* out) const final;
   void read_exact(int64_t first, int64_t count, double* out) const override = 0;
 };
 

@@ -4,6 +4,8 @@
 
 #include "kernels/core/error.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "runtime/data/image_files.hpp"
+#include "runtime/data/image_folder.hpp"
 #include "runtime/train/plan.hpp"
 
 namespace lockstep {
@@ -14,8 +16,10 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
   rank.world.together([&] {
     if (probabilities && !job.loss.probabilities)
       refuse("a model trained with {} gives no probabilities", job.loss.name);
-    loader_ = std::make_unique<Loader>(device, job.schema.scaling.apply(set), replica_.sharding_for(set, false),
-                                       should_be_resident(device, job.settings, stored_bytes(set)));
+    // When files are streamed, each rank decodes only its own share.
+    const bool resident = !holds_image_files(*set.input) && should_be_resident(device, job.settings, stored_bytes(set));
+    loader_ =
+        std::make_unique<Loader>(device, job.schema.scaling.apply(set), replica_.sharding_for(set, false), resident);
     Pass pass(replica_, *loader_, false);
     Value values = cast(pass.output().values, DType::f32);
     if (probabilities) values = job.loss.probabilities(values);
@@ -66,6 +70,7 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take) {
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
              bool probabilities, KeptColumns kept) {
   Predictor predictor(rank, job, set, probabilities);
+  if (output.extension() == ".csv" && holds_image_files(*set.input)) kept = file_names_of(set.input);
   std::optional<RowWriter> writer;
   rank.world.together([&] {
     if (rank.world.is_root()) writer.emplace(output, predictor.shape(), std::move(kept));

@@ -33,7 +33,7 @@ class Predictor {
   std::unique_ptr<Program> program_;
 };
 
-// Collective. Writes those outputs to a .npy or .csv file.
+// Collective. Writes those outputs to a .npy or .csv file. The latter also names image files.
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
              bool probabilities = false, KeptColumns kept = {});
 

@@ -1,0 +1,111 @@
+#include "runtime/data/image_folder.hpp"
+
+#include <algorithm>
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/image_files.hpp"
+#include "runtime/data/labels.hpp"
+#include "runtime/formats/image_file.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kDeepestFolder = 32;
+constexpr size_t kMostEntries = 50'000'000;
+
+// Each name is relative to the root.
+struct Listing {
+  fs::path root;
+  Names images{}, others{};
+  size_t entries = 0;
+
+  void add_folder(const std::string& prefix, int depth) {
+    if (depth > kDeepestFolder) {
+      refuse("{} is past the limit of {} levels of folders; does a link lead back to a folder above it?",
+             (root / prefix).string(), kDeepestFolder);
+    }
+    for (const auto& [name, is_folder] : sorted_entries(root / prefix)) {
+      if (is_folder) {
+        add_folder(prefix + name + '/', depth + 1);
+      } else {
+        (ImageFile::is_named_like_one(name) ? images : others).push_back(prefix + name);
+      }
+    }
+  }
+
+  // Without what a file manager hides.
+  std::vector<std::pair<std::string, bool>> sorted_entries(const fs::path& folder) {
+    std::vector<std::pair<std::string, bool>> found;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+         entry.increment(error)) {
+      if (++entries > kMostEntries) refuse("{} is past the limit of {} files", root.string(), kMostEntries);
+      std::string name = entry->path().filename().string();
+      std::error_code ignored;  // a link that leads nowhere counts as a file
+      if (!name.starts_with('.') && name != "__MACOSX")
+        found.emplace_back(std::move(name), entry->is_directory(ignored));
+    }
+    if (error) refuse("cannot read {}: {}", folder.string(), error.message());
+    std::ranges::sort(found);
+    return found;
+  }
+
+  std::string note_on(const Names& left_out, const char* reason) const {
+    return fmt::format("{}: left out {} file(s) {}, such as {}", root.string(), left_out.size(), reason, left_out[0]);
+  }
+};
+
+bool is_in_a_folder(const std::string& name) { return name.find('/') != std::string::npos; }
+
+void label_by_folders(Listing& listing, Piece& piece) {
+  Names loose;
+  std::ranges::remove_copy_if(listing.images, std::back_inserter(loose), is_in_a_folder);
+  if (loose.size() == listing.images.size()) {
+    refuse("the images of {} are not in a folder for each class; sort them into such folders, or give them a label",
+           listing.root.string());
+  }
+  if (!loose.empty()) piece.notes.push_back(listing.note_on(loose, "in no class's folder"));
+  std::erase_if(listing.images, std::not_fn(is_in_a_folder));
+  const std::string source = listing.root.string();
+  LabelCodes known;
+  std::vector<float> codes;
+  for (const std::string_view name : listing.images)
+    codes.push_back(static_cast<float>(known.code_of(name.substr(0, name.find('/')), source)));
+  piece.set.target = array_in_memory({std::ssize(listing.images)}, std::move(codes), source);
+  piece.labels = known.labels();
+}
+
+}  // namespace
+
+bool is_image_path(const fs::path& path) {
+  std::error_code ignored;
+  return ImageFile::is_named_like_one(path) || fs::is_directory(path, ignored);
+}
+
+Piece open_images(const fs::path& path, const ImageOptions& options, bool wants_classes) {
+  Piece piece;
+  Listing listing{path};
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    listing = {path.parent_path(), {path.filename().string()}};
+  } else {
+    listing.add_folder("", 0);
+    if (listing.images.empty())
+      refuse("{} is a folder without JPEG or PNG files; for other data, name the files or a glob", path.string());
+    if (!listing.others.empty()) piece.notes.push_back(listing.note_on(listing.others, "not named as JPEG or PNG"));
+    if (wants_classes) label_by_folders(listing, piece);
+  }
+  const Framing framing = Framing::of(options, listing.root / listing.images[0]);
+  piece.set.input = std::make_shared<ImageFiles>(path.string(), listing.root, std::move(listing.images), framing);
+  return piece;
+}
+
+KeptColumns file_names_of(const ColumnPtr& images) {
+  return {{"file"}, [images, next = 0]() mutable {
+            const ImageOrigin origin(*images, next++);
+            return Names{origin.files->path_of(origin.example).string()};
+          }};
+}
+
+}  // namespace lockstep

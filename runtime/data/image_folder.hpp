@@ -1,0 +1,18 @@
+// Finds the images below a folder, and their classes.
+#pragma once
+
+#include "runtime/data/table_file.hpp"
+#include "runtime/formats/row_writer.hpp"
+
+namespace lockstep {
+
+// A folder, or a file that is named like an image.
+bool is_image_path(const std::filesystem::path& path);
+
+// The images in sorted order. With `wants_classes`, each folder in `path` that holds any is a label.
+Piece open_images(const std::filesystem::path& path, const ImageOptions& options, bool wants_classes);
+
+// A column `file` with the path of each example of `images`.
+KeptColumns file_names_of(const ColumnPtr& images);
+
+}  // namespace lockstep

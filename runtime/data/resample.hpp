@@ -1,0 +1,18 @@
+// Resizing by Pillow's antialiased bilinear filter, in whole numbers, so that every processor gives the same bytes.
+#pragma once
+
+#include "runtime/formats/image_file.hpp"
+
+namespace lockstep {
+
+// Along one axis: `size` pixels from `first` on are stretched to `resized`, and `count` of those from `offset` on
+// are kept. Any before or after the resized ones are black.
+struct Stretch {
+  int first, size, resized, offset, count;
+};
+
+// Decodes only as much of `image` as it needs, and writes [channels, rows.count, cols.count]: grey, or red, green and
+// blue. Rows and columns are those of the image as it is shown.
+void resample(ImageFile& image, Stretch rows, Stretch cols, int channels, uint8_t* out);
+
+}  // namespace lockstep
