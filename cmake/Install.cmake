@@ -35,5 +35,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
 # For building against the library.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, pkg-config, libopenmpi-dev, libopenblas-dev, libboost-dev, \
-libboost-program-options-dev, libfmt-dev, libyaml-cpp-dev, nlohmann-json3-dev, zlib1g-dev, libhdf5-dev, libminizip-dev")
+libboost-program-options-dev, libfmt-dev, libyaml-cpp-dev, nlohmann-json3-dev, zlib1g-dev, libhdf5-dev, libminizip-dev, \
+libjpeg-dev, libpng-dev")
 include(CPack)

@@ -2,6 +2,7 @@ lockstep_library(comm
   abort.cpp
   buckets.cpp
   cores.cpp
+  crew.cpp
   emulated_communicator.cpp
   heartbeat.cpp
   launcher.cpp

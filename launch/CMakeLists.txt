@@ -3,6 +3,7 @@ lockstep_library(launch
   job/fitted.cpp
   job/job_file.cpp
   job/read_data.cpp
+  job/read_images.cpp
   job/read_model.cpp
   job/read_training.cpp
   job/section.cpp

@@ -3,10 +3,14 @@ lockstep_library(runtime
   data/column.cpp
   data/corpus.cpp
   data/data_reader.cpp
+  data/image_feed.cpp
+  data/image_files.cpp
+  data/image_folder.cpp
   data/labels.cpp
   data/loader.cpp
   data/pieces.cpp
   data/prefetcher.cpp
+  data/resample.cpp
   data/standardization.cpp
   data/table_file.cpp
   data/validation.cpp
@@ -30,10 +34,13 @@ lockstep_library(runtime
   formats/event_file.cpp
   formats/hdf5.cpp
   formats/host_store.cpp
+  formats/image_file.cpp
+  formats/jpeg.cpp
   formats/names.cpp
   formats/npz.cpp
   formats/numbers.cpp
   formats/onnx_graph.cpp
+  formats/png.cpp
   formats/records.cpp
   formats/row_writer.cpp
   formats/safetensors.cpp
@@ -74,7 +81,8 @@ lockstep_library(runtime
 )
 target_link_libraries(lockstep_runtime
   PUBLIC lockstep_layers lockstep_comm
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::lockstep_hdf5 PkgConfig::lockstep_minizip)
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::lockstep_hdf5 PkgConfig::lockstep_minizip
+          PkgConfig::lockstep_images)
 # Headers only, so the installed package does not need them.
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
