@@ -4,6 +4,7 @@
 #include <set>
 #include <thread>
 
+#include "comm/crew.hpp"
 #include "kernels/core/error.hpp"
 
 namespace lockstep {
@@ -31,6 +32,7 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
       gpu_address = cuda_device_pci_address(index);
     }
     binding = bind_near(gpu_address);  // first, so that pinned memory lies near the GPU too
+    Crew::set_size(threads_for(world, binding.in_use));
     device = count > 0 ? make_cuda_device(index) : make_cpu_device(threads_for(world, binding.in_use));
   });
   if (world.size() == 1) return;

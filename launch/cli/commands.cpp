@@ -4,6 +4,7 @@
 #include "kernels/core/files.hpp"
 #include "launch/job/job_file.hpp"
 #include "launch/job/starter_job.hpp"
+#include "runtime/data/image_files.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/train/benchmark.hpp"
 #include "runtime/train/trainer.hpp"
@@ -37,6 +38,11 @@ void check_command(const World& world, const Arguments& arguments) {
   const Job job = job_of(world, arguments);
   const Rank rank(world, arguments.device);
   Plan plan(rank, job);
+  world.together([&] {
+    for (const DataSet& set : {job.train, job.valid, job.test}) {
+      if (set && holds_image_files(*set.input)) check_image_files(*set.input, world.rank(), world.size(), true);
+    }
+  });
   if (!world.is_root()) return;
   constexpr const char* kRow = "{:<12}{:<18}{:<20}{:>12}\n";
   fmt::print(kRow, "name", "layer", "output", "parameters");

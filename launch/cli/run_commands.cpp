@@ -124,6 +124,7 @@ void predict_command(const World& world, const Arguments& arguments) {
   const TrainedModel trained = run_in_float32(world, arguments);
   Source source = source_of(trained, arguments, {arguments.inputs.begin(), arguments.inputs.end()});
   source.target = source.weight = {};
+  source.has_class_folders = false;
   ReadOptions options = trained.data.options;
   if (options.missing.action == Missing::Action::drop) options.missing = {};  // each row must have its output
   DataSet set;

@@ -102,6 +102,7 @@ Job read_recipe(const Entry& root, DataKeys& data,
     job.schedule = read_schedule(keys.or_default("schedule", "constant"));
     keys.refuse_unknown_keys();
     data = read_data(sets);
+    job.augmentation = data.augmentation;
     if (const auto* text = std::get_if<DataKeys::Text>(&data.train))
       job.vocabulary =
           std::make_shared<Vocabulary>(text->words ? Vocabulary::of_words(read_words(*text)) : Vocabulary());

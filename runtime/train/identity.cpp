@@ -46,6 +46,17 @@ void note_schedule(Facts& facts, const Schedule& schedule) {
   note(facts, "schedule.patience", schedule.patience);
 }
 
+void note_augmentation(Facts& facts, const Augmentation& all) {
+  std::vector<std::string> items;
+  if (all.crop == Crop::padded) items.push_back(fmt::format("random_crop: {{padding: {}}}", all.padding));
+  if (all.crop == Crop::resized) {
+    items.push_back(fmt::format("random_resized_crop: {{scale: [{}, {}], ratio: [{}, {}]}}", all.least_scale,
+                                all.most_scale, all.least_ratio, all.most_ratio));
+  }
+  if (all.flip > 0) items.push_back(fmt::format("flip: {{p: {}}}", all.flip));
+  facts["data.augment"] = fmt::format("[{}]", fmt::join(items, ", "));
+}
+
 void note_model(Facts& facts, Plan& plan) {
   std::vector<std::string> kinds;
   for (const LayerSummary& layer : plan.step().summary()) kinds.push_back(layer.kind);
@@ -67,6 +78,7 @@ Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std
                  : "absent";
     }
   }
+  note_augmentation(facts, job.augmentation);
   note_model(facts, plan);
   note(facts, "loss", job.loss.name);
   note(facts, "loss.normalize", job.loss.normalize == Normalize::count ? "count" : "weight");

@@ -7,6 +7,7 @@
 
 #include "comm/link.hpp"
 #include "comm/watchdog.hpp"
+#include "kernels/batch/augmentation.cuh"
 #include "kernels/math/optimizer.cuh"
 #include "kernels/math/schedule.cuh"
 #include "layers/catalog/losses.hpp"
@@ -63,6 +64,7 @@ struct Job {
   std::string text{};     // the job as a file, which the run folder keeps; empty for a job made in C++
   Facts layer_options{};  // as the file gives them, so that a run does not resume with others
   Schema schema{};
+  Augmentation augmentation{};  // of the training images
 
   // The figure that says which epoch was the best.
   std::string watched_metric() const {

@@ -23,7 +23,7 @@ class Plan {
   TrainingStep& step() { return *step_; }
   Evaluator* valid() { return valid_.get(); }
   Evaluator* test() { return test_.get(); }
-  bool is_resident() const { return resident_; }
+  bool is_resident() const { return step_->loader().is_resident(); }
   size_t device_bytes() const;
   // Of this rank's part of each column, by role: data.train.input and so on.
   const std::map<std::string, Checksum>& part_checksums() const { return part_checksums_; }
