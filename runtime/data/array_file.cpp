@@ -30,6 +30,11 @@ class ArrayColumn : public Column {
     for (double& value : values) value *= format().scale;
   }
 
+  void prefetch(int64_t example) const override {
+    const size_t bytes = example_elements() * array_.stride;
+    if (!array_.header.fortran_order) prefetch_bytes(array_.data.get() + example * bytes, bytes);
+  }
+
  private:
   Array array_;
 };

@@ -55,6 +55,13 @@ class TableColumn : public ExactColumn {
     }
   }
 
+  void prefetch(int64_t row) const override {
+    const auto* origins = reinterpret_cast<const double*>(blocks_.get() + row / kBlockRows * block_bytes(width_));
+    const float* distances = reinterpret_cast<const float*>(origins + width_) + row % kBlockRows * width_;
+    prefetch_bytes(origins + start_, example_elements() * sizeof(double));
+    prefetch_bytes(distances + start_, example_elements() * sizeof(float));
+  }
+
  private:
   std::shared_ptr<const std::byte> blocks_;
   size_t width_, start_;
