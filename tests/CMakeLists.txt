@@ -25,6 +25,8 @@ add_executable(lockstep_tests
   runtime/corpus_test.cpp
   runtime/evaluation_test.cpp
   runtime/formats_test.cpp
+  runtime/images_test.cpp
+  runtime/loader_test.cpp
   runtime/numbers_test.cpp
   runtime/program_test.cpp
   runtime/progress_test.cpp

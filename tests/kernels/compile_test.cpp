@@ -24,6 +24,13 @@ std::vector<Job> representative_jobs() {
                .loss = nn::softmax_cross_entropy(),
                .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}};
   };
+  const auto augmented = [&](Crop crop) {
+    return Job{.train = images,
+               .model = nn::sequential({nn::flatten(), nn::dense({.units = 10})}),
+               .loss = nn::softmax_cross_entropy(),
+               .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16},
+               .augmentation = {.crop = crop, .padding = 2, .flip = 0.5F}};
+  };
   return {
       recurrent(9, {.cell = CellKind::gru_reset_before, .units = 300, .stateful = true}),
       recurrent(1000, {.cell = CellKind::lstm, .units = 1000}),
@@ -41,6 +48,8 @@ std::vector<Job> representative_jobs() {
        .model = nn::sequential({nn::dense({.units = 6}), nn::activation(Activation::gelu), slice, nn::softmax()}),
        .loss = nn::mse(),
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::fp32, .clip_norm = 1}},
+      augmented(Crop::padded),
+      augmented(Crop::resized),
   };
 }
 
