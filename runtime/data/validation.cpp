@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/image_files.hpp"
 #include "runtime/formats/pipeline.hpp"
 
 namespace lockstep {
@@ -61,6 +62,10 @@ void check_structure(const DataSet& set) {
 }
 
 Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
+  if (holds_image_files(column)) {
+    check_image_files(column, part, parts, false);
+    return checksum_of_image_files(column, part, parts);
+  }
   if (const int bound = column.format().index_bound; bound > 0 && rule.greatest < static_cast<float>(bound - 1))
     refuse("{} may hold values up to {}, but each must be {}", column.name(), bound - 1, rule.expected);
   if (column.is_vast()) return spread_checksum(column, kVastSampleBytes, part, parts);
@@ -96,6 +101,7 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
 }
 
 Checksum sample_checksum(const Column& column) {
+  if (holds_image_files(column)) return checksum_of_image_files(column, 0, 1);
   return spread_checksum(column, column.is_vast() ? kVastSampleBytes : size_t{256} << 20U, 0, 1);
 }
 
