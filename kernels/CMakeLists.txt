@@ -4,6 +4,7 @@ lockstep_library(kernels
   core/spec.cpp
   core/worker.cpp
   cpu/cpu_device.cpp
+  joined/joined.cpp
   map/interpreter.cpp
   map/map.cpp
   matmul/blas.cpp

@@ -11,6 +11,7 @@ lockstep_library(layers
   ops/embedding.cpp
   ops/image.cpp
   ops/linear.cpp
+  ops/pooled_convolution.cpp
   ops/recurrence.cpp
   ops/reshape.cpp
   ops/softmax.cpp

@@ -54,10 +54,13 @@ lockstep_library(runtime
   formats/table_layout.cpp
   formats/table_reader.cpp
   formats/token_file.cpp
+  program/dense_stacks.cpp
   program/fusion.cpp
   program/memory_plan.cpp
   program/ordering.cpp
   program/program.cpp
+  program/row_tiles.cpp
+  program/side_by_side.cpp
   results/chart.cpp
   results/report.cpp
   results/scores.cpp

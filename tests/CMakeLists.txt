@@ -11,6 +11,7 @@ add_executable(lockstep_tests
   launch/bad_input_test.cpp
   launch/commands_test.cpp
   layers/dropout_test.cpp
+  layers/fused_paths_test.cpp
   layers/gradient_test.cpp
   layers/loss_test.cpp
   layers/recurrent_test.cpp

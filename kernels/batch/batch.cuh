@@ -10,6 +10,7 @@ namespace lockstep {
 struct Deal {
   static constexpr const char* kName = "Deal";
   static constexpr const char* kHeader = "kernels/batch/batch.cuh";
+  static constexpr bool kIsRowWise = true;
   int slots;
   int stages;  // 0 when the whole set is resident, else the number of batches in the staging ring
 
@@ -32,6 +33,7 @@ struct Deal {
 struct Gather {
   static constexpr const char* kName = "Gather";
   static constexpr const char* kHeader = "kernels/batch/batch.cuh";
+  static constexpr bool kIsRowWise = true;
   Layout source, batch;
   int rows_per_example;
   int channels_first;  // the source holds [cols, rows] for each example

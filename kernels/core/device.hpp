@@ -19,6 +19,11 @@ enum class DeviceKind { cpu, cuda };
 struct GpuTraits {
   int capability = 0;  // such as 90
   int multiprocessors = 0;
+
+  // The most that one block can have.
+  int shared_bytes() const {
+    return (capability == 90 || capability / 10 == 10 ? 227 : capability == 80 || capability == 87 ? 163 : 99) * 1024;
+  }
 };
 
 // Each lane is a stream. The branch runs beside the compute lane as its equal. Side lanes take work that neither

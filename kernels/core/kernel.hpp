@@ -22,6 +22,14 @@ struct Kernel {
   std::function<void()> load = [] {};  // finishes whatever must not happen during capture
 };
 
+// A body that any team can run, before it has a kernel.
+struct PortableBody {
+  std::string name;
+  std::vector<unsigned> words;
+  int items;
+  TeamShape team;
+};
+
 // A kernel body from a .cuh file, with the values of its fields and its launch shape.
 struct KernelSource {
   std::string name, header;

@@ -17,7 +17,7 @@ class Operation {
   virtual bool needs_rehearsal() const { return false; }
   // Its kernel body, if each row of the outputs takes the same number of items, which read only that row of any input
   // with as many rows. Such operations can share a kernel.
-  virtual std::optional<KernelSource> row_wise_body() const { return std::nullopt; }
+  virtual std::optional<PortableBody> row_wise_body() const { return std::nullopt; }
 };
 
 }  // namespace lockstep

@@ -13,11 +13,21 @@
 namespace lockstep {
 
 template <class Body>
-KernelSource source_of(const Body& body, int blocks, int threads) {
+std::vector<unsigned> words_of(const Body& body) {
   static_assert(std::is_trivially_copyable_v<Body> && alignof(Body) == 4);
-  KernelSource source{Body::kName, Body::kHeader, std::vector<unsigned>(sizeof(Body) / 4), blocks, threads};
-  std::memcpy(source.words.data(), &body, sizeof(Body));
-  return source;
+  std::vector<unsigned> words(sizeof(Body) / 4);
+  std::memcpy(words.data(), &body, sizeof(Body));
+  return words;
+}
+
+template <class Body>
+KernelSource source_of(const Body& body, int blocks, int threads) {
+  return {Body::kName, Body::kHeader, words_of(body), blocks, threads};
+}
+
+template <class Body>
+PortableBody described(const Body& body) {
+  return {Body::kName, words_of(body), body.items(), body.team()};
 }
 
 template <class Body>
@@ -46,10 +56,11 @@ template <class Body>
 class PortableOperation : public Operation {
  public:
   explicit PortableOperation(const Body& body) : body_(body) {}
+  const Body& body() const { return body_; }
   std::string name() const override { return Body::kName; }
   Kernel prepare(Device& device) const override { return prepare_portable(device, body_); }
-  std::optional<KernelSource> row_wise_body() const override {
-    if constexpr (requires { Body::kIsRowWise; }) return source_of(body_, 1, body_.team().block_threads());
+  std::optional<PortableBody> row_wise_body() const override {
+    if constexpr (requires { Body::kIsRowWise; }) return described(body_);
     return std::nullopt;
   }
 
@@ -60,6 +71,23 @@ class PortableOperation : public Operation {
 template <class Body>
 std::shared_ptr<const Operation> portable(const Body& body) {
   return std::make_shared<PortableOperation<Body>>(body);
+}
+
+// For a body that has no code for the CPU.
+class GpuOperation : public Operation {
+ public:
+  GpuOperation(KernelSource source, std::string description)
+      : source_(std::move(source)), description_(std::move(description)) {}
+  std::string name() const override { return description_.empty() ? source_.name : source_.name + " " + description_; }
+  Kernel prepare(Device& device) const override { return device.prepare(source_); }
+
+ private:
+  KernelSource source_;
+  std::string description_;
+};
+
+inline std::shared_ptr<const Operation> gpu_only(KernelSource source, std::string description = {}) {
+  return std::make_shared<GpuOperation>(std::move(source), std::move(description));
 }
 
 }  // namespace lockstep

@@ -13,6 +13,7 @@ struct Modules::Module {
   std::shared_future<void> compiled;
   Owned<cudaLibrary_t, cudaLibraryUnload> library;
   cudaKernel_t entry = nullptr;
+  bool starts_early = false;  // see entry.cuh
 
   void load() {
     if (entry != nullptr) return;
@@ -33,13 +34,16 @@ struct Modules::Module {
     configuration.dynamicSmemBytes = source.shared_bytes;
     cudaLaunchAttribute attribute{};
     configuration.attrs = &attribute;
-    configuration.numAttrs = source.cooperative || source.cluster_blocks > 1 ? 1 : 0;
+    configuration.numAttrs = source.cooperative || source.cluster_blocks > 1 || starts_early ? 1 : 0;
     if (source.cooperative) {
       attribute.id = cudaLaunchAttributeCooperative;
       attribute.val.cooperative = 1;
-    } else {
+    } else if (source.cluster_blocks > 1) {
       attribute.id = cudaLaunchAttributeClusterDimension;
       attribute.val.clusterDim = {static_cast<unsigned>(source.cluster_blocks), 1, 1};
+    } else {
+      attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attribute.val.programmaticStreamSerializationAllowed = 1;
     }
     if (source.zeroed_scratch_bytes > 0)
       LOCKSTEP_CHECK(cudaMemsetAsync(call.scratch, 0, source.zeroed_scratch_bytes, configuration.stream));
@@ -53,10 +57,11 @@ Modules::Modules(int capability)
     : capability_(capability), compilers_(std::clamp(std::thread::hardware_concurrency(), 1U, 16U)) {}
 
 Kernel Modules::prepare(const KernelSource& source) {
-  std::shared_ptr<Module>& module = modules_[{source.name, source.words}];
+  std::shared_ptr<Module>& module = modules_[{source.name + source.parts, source.words}];
   if (!module) {
     module = std::make_shared<Module>();
     module->source = source;
+    module->starts_early = capability_ >= 90 && std::getenv("LSX_PDL");  // LSX
     module->compiled = compilers_[modules_.size() % compilers_.size()].submit(
         [made = module.get(), this] { made->code = compile_kernel_cached(made->source, capability_); });
   }

@@ -7,18 +7,32 @@
 
 namespace lockstep {
 
+namespace {
+
+template <class Use>
+auto with_body(const MapOperation& map, Use use) {
+  if (map.traversal == Traversal::sum_rows) return use(SumRows{map.expression, map.result});
+  if (map.traversal == Traversal::sum_columns) return use(SumColumns{map.expression, map.result});
+  return use(MapElements{map.expression, map.result});
+}
+
+}  // namespace
+
 std::string MapOperation::name() const {
-  const char* kind = traversal == Traversal::elements   ? MapElements::kName
-                     : traversal == Traversal::sum_rows ? SumRows::kName
-                                                        : SumColumns::kName;
-  return fmt::format("{} {}x{}", kind, expression.domain.rows, expression.domain.cols);
+  return fmt::format("{} {}x{}", body().name, expression.domain.rows, expression.domain.cols);
 }
 
 Kernel MapOperation::prepare(Device& device) const {
   if (device.kind() == DeviceKind::cpu) return prepare_interpreter(*this);
-  if (traversal == Traversal::sum_rows) return prepare_generated(device, SumRows{expression, result});
-  if (traversal == Traversal::sum_columns) return prepare_generated(device, SumColumns{expression, result});
-  return prepare_generated(device, MapElements{expression, result});
+  return with_body(*this, [&](const auto& body) { return prepare_generated(device, body); });
+}
+
+PortableBody MapOperation::body() const {
+  return with_body(*this, [](const auto& body) { return described(body); });
+}
+
+MapOperation MapOperation::of(Traversal how, const Layout& operand, const Layout& where) {
+  return {how, {operand, 1, 1, {{.operand = 0}}, {{operand, 1}}}, where};
 }
 
 }  // namespace lockstep

@@ -14,6 +14,10 @@ class MapOperation : public Operation {
       : traversal(how), expression(what), result(where) {}
   std::string name() const override;
   Kernel prepare(Device& device) const override;
+  PortableBody body() const;
+
+  // Copies or sums one operand as it is.
+  static MapOperation of(Traversal how, const Layout& operand, const Layout& where);
 
   Traversal traversal;
   Expression expression;

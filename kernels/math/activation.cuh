@@ -39,6 +39,8 @@ LOCKSTEP_INLINE float activate(Activation kind, float x, [[maybe_unused]] bool a
 
 // Most derivatives follow from the output, so that the input need not be kept for the backward pass.
 constexpr bool slope_needs_input(Activation kind) { return kind == Activation::gelu || kind == Activation::silu; }
+// Whether a larger input never gives a smaller output.
+constexpr bool is_monotonic(Activation kind) { return kind != Activation::gelu && kind != Activation::silu; }
 
 // The derivative. `v` is the input where slope_needs_input(kind), else the output.
 LOCKSTEP_INLINE float slope(Activation kind, float v) {

@@ -91,6 +91,7 @@ struct TeamShape {
   int interleave = 1;
 
   constexpr int block_threads() const { return size * interleave > 32 ? size * interleave : 256; }
+  constexpr TeamShape within_warp() const { return {smaller(size, 32), smaller(interleave, 32 / smaller(size, 32))}; }
 };
 
 // One thread as a whole team. kernels/cuda/team.cuh has the GPU's.

@@ -24,6 +24,7 @@ struct MatmulProblem {
   int multiprocessors = 0;  // that a GPU should plan for; 0 is all
 
   int output_buffer() const { return bias ? 3 : 2; }
+  bool is_plain() const { return groups == 1 && a.offset == 0 && b.offset == 0 && c.offset == 0; }
 };
 
 class MatmulOperation : public Operation {

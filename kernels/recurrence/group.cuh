@@ -1,13 +1,10 @@
 // Where a block of the persistent engine stands, and how its two roles hand work to each other.
 #pragma once
 
+#include "kernels/cuda/tensor_core.cuh"
 #include "kernels/recurrence/tiling.cuh"
 
 namespace lockstep {
-
-using Quad = Vector<unsigned, 4>;
-
-extern __shared__ __align__(128) char sweep_shared[];
 
 // A thread's number within its role.
 __forceinline__ unsigned role_thread() { return threadIdx.x % kRoleThreads; }
@@ -15,11 +12,6 @@ __forceinline__ unsigned role_thread() { return threadIdx.x % kRoleThreads; }
 // Both roles meet once per stream and phase, from their own code. What one has staged, the other then reads while
 // the first fills the second staging area.
 __forceinline__ void meet_other_role() { asm volatile("barrier.sync 0;" ::: "memory"); }
-
-template <bool Sends>
-__forceinline__ void meet_own_role() {
-  asm volatile("barrier.sync %0, %1;" ::"n"(Sends ? 1 : 2), "n"(kRoleThreads) : "memory");
-}
 
 template <class Fixed>
 struct Group {
@@ -40,7 +32,7 @@ struct Group {
   template <int Phase>
   __forceinline__ static char* staging(int step, int stream) {
     constexpr int kAt = Fixed::kBody.staging_at(Phase), kBytes = Fixed::kBody.staging_bytes(Phase);
-    return sweep_shared + kAt + (step * kStreams + stream) % 2U * kBytes;
+    return block_memory + kAt + (step * kStreams + stream) % 2U * kBytes;
   }
 };
 

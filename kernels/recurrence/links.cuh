@@ -6,10 +6,6 @@
 
 namespace lockstep {
 
-__forceinline__ unsigned shared_address(int offset) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(sweep_shared)) + offset;
-}
-
 // Stores go straight into the receiver's shared memory and count toward a barrier there.
 // A block that is a group by itself has one stream, and needs only ordinary stores and barriers.
 template <class Fixed>
@@ -34,7 +30,7 @@ class ClusterLink {
 
   __forceinline__ void send(int stream, int exchange, int block, int offset, const Quad& data) const {
     const int box = 2 * stream + exchange % 2U;
-    if (kBlocks == 1) return write_as(sweep_shared + mailbox(box) + offset, data);
+    if (kBlocks == 1) return write_as(block_memory + mailbox(box) + offset, data);
     asm volatile(
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
             remote(mailbox(box) + offset, block)),
@@ -74,13 +70,13 @@ class ClusterLink {
   }
 
   __forceinline__ Quad load(int stream, int exchange, int offset) const {
-    return read_as<Quad>(sweep_shared + mailbox(2 * stream + exchange % 2U) + offset);
+    return read_as<Quad>(block_memory + mailbox(2 * stream + exchange % 2U) + offset);
   }
 
   // For each of the thread's elements, the sum of what all blocks sent.
   __forceinline__ void sum(int stream, int exchange, float* sums) const {
     constexpr int kElements = Fixed::kBody.elements();
-    const auto* parts = reinterpret_cast<const float*>(sweep_shared + mailbox(2 * stream + exchange % 2U));
+    const auto* parts = reinterpret_cast<const float*>(block_memory + mailbox(2 * stream + exchange % 2U));
 #pragma unroll
     for (int i = 0; i * kRoleThreads < kElements; ++i) {
       const int element = smaller<int>(i * kRoleThreads + role_thread(), kElements - 1);
@@ -120,6 +116,10 @@ class GridLink {
     const long long first_stream = blockIdx.x / kBlocks * Fixed::kBody.streams;
     counters_ = buffers.as<char>(ForwardSlot::scratch) + first_stream * PersistentSweep::kCounterBytes;
     mailboxes_ = buffers.as<char>(ForwardSlot::scratch) + kCounters + 2 * first_stream * kPerGroup * kBytes;
+    if (threadIdx.x < 2)
+      asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(8 * threadIdx.x)), "n"(kRoleThreads)
+                   : "memory");
+    __syncthreads();
   }
 
   __forceinline__ void close() const {}
@@ -175,7 +175,7 @@ class GridLink {
 #pragma unroll
       for (int i = 0; i < 4; ++i) total.at[i] += __uint_as_float(parts[round].at[i]);
     }
-    auto* totals = reinterpret_cast<float*>(sweep_shared + PersistentSweep::mailboxes_at());
+    auto* totals = reinterpret_cast<float*>(block_memory + PersistentSweep::mailboxes_at());
     write_as(totals + 4 * role_thread(), total);
     meet_own_role<false>();
 #pragma unroll
@@ -190,6 +190,16 @@ class GridLink {
  private:
   static constexpr int kPerGroup = Fixed::kBody.mailboxes_per_group();
   static constexpr int kBytes = Fixed::kBody.mailbox_bytes();
+
+  // In memory, since racecheck takes a numbered barrier that only half of the block joins for one of the whole block.
+  template <bool Sends>
+  __forceinline__ static void meet_own_role() {
+    asm volatile(
+        "{ .reg .b64 phase; .reg .pred done; mbarrier.arrive.shared::cta.b64 phase, [%0];\n"
+        "again: mbarrier.try_wait.shared::cta.b64 done, [%0], phase; @!done bra again; }" ::"r"(
+            shared_address(Sends ? 0 : 8))
+        : "memory");
+  }
 
   // Backward, the traffic is the cost, so pairs of sequences past the batch's end stay at home.
   __forceinline__ static bool is_wanted(int stream, int pair) {

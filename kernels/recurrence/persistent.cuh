@@ -10,7 +10,7 @@ template <class Fixed>
 __forceinline__ void PersistentSweep::run(const Buffers& buffers) {
   constexpr PersistentSweep kPlan = Fixed::kBody;
   constexpr int kZeroed = kPlan.weights_at(0), kCellRegisters = kPlan.cell_registers;
-  for (int at = 16 * threadIdx.x; at < kZeroed; at += 16 * kSweepThreads) write_as(sweep_shared + at, Quad{});
+  for (int at = 16 * threadIdx.x; at < kZeroed; at += 16 * kSweepThreads) write_as(block_memory + at, Quad{});
 
   const int* lengths = buffers.as<int>(ForwardSlot::lengths);
   const int first = Group<Fixed>::first_sequence();

@@ -96,7 +96,7 @@ class ResidentWeights {
   static constexpr bool is_shared(int index) { return shared_before(index + 1) > shared_before(index); }
 
   __forceinline__ static Quad* shared_half(int index, int half) {
-    return reinterpret_cast<Quad*>(sweep_shared + kSharedAt) + (2 * shared_before(index) + half) * kRoleThreads +
+    return reinterpret_cast<Quad*>(block_memory + kSharedAt) + (2 * shared_before(index) + half) * kRoleThreads +
            threadIdx.x;
   }
 
@@ -141,13 +141,6 @@ class ResidentWeights {
       fragment.half[pair / 2].at[pair % 2 * 2 + 1] = __byte_perm(even, odd, 0x7632);
     }
     return fragment;
-  }
-
-  __forceinline__ static void mma(float* sums, const Quad& a, unsigned b0, unsigned b1) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, "
-        "%2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1));
   }
 
   Fragment held_[larger(kTiles * kChunks - kShared, 1)];

@@ -34,6 +34,7 @@ struct RowNormalizer {
 struct Softmax {
   static constexpr const char* kName = "Softmax";
   static constexpr const char* kHeader = "kernels/softmax/softmax.cuh";
+  static constexpr bool kIsRowWise = true;
   Layout logits, result;
   int takes_log;
 
@@ -59,6 +60,7 @@ struct Softmax {
 struct SoftmaxLoss {
   static constexpr const char* kName = "SoftmaxLoss";
   static constexpr const char* kHeader = "kernels/softmax/softmax.cuh";
+  static constexpr bool kIsRowWise = true;
   Layout logits, target, extra;
   int training;
 

@@ -1,6 +1,7 @@
 #include "layers/catalog/image.hpp"
 
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/pooled_convolution.hpp"
 
 namespace lockstep::nn {
 namespace {
@@ -24,12 +25,12 @@ Layer conv2d(const Conv2dOptions& options) {
     const auto initializer = Initializer::for_fan_in(shape[1] * window.taps());
     const Value weight = scope.parameter("weight", shape, stored, initializer);
     const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
-    return {convolve(image, weight, bias, window, options.groups)};
+    return {Convolution{image, weight, bias, window, options.groups}.poolable()};
   };
   return {.kind = "conv2d", .forward = forward, .options = options};
 }
 
-Layer max_pool(const PoolOptions& options) { return pooling("max_pool", options, lockstep::max_pool); }
+Layer max_pool(const PoolOptions& options) { return pooling("max_pool", options, fused_max_pool); }
 Layer avg_pool(const PoolOptions& options) { return pooling("avg_pool", options, average_pool); }
 
 Layer global_avg_pool() {

@@ -150,6 +150,7 @@ Value less(Value a, Value b) { return binary(Opcode::less, a, b, nullptr, nullpt
 Value activation(Activation kind, Value x) {
   if (kind == Activation::identity) return x;
   const Value y = unary(Opcode::activate, x, kind);
+  y.graph().tensor(y).origin = Activated{kind, x};
   return with_gradient(x, y,
                        [=](Value dy) { return dy * unary(Opcode::slope, slope_needs_input(kind) ? x : y, kind); });
 }

@@ -25,6 +25,11 @@ Value weigh(Value weight, Value x);
 // 1 where a < b, else 0.
 Value less(Value a, Value b);
 
+// The origin of an activation's result.
+struct Activated {
+  Activation kind;
+  Value input;
+};
 Value activation(Activation kind, Value x);
 Value exp(Value x);
 Value log(Value x);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "kernels/core/marked_range.hpp"
+#include "runtime/program/dense_stacks.hpp"
 #include "runtime/program/fusion.hpp"
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/program/ordering.hpp"
@@ -61,6 +62,7 @@ const char* name_of(Lane lane) {
 
 Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& arena) : device_(device) {
   fuse(graph);
+  if (!std::getenv("LSX_NO_STACK")) fuse_dense_stacks(graph);  // LSX
   for (const Node& node : graph.nodes()) {
     tasks_.push_back(
         {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});

@@ -35,6 +35,12 @@ std::vector<Job> representative_jobs() {
       recurrent(9, {.cell = CellKind::gru_reset_before, .units = 300, .stateful = true}),
       recurrent(1000, {.cell = CellKind::lstm, .units = 1000}),
       recurrent(9, {.cell = CellKind::gru, .units = 1}),
+      {.train = {.input = normal_array({8, 3, 8, 8}), .target = class_array(8, 10)},
+       .model = nn::sequential({nn::conv2d({.channels = 6, .kernel = 3, .padding = 1}), nn::relu(),
+                                nn::max_pool({.kernel = 2}), nn::flatten(), nn::dense({.units = 20}), nn::relu(),
+                                nn::dense({.units = 10})}),
+       .loss = nn::softmax_cross_entropy(),
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}},
       {.train = images,
        .model =
            nn::sequential({nn::conv2d({.channels = 8, .kernel = 1}), nn::conv2d({.channels = 6, .kernel = 3}),
@@ -72,7 +78,7 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
   std::set<std::pair<std::string, std::vector<unsigned>>> seen;
   std::set<std::string> compiled;
   const auto compile = [&](const KernelSource& source) {
-    if (!seen.emplace(source.name, source.words).second) return;
+    if (!seen.emplace(source.name + source.parts, source.words).second) return;
     EXPECT_NE(compile_kernel(source, GetParam()).find(entry_name(source)), std::string::npos) << source.name;
     compiled.insert(source.name);
   };

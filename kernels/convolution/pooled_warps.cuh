@@ -1,0 +1,201 @@
+// The GPU's code for pooled.cuh.
+#pragma once
+
+#include "kernels/convolution/pooled.cuh"
+#include "kernels/cuda/tensor_core.cuh"
+
+namespace lockstep {
+
+// Reads the image straight into tensor-core operands. A tap and a window each have a bit per line and per column of
+// the kernel; the tap lies in the padding if they share one.
+template <class Fixed>
+struct Patches {
+  struct Spot {
+    int offset;
+    unsigned bits;
+  };
+
+  static constexpr PooledGeometry shape() { return Fixed::kBody.shape; }
+  static constexpr bool kIsPadded = shape().convolution.height.padding + shape().convolution.width.padding > 0;
+
+  // Terms past the last give some other term's value.
+  __forceinline__ static Spot term(int index) {
+    constexpr Window kWindow = shape().convolution;
+    constexpr Layout kImage = shape().image;
+    const unsigned own = smaller(index, shape().weight.cols - 1);
+    const unsigned line = own / kImage.cols / kWindow.width.kernel, column = own / kImage.cols % kWindow.width.kernel;
+    const int pixel = line * kWindow.height.dilation * kWindow.width.input + column * kWindow.width.dilation;
+    return {static_cast<int>(pixel * kImage.pitch + own % kImage.cols), 1U << line | 0x10000U << column};
+  }
+
+  // The window of the convolution at one place of a pooled pixel's window.
+  __forceinline__ static Spot window(int pooled_row, int place) {
+    constexpr Window kOwn = shape().convolution, kPool = shape().pooling;
+    const unsigned row = smaller(pooled_row, shape().output.rows - 1), line = row / kPool.width.output();
+    const int y = line % kPool.height.output() * kPool.height.stride + place / kPool.width.kernel;
+    const int x = row % kPool.width.output() * kPool.width.stride + place % kPool.width.kernel;
+    const int top = line / kPool.height.output() * kOwn.height.input + y * kOwn.height.stride - kOwn.height.padding;
+    return {(top * kOwn.width.input + x * kOwn.width.stride - kOwn.width.padding) * shape().image.pitch,
+            outside(kOwn.height, y) | outside(kOwn.width, x) << 16U};
+  }
+
+  __forceinline__ static unsigned at(const Buffers& buffers, Spot window, Spot term) {
+    if (kIsPadded && (window.bits & term.bits) != 0) return 0;
+    return __ldg(buffers.as<unsigned short>(0) + (window.offset + term.offset));
+  }
+
+ private:
+  __forceinline__ static unsigned outside(const WindowAxis& axis, int out) {
+    unsigned bits = 0;
+#pragma unroll
+    for (int tap = 0; tap < axis.kernel; ++tap) bits |= axis.source(out, tap) < 0 ? 1U << tap : 0;
+    return bits;
+  }
+};
+
+__forceinline__ unsigned pair_of(unsigned low, unsigned high) { return __byte_perm(low, high, 0x5410); }
+
+// Filters are dealt to the instruction's columns so that each thread ends with 8 neighbouring ones.
+template <class Fixed>
+__forceinline__ void PooledConvolution::run(const Buffers& buffers) {
+  using Read = Patches<Fixed>;
+  constexpr PooledGeometry kShape = Read::shape();
+  constexpr int kSteps = ceil_div(kShape.weight.cols, 16);
+  const int quad = threadIdx.x % 32 / 4, part = threadIdx.x % 4;
+  const int first_filter = blockIdx.x % kShape.slabs() * kShape.kFilters;
+  const int first_row = (blockIdx.x / kShape.slabs() * kWarps + threadIdx.x / 32) * kShape.kPixels + quad;
+
+  unsigned weights[kSteps][4][2];
+  typename Read::Spot terms[kSteps][4];
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const int filter = first_filter + quad / 2 * 8 + i / 2 * 2 + quad % 2;
+      const int term = step * 16 + i % 2 * 8 + part * 2;
+      const bool exists = filter < kShape.weight.rows && term < kShape.weight.pitch;
+      weights[step][i / 2][i % 2] = exists ? read_as<unsigned>(kShape.weight.address(buffers.at[1], filter, term)) : 0;
+      if (i < 4) terms[step][i] = Read::term(step * 16 + i / 2 * 8 + part * 2 + i % 2);
+    }
+  }
+
+  Pack best[2], winners[2] = {};
+#pragma unroll 4
+  for (int place = 0; place < kShape.pooling.taps(); ++place) {
+    const typename Read::Spot windows[] = {Read::window(first_row, place), Read::window(first_row + 8, place)};
+    float sums[4][4] = {};
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      Quad patch;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        patch.at[i] = pair_of(Read::at(buffers, windows[i % 2], terms[step][i / 2 * 2]),
+                              Read::at(buffers, windows[i % 2], terms[step][i / 2 * 2 + 1]));
+      }
+#pragma unroll
+      for (int tile = 0; tile < 4; ++tile) mma(sums[tile], patch, weights[step][tile][0], weights[step][tile][1]);
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kPack; ++i) {
+      const float value = sums[i % kPack / 2][i / kPack * 2 + i % 2];
+      const bool wins = place == 0 || value > best[i / kPack][i % kPack];
+      best[i / kPack][i % kPack] = wins ? value : best[i / kPack][i % kPack];
+      winners[i / kPack][i % kPack] = wins ? place : winners[i / kPack][i % kPack];
+    }
+  }
+
+  const int col = first_filter + part * kPack;
+  if (col >= kShape.output.pitch) return;
+  constexpr Layout kBias{DType::f32, 1, kShape.output.cols, kShape.output.pitch};
+  const Pack bias = kShape.has_bias != 0 ? kBias.load_pack(buffers.at[2], 0, col) : splat(0);
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const int row = first_row + 8 * half;
+    if (row >= kShape.output.rows) return;
+    const Pack y = make_pack([&](int i) { return activate(Read::shape().activation, best[half][i] + bias[i]); });
+    kShape.output.store_pack(buffers.at[2 + kShape.has_bias], row, col, y);
+    kShape.winners.store_pack(buffers.at[3 + kShape.has_bias], row, col, winners[half]);
+  }
+}
+
+// The product of gradients [filters, pixels], each at its winning place, and patches [pixels, terms]. One more term
+// that is always 1 gives the bias's gradient. A thread takes 4 neighbouring filters of 4 pixels.
+template <class Fixed>
+__forceinline__ void PooledConvolutionGradient::run(const Buffers& buffers) {
+  using Read = Patches<Fixed>;
+  constexpr PooledGeometry kShape = Read::shape();
+  constexpr int kTerms = kShape.weight.cols, kTiles = kTerms / 8 + 1;
+  constexpr unsigned kOnes = 0x3f803f80;
+  const int quad = threadIdx.x % 32 / 4, warp = threadIdx.x / 32;
+  const int first_filter = blockIdx.x % kShape.slabs() * kShape.kFilters, own_part = blockIdx.x / kShape.slabs();
+  const int col = first_filter + 4 * quad;
+
+  typename Read::Spot terms[kTiles];
+#pragma unroll
+  for (int tile = 0; tile < kTiles; ++tile) terms[tile] = Read::term(tile * 8 + quad);
+  float sums[kTiles][2][4] = {};
+#pragma unroll 1
+  for (int turn = own_part * kWarps + warp; turn < kShape.tiles(); turn += Fixed::kBody.parts * kWarps) {
+    const auto row_of = [&](int pixel) { return turn * PooledGeometry::kPixels + threadIdx.x % 4 * 4 + pixel; };
+    float gradients[4][4] = {};
+    unsigned winners[4] = {};
+#pragma unroll
+    for (int pixel = 0; pixel < 4; ++pixel) {
+      const int row = row_of(pixel);
+      if (row >= kShape.output.rows || col >= kShape.output.pitch) continue;
+      kShape.output.template load_run<4>(buffers.at[1], row, col, [&](int i, unsigned y) {
+        gradients[pixel][i] = slope(Read::shape().activation, low_bf16(y));
+      });
+      kShape.output.template load_run<4>(buffers.at[2], row, col,
+                                         [&](int i, unsigned dy) { gradients[pixel][i] *= low_bf16(dy); });
+      winners[pixel] = read_as<unsigned>(kShape.winners.address(buffers.at[3], row, col));
+    }
+#pragma unroll 2
+    for (int place = 0; place < kShape.pooling.taps(); ++place) {
+      const auto won = [&](int pixel, int i) {
+        return (winners[pixel] >> 8 * i & 255) == place ? gradients[pixel][i] : 0;
+      };
+      Quad factors[2];
+      typename Read::Spot windows[4];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int pixel = i % 4 / 2 * 2, filter = i / 4 * 2 + i % 2;
+        factors[i / 4].at[i % 4] = bf16_pair(won(pixel, filter), won(pixel + 1, filter));
+        if (i < 4) windows[i] = Read::window(row_of(i), place);
+      }
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile) {
+        unsigned patch[2];
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+          patch[i] = pair_of(Read::at(buffers, windows[2 * i], terms[tile]),
+                             Read::at(buffers, windows[2 * i + 1], terms[tile]));
+          if (tile == kTiles - 1 && tile * 8 + quad >= kTerms) patch[i] = kOnes;
+        }
+        mma(sums[tile][0], factors[0], patch[0], patch[1]);
+        mma(sums[tile][1], factors[1], patch[0], patch[1]);
+      }
+    }
+  }
+
+  __shared__ float by_warp[2][kWarps][kShape.kFilters * 8];
+  const int filter = first_filter + threadIdx.x / 8;
+#pragma unroll
+  for (int tile = 0; tile < kTiles; ++tile) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i)
+      by_warp[tile % 2][warp][(4 * quad + i / 2) * 8 + threadIdx.x % 4 * 2 + i % 2] = sums[tile][i / 4][i % 4];
+    __syncthreads();
+    float total = 0;
+#pragma unroll
+    for (int other = 0; other < kWarps; ++other) total += by_warp[tile % 2][other][threadIdx.x];
+    const int term = tile * 8 + threadIdx.x % 8;
+    if (filter < kShape.weight.rows && term < kShape.weight.pitch)
+      buffers.as<float>(4)[(own_part * kShape.weight.rows + filter) * kShape.weight.pitch + term] =
+          term < kTerms ? total : 0;
+    if (filter < kShape.output.pitch && term == kTerms)
+      buffers.as<float>(5)[own_part * kShape.output.pitch + filter] = total;
+  }
+}
+
+}  // namespace lockstep

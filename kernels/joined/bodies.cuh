@@ -1,0 +1,101 @@
+// Kernels that are made of other kernels' bodies, and the two products that only occur in them. stages.cuh and
+// products.cuh have the GPU's code.
+#pragma once
+
+#include "kernels/math/layout.cuh"
+
+namespace lockstep {
+
+constexpr int kTileThreads = 256;
+// Products take their factors in slabs of up to this many rows and columns.
+constexpr int kSlab = 128;
+
+// An odd number of packs, which puts neighbouring rows on different banks.
+constexpr int banked_pitch(int cols) { return cols == 1 ? 1 : (ceil_div(cols, kPack) | 1) * kPack; }
+
+// How one body is joined to the kernel that holds it.
+struct Wiring {
+  static constexpr int kMostBuffers = 10;
+  struct Wire {
+    int buffer;             // of the kernel, or -1 for a tile in the block's memory
+    int offset, row_bytes;  // of that tile
+  };
+
+  int count;
+  Wire wires[kMostBuffers];
+  int first_block, blocks;  // that run it
+  int items_per_block;
+  int first_warp;   // small bodies in a row start on different warps, and so run at once
+  int meets_first;  // whether it reads what the bodies just before it wrote
+};
+
+// Each block takes `rows_per_block` rows through all stages in turn.
+template <class... Stages>
+struct RowTiles {
+  static constexpr const char* kName = "RowTiles";
+  static constexpr const char* kHeader = "kernels/joined/stages.cuh";
+  int rows_per_block;
+
+  template <class Fixed>
+  static void run(const Buffers& buffers);
+};
+
+// Each stage has blocks of its own.
+template <class... Stages>
+struct SideBySide {
+  static constexpr const char* kName = "SideBySide";
+  static constexpr const char* kHeader = "kernels/joined/stages.cuh";
+  int unused;
+
+  template <class Fixed>
+  static void run(const Buffers& buffers);
+};
+
+// A bf16 weight matrix that takes `inputs` columns to `outputs`, both multiples of 8.
+struct SlabbedWeight {
+  int outputs, inputs, pitch;
+  int has_inputs_in_rows;
+
+  constexpr int depth_slabs() const { return ceil_div(inputs, kSlab); }
+  constexpr int slabs() const { return ceil_div(outputs, kSlab) * depth_slabs(); }
+  constexpr int first_output(int slab) const { return slab / depth_slabs() * kSlab; }
+  constexpr int first_input(int slab) const { return slab % depth_slabs() * kSlab; }
+  constexpr int width(int slab) const { return smaller(kSlab, outputs - first_output(slab)); }
+  constexpr int depth(int slab) const { return smaller(kSlab, inputs - first_input(slab)); }
+  constexpr int stored_rows(int slab) const { return has_inputs_in_rows != 0 ? depth(slab) : width(slab); }
+  constexpr int stored_cols(int slab) const { return has_inputs_in_rows != 0 ? width(slab) : depth(slab); }
+  constexpr int slab_bytes() const { return 2 * stored_rows(0) * banked_pitch(stored_cols(0)); }
+};
+
+// the next product's weight, x (a tile), weight, bias (if any) -> y (a tile) = relu?(x weight + bias)
+// Slabs take turns in two places at the start of the block's memory, so that each arrives while the one before it is
+// used. A product of no slabs only fetches the next one's first.
+struct TileProduct {
+  static constexpr const char* kPart = "TileProduct";
+  SlabbedWeight weight, next;
+  int tile_rows;  // 16, 32 or 64
+  int x_pitch;
+  Layout y;
+  int has_bias, relu;
+  int slabs_before, slab_bytes;
+
+  template <class Stage>
+  static void run(const Buffers& buffers, int block);
+};
+
+// a [rows, m], b [rows, n] -> parts [splits, m * n] in float32, whose sum is a^T b
+struct SplitProduct {
+  static constexpr const char* kPart = "SplitProduct";
+  static constexpr int kChunkRows = 64;
+  int rows, m, n, splits;
+  int chunks_held;  // in the block's memory: one in use, the others under way
+
+  constexpr int tiles() const { return ceil_div(m, kSlab) * ceil_div(n, kSlab); }
+  static constexpr int factor_bytes(int cols) { return 2 * kChunkRows * banked_pitch(smaller(cols, kSlab)); }
+  constexpr int chunk_bytes() const { return factor_bytes(m) + factor_bytes(n); }
+
+  template <class Stage>
+  static void run(const Buffers& buffers, int block);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,73 @@
+// Questions that a rewrite asks about a graph. A node may be null, which matches nothing.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/core/portable.hpp"
+#include "kernels/map/map.hpp"
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+template <class Kind>
+const Kind* operation_of(const Node* node) {
+  return node == nullptr ? nullptr : dynamic_cast<const Kind*>(node->operation.get());
+}
+
+template <class Body>
+const Body* body_of(const Node* node) {
+  const auto* operation = operation_of<PortableOperation<Body>>(node);
+  return operation == nullptr ? nullptr : &operation->body();
+}
+
+// Whether the node does just `opcode`, on inputs of its output's type and shape.
+inline bool is_plain_map(const Node* node, Opcode opcode, int variant = 0) {
+  const auto* map = operation_of<MapOperation>(node);
+  if (map == nullptr || map->traversal != Traversal::elements || map->expression.size != arity(opcode) + 1)
+    return false;
+  const Instruction& last = map->expression.code[arity(opcode)];
+  return last.opcode == opcode && last.variant == variant && std::ssize(node->inputs) == arity(opcode) &&
+         std::ranges::all_of(node->inputs, [&](Value input) { return input.spec() == node->outputs[0].spec(); });
+}
+
+inline std::vector<Node*> readers(Value value) {
+  std::vector<Node*> found;
+  for (Node& node : value.graph().nodes()) {
+    if (std::ranges::count(node.inputs, value) > 0) found.push_back(&node);
+  }
+  return found;
+}
+
+// These two are null for a persistent value, which a rewrite must leave as it is.
+inline Node* sole_reader(Value value) {
+  const std::vector<Node*> found = readers(value);
+  return found.size() == 1 && !value.graph().tensor(value).is_persistent() ? found.front() : nullptr;
+}
+
+inline Node* writer(Value value) {
+  if (value.graph().tensor(value).is_persistent()) return nullptr;
+  for (auto node = value.graph().nodes().rbegin(); node != value.graph().nodes().rend(); ++node) {
+    if (std::ranges::count(node->outputs, value) > 0) return &*node;
+  }
+  return nullptr;
+}
+
+inline bool sums_rows(const Node& node) {
+  const auto* map = operation_of<MapOperation>(&node);
+  return map != nullptr && map->traversal == Traversal::sum_rows;
+}
+
+// Whether two nodes must keep their order.
+inline bool are_ordered(const Node& a, const Node& b) {
+  const auto disturbs = [](const Node& one, const Node& other) {
+    return std::ranges::any_of(one.outputs, [&](Value written) {
+      const auto is_same = [&](Value used) {
+        return used == written || used.graph().tensor(used).place.overlaps(written.graph().tensor(written).place);
+      };
+      return std::ranges::any_of(other.inputs, is_same) || std::ranges::any_of(other.outputs, is_same);
+    });
+  };
+  return disturbs(a, b) || disturbs(b, a) || (a.lane == Lane::communication && b.lane == Lane::communication);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,258 @@
+#include "runtime/program/row_tiles.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "runtime/program/memory_plan.hpp"
+#include "runtime/program/patterns.hpp"
+#include "runtime/program/wires.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int kWarps = kTileThreads / 32;
+
+Node copy_node(Value from, Value to) {
+  return {
+      std::make_shared<MapOperation>(MapOperation::of(Traversal::elements, from.layout(), to.layout())), {from}, {to}};
+}
+
+SlabbedWeight weight_of(const MatmulProblem& product) {
+  return {product.n, product.k, product.b.pitch, product.b.transposed ? 0 : 1};
+}
+
+struct Stage {
+  Node node;
+  int level = 0;                // stages of one level do not depend on each other
+  std::vector<bool> is_tile{};  // for each input, then each output
+
+  std::vector<Value> buffers() const {
+    std::vector<Value> all = node.inputs;
+    all.insert(all.end(), node.outputs.begin(), node.outputs.end());
+    return all;
+  }
+};
+
+struct Tile {
+  int pitch = 0;
+  Lifetime lifetime{};  // in levels
+};
+
+std::vector<Stage> by_level(const std::vector<Node>& nodes) {
+  std::vector<Stage> stages;
+  for (const Node& node : nodes) {
+    Stage stage{node, 0, std::vector<bool>(node.inputs.size() + node.outputs.size())};
+    for (const Stage& earlier : stages) {
+      if (are_ordered(earlier.node, node)) stage.level = std::max(stage.level, earlier.level + 1);
+    }
+    stages.push_back(stage);
+  }
+  return stages;
+}
+
+// A stage that lies more than `reach` levels after a value's producer reads it from device memory.
+class TilePlan {
+ public:
+  TilePlan(const std::vector<Node>& nodes, const std::set<int>& wanted, int tile_rows, int reach)
+      : stages_(by_level(nodes)), tile_rows_(tile_rows) {
+    for (size_t index = 0; index < nodes.size(); ++index) {
+      for (size_t output = 0; output < nodes[index].outputs.size() && !sums_rows(nodes[index]); ++output)
+        place(index, output, wanted, reach);
+    }
+    std::ranges::stable_sort(stages_, {}, [](const Stage& stage) {
+      return std::pair(stage.level, as_narrow_product(stage.node) == nullptr);
+    });
+    for (const Stage& stage : stages_) {
+      if (const MatmulProblem* product = as_narrow_product(stage.node))
+        slab_bytes_ = std::max(slab_bytes_, round_up<int>(weight_of(*product).slab_bytes(), kPlanAlignment));
+    }
+    std::vector<Lifetime> lifetimes;
+    for (const auto& entry : tiles_) lifetimes.push_back(entry.second.lifetime);
+    shared_bytes_ = 2 * slab_bytes_ + static_cast<int>(plan_memory(lifetimes));
+    for (size_t i = 0; auto& entry : tiles_) entry.second.lifetime = lifetimes[i++];
+  }
+
+  int shared_bytes() const { return shared_bytes_; }
+
+  RowTilesKernel join(int rows) {
+    blocks_ = ceil_div(rows, tile_rows_);
+    rows_per_block_ = ceil_div(rows, blocks_);
+    RowTilesKernel kernel;
+    for (Stage& stage : stages_) {
+      if (sums_rows(stage.node)) kernel.sums.push_back(leave_parts(stage.node));
+      for (size_t i = 0; i < stage.node.outputs.size(); ++i) {
+        if (!stage.is_tile[stage.node.inputs.size() + i]) wires_.add_output(stage.node.outputs[i]);
+      }
+    }
+    std::vector parts{product_part(nullptr, next_product(0))};
+    for (size_t index = 0; index < stages_.size(); ++index) {
+      const Stage& stage = stages_[index];
+      const bool is_product = as_narrow_product(stage.node) != nullptr;
+      Part& part =
+          parts.emplace_back(is_product ? product_part(&stage, next_product(index + 1)) : portable_part(stage, rows));
+      // A product meets anyway, as it waits for its weights.
+      part.wiring.meets_first = !is_product && index > 0 && stages_[index - 1].level < stage.level ? 1 : 0;
+    }
+    KernelSource frame = source_of(RowTiles<>{rows_per_block_}, blocks_, kTileThreads);
+    frame.shared_bytes = shared_bytes_;
+    kernel.node =
+        wires_.node(fmt::format("{} x {} rows, {} stages", blocks_, rows_per_block_, stages_.size()), frame, parts);
+    return kernel;
+  }
+
+ private:
+  void place(size_t producer, size_t output, const std::set<int>& wanted, int reach) {
+    const Value value = stages_[producer].node.outputs[output];
+    const int level = stages_[producer].level;
+    bool is_stored = wanted.contains(value.id()) || value.graph().tensor(value).is_persistent();
+    bool meets_product = false;
+    bool has_fixed_pitch = false;
+    std::vector<std::pair<size_t, size_t>> users{{producer, stages_[producer].node.inputs.size() + output}};
+    for (size_t index = producer + 1; index < stages_.size(); ++index) {
+      const Stage& reader = stages_[index];
+      for (size_t input = 0; input < reader.node.inputs.size(); ++input) {
+        if (reader.node.inputs[input] != value) continue;
+        const bool is_near = reader.level - level <= reach || as_narrow_product(reader.node) != nullptr;
+        is_stored |= !is_near;
+        if (is_near) users.emplace_back(index, input);
+      }
+    }
+    for (const auto& user : users) {
+      meets_product |= as_narrow_product(stages_[user.first].node) != nullptr;
+      has_fixed_pitch |= stages_[user.first].node.operation->row_wise_body().has_value();
+    }
+    // A copy passes through float, which would round large whole numbers.
+    if (is_stored && !meets_product && (users.size() == 1 || value.type() == DType::i32)) return;
+
+    Tile& tile = tiles_[value.id()];
+    tile.pitch = meets_product && !has_fixed_pitch ? banked_pitch(value.cols()) : value.spec().pitch();
+    tile.lifetime = {static_cast<size_t>(tile_rows_) * tile.pitch * size_of(value.type()), level, level + 1};
+    for (const auto& [index, buffer] : users) {
+      stages_[index].is_tile[buffer] = true;
+      tile.lifetime.last = std::max(tile.lifetime.last, stages_[index].level);
+    }
+    if (is_stored) stages_.push_back({copy_node(value, value), level + 1, {true, false}});
+  }
+
+  // Lets `sum` write a row for each block, and returns the node that adds those up.
+  Node leave_parts(Node& sum) const {
+    const MapOperation& map = *operation_of<MapOperation>(&sum);
+    const Value parts = sum.outputs[0].graph().temporary({DType::f32, {blocks_, map.result.cols}});
+    Node total{std::make_shared<MapOperation>(MapOperation::of(Traversal::sum_rows, parts.layout(), map.result)),
+               {parts},
+               sum.outputs};
+    sum = {std::make_shared<MapOperation>(Traversal::sum_rows, map.expression, parts.layout()), sum.inputs, {parts}};
+    return total;
+  }
+
+  const Stage* next_product(size_t from) const {
+    while (from < stages_.size() && as_narrow_product(stages_[from].node) == nullptr) ++from;
+    return from < stages_.size() ? &stages_[from] : nullptr;
+  }
+
+  void wire(const Stage& stage, Wiring& wiring) {
+    for (size_t index = 0; const Value value : stage.buffers()) {
+      if (!stage.is_tile[index++]) {
+        wires_.join(wiring, value);
+        continue;
+      }
+      const Tile& tile = tiles_.at(value.id());
+      wiring.wires[wiring.count++] = {-1, 2 * slab_bytes_ + static_cast<int>(tile.lifetime.offset),
+                                      tile.pitch * size_of(value.type())};
+    }
+  }
+
+  // Either may be null.
+  Part product_part(const Stage* own, const Stage* next) {
+    TileProduct body{};
+    body.tile_rows = tile_rows_;
+    body.slabs_before = slabs_;
+    body.slab_bytes = slab_bytes_;
+    if (next != nullptr) body.next = weight_of(*as_narrow_product(next->node));
+    if (own != nullptr) {
+      const MatmulProblem& product = *as_narrow_product(own->node);
+      body.weight = weight_of(product);
+      body.x_pitch = tiles_.at(own->node.inputs[0].id()).pitch;
+      body.y = {product.output_type, tile_rows_, product.n, tiles_.at(own->node.outputs[0].id()).pitch};
+      body.has_bias = product.bias ? 1 : 0;
+      body.relu = product.relu ? 1 : 0;
+      slabs_ += body.weight.slabs();
+    }
+    Part part = Part::of_product(body);
+    wires_.join(part.wiring, (next != nullptr ? next : own)->node.inputs[1]);
+    if (own != nullptr) wire(*own, part.wiring);
+    return part;
+  }
+
+  Part portable_part(const Stage& stage, int rows) {
+    Part part;
+    if (const auto* given = operation_of<MapOperation>(&stage.node)) {
+      MapOperation map = *given;
+      for (size_t index = 0; const Value value : stage.buffers()) {
+        Layout& layout = index < stage.node.inputs.size() ? map.expression.operands[index].layout : map.result;
+        if (stage.is_tile[index++]) layout.pitch = tiles_.at(value.id()).pitch;
+      }
+      part = Part::of_portable(map.body());
+    } else {
+      part = Part::of_portable(stage.node.operation->row_wise_body().value());
+    }
+    part.wiring.items_per_block = sums_rows(stage.node) ? part.items / blocks_ : part.items / rows * rows_per_block_;
+    part.wiring.first_warp = next_warp_;
+    next_warp_ = (next_warp_ + std::min(ceil_div(part.wiring.items_per_block * part.team_size, 32), kWarps)) % kWarps;
+    wire(stage, part.wiring);
+    return part;
+  }
+
+  std::vector<Stage> stages_;
+  std::map<int, Tile> tiles_;  // by value
+  Wires wires_;
+  int tile_rows_, slab_bytes_ = 0, shared_bytes_ = 0;
+  int blocks_ = 0, rows_per_block_ = 0, slabs_ = 0, next_warp_ = 0;
+};
+
+// A product needs its rows in a tile.
+void fetch_outside_factors(std::vector<Node>& stages) {
+  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
+    if (as_narrow_product(*stage) == nullptr) continue;
+    const Value x = stage->inputs[0];
+    if (std::any_of(stages.begin(), stage, [&](const Node& node) { return std::ranges::count(node.outputs, x) > 0; }))
+      continue;
+    stage->inputs[0] = x.graph().temporary(x.spec());
+    stage = stages.insert(stage, copy_node(x, stage->inputs[0]));
+  }
+}
+
+}  // namespace
+
+const MatmulProblem* as_narrow_product(const Node& node) {
+  const auto* operation = operation_of<MatmulOperation>(&node);
+  if (operation == nullptr) return nullptr;
+  const MatmulProblem& p = operation->problem();
+  const Value x = node.inputs[0];
+  const Value y = node.outputs[0];
+  const bool has_whole_rows = !p.a.transposed && p.m == x.rows() && p.m == y.rows() && p.k == x.spec().pitch() &&
+                              p.n == y.spec().pitch() && p.k % kPack == 0 && p.n % kPack == 0;
+  const bool is_narrow = std::max(p.n, p.k) <= kWidestRow && p.n * p.k <= kMostNarrowWeights;
+  const auto is_fixed = [](Value weight) { return weight.graph().tensor(weight).is_persistent(); };
+  const bool suits = p.is_plain() && p.input_type == DType::bf16 && has_whole_rows && is_narrow &&
+                     std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed);
+  return suits ? &p : nullptr;
+}
+
+std::optional<RowTilesKernel> join_in_row_tiles(std::vector<Node> stages, int rows, const std::set<int>& wanted) {
+  fetch_outside_factors(stages);
+  const GpuTraits& gpu = stages.front().outputs.front().graph().options().gpu;
+  const int enough = std::max(16, power_of_two_for(ceil_div(rows, gpu.multiprocessors), 64));
+  for (int tile_rows = enough; tile_rows >= 16; tile_rows /= 2) {
+    for (const int reach : {std::numeric_limits<int>::max(), 2}) {
+      TilePlan plan(stages, wanted, tile_rows, reach);
+      if (plan.shared_bytes() <= gpu.shared_bytes()) return plan.join(rows);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace lockstep

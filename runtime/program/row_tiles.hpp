@@ -1,0 +1,28 @@
+// Lays out nodes that work row by row as the stages of one kernel, whose blocks each keep some rows on chip.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "kernels/matmul/matmul.hpp"
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+// Each block reads all of a product's weights, which only pays for narrow ones.
+constexpr int kMostNarrowWeights = 256 * 256;
+constexpr int kWidestRow = 1024;
+
+// Null unless the node multiplies whole rows by a narrow bf16 weight.
+const MatmulProblem* as_narrow_product(const Node& node);
+
+struct RowTilesKernel {
+  Node node;
+  std::vector<Node> sums;  // a stage that sums all rows leaves a part for each block, and these add them up
+};
+
+// `wanted` has the ids of the values that other nodes read. Empty if the stages fit no block.
+std::optional<RowTilesKernel> join_in_row_tiles(std::vector<Node> stages, int rows, const std::set<int>& wanted);
+
+}  // namespace lockstep

@@ -1,0 +1,89 @@
+#include "runtime/program/side_by_side.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runtime/program/patterns.hpp"
+#include "runtime/program/row_tiles.hpp"
+#include "runtime/program/wires.hpp"
+
+namespace lockstep {
+namespace {
+
+// parts[i] does the work of nodes[i], and knows how many blocks it needs.
+Node side_by_side(const std::vector<Node>& nodes, std::vector<Part> parts, const char* what, int shared_bytes) {
+  Wires wires;
+  for (const Node& node : nodes) wires.add_output(node.outputs[0]);
+  int blocks = 0;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    Wiring& wiring = parts[i].wiring;
+    for (const Value input : nodes[i].inputs) wires.join(wiring, input);
+    wires.join(wiring, nodes[i].outputs[0]);
+    wiring.first_block = std::exchange(blocks, blocks + wiring.blocks);
+  }
+  KernelSource frame = source_of(SideBySide<>{}, blocks, kTileThreads);
+  frame.shared_bytes = shared_bytes;
+  Node joined = wires.node(fmt::format("{} {}", nodes.size(), what), frame, std::move(parts));
+  joined.lane = side_lane(0);
+  return joined;
+}
+
+// Splits the rows so that the products together fill the GPU once, and appends the sums that this leaves.
+Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
+  constexpr int kFewestRows = 2 * SplitProduct::kChunkRows;
+  Graph& graph = products[0].outputs[0].graph();
+  const GpuTraits& gpu = graph.options().gpu;
+  std::vector<SplitProduct> bodies;
+  int tiles = 0;
+  for (const Node& node : products) {
+    const MatmulProblem& product = operation_of<MatmulOperation>(&node)->problem();
+    tiles += bodies.emplace_back(SplitProduct{product.k, product.m, product.n, 1, 2}).tiles();
+  }
+  std::vector<Part> parts;
+  int shared_bytes = 0;
+  for (size_t i = 0; i < products.size(); ++i) {
+    SplitProduct& body = bodies[i];
+    body.splits = std::clamp(gpu.multiprocessors / tiles, 1, ceil_div(body.rows, kFewestRows));
+    body.chunks_held = std::min(gpu.shared_bytes() / body.chunk_bytes(), 5);
+    shared_bytes = std::max(shared_bytes, body.chunks_held * body.chunk_bytes());
+    parts.emplace_back(Part::of_product(body)).wiring.blocks = body.tiles() * body.splits;
+
+    const Value partial = graph.temporary({DType::f32, {body.splits, int64_t{body.m} * body.n}});
+    const Layout total{DType::f32, 1, partial.cols(), partial.cols()};
+    sums.push_back({std::make_shared<MapOperation>(MapOperation::of(Traversal::sum_rows, partial.layout(), total)),
+                    {partial},
+                    std::exchange(products[i].outputs, {partial})});
+  }
+  return side_by_side(products, std::move(parts), "weight gradients", shared_bytes);
+}
+
+Node joined_sums(const std::vector<Node>& sums) {
+  std::vector<Part> parts;
+  for (const Node& sum : sums) {
+    Part& part = parts.emplace_back(Part::of_portable(operation_of<MapOperation>(&sum)->body()));
+    part.wiring.items_per_block = kTileThreads / part.team_size;
+    part.wiring.blocks = ceil_div(part.items, part.wiring.items_per_block);
+  }
+  return side_by_side(sums, std::move(parts), "sums", 0);
+}
+
+}  // namespace
+
+bool is_narrow_weight_gradient(const Node& node, int rows) {
+  const auto* operation = operation_of<MatmulOperation>(&node);
+  if (operation == nullptr) return false;
+  const MatmulProblem& p = operation->problem();
+  return p.is_plain() && !p.bias && !p.relu && p.input_type == DType::bf16 && p.output_type == DType::f32 &&
+         p.a.transposed && !p.b.transposed && p.k == rows && p.m == p.a.pitch && p.n == p.b.pitch && p.n == p.c.pitch &&
+         p.m % kPack == 0 && p.n % kPack == 0 && int64_t{p.m} * p.n <= kMostNarrowWeights;
+}
+
+std::vector<Node> join_side_by_side(const std::vector<Node>& weight_gradients, std::vector<Node> sums) {
+  std::vector<Node> joined;
+  if (!weight_gradients.empty()) joined.push_back(split_products(weight_gradients, sums));
+  if (!sums.empty()) joined.push_back(joined_sums(sums));
+  return joined;
+}
+
+}  // namespace lockstep

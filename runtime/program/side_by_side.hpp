@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+// Whether the node is the gradient of a narrow weight: a^T b, for two bf16 tensors of `rows` rows.
+bool is_narrow_weight_gradient(const Node& node, int rows);
+
+// Two kernels in place of many small ones: all such gradients in parts, then the sums of those parts and `sums`.
+std::vector<Node> join_side_by_side(const std::vector<Node>& weight_gradients, std::vector<Node> sums);
+
+}  // namespace lockstep

@@ -1,0 +1,102 @@
+// The kernels that a GPU chooses for narrow dense stacks and small convolutions, against the general path.
+#include "runtime/train/plan.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/fake_gpu.hpp"
+#include "tests/support/training.hpp"
+
+namespace lockstep::test {
+namespace {
+
+struct Row {
+  std::string name;
+  std::string kernel;  // that it must take
+  std::function<Job()> job;
+};
+
+// Two steps, the second of them short.
+Job job_of(Shape input, int batch, std::vector<Layer> layers, const Loss& loss, int outputs) {
+  const int examples = batch + batch / 2 + 1;
+  input.insert(input.begin(), examples);
+  layers.push_back(nn::dense({.units = outputs}));
+  const ColumnPtr target = loss.takes_classes ? class_array(examples, outputs)
+                                              : random_array({examples, outputs}, Distribution::uniform, 0, 2);
+  return {.train = {.input = normal_array(input), .target = target, .weight = normal_array({examples}, 3)},
+          .model = nn::sequential(std::move(layers)),
+          .loss = loss,
+          .optimizer = {.lr = 0.1F},
+          .settings = {.batch = batch, .epochs = 1, .precision = Precision::bf16}};
+}
+
+Row stack(const std::string& name, int batch, int inputs, const std::vector<int>& widths, const Layer& between,
+          const Loss& loss, int outputs) {
+  std::vector<Layer> layers;
+  for (const int width : widths) layers.insert(layers.end(), {nn::dense({.units = width}), between});
+  return {name, "RowTiles", [=] { return job_of({inputs}, batch, layers, loss, outputs); }};
+}
+
+Row first_layer(const std::string& name, const Shape& image, const nn::Conv2dOptions& convolution, Activation kind,
+                const nn::PoolOptions& pooling) {
+  const std::vector layers{nn::conv2d(convolution), nn::activation(kind), nn::max_pool(pooling), nn::flatten()};
+  return {name, "PooledConvolution", [=] { return job_of(image, 37, layers, nn::softmax_cross_entropy(), 5); }};
+}
+
+std::vector<Row> table() {
+  const Layer tanh = nn::activation(Activation::tanh);
+  const Layer gelu = nn::activation(Activation::gelu);
+  const Layer dropping = nn::sequential({nn::activation(Activation::silu), nn::dropout(0.25F)});
+  const Layer block = nn::residual({{nn::dense({.units = 48, .bias = false}), tanh}});
+  return {
+      stack("events", 5000, 28, {128, 128, 128}, nn::relu(), nn::sigmoid_cross_entropy(), 1),
+      stack("odd_widths", 101, 5, {100, 7, 50}, tanh, nn::softmax_cross_entropy(), 3),
+      stack("widest", 4300, 10, {256, 256, 200}, gelu, nn::mse(), 2),
+      stack("wide_input", 300, 784, {64, 32}, dropping, nn::softmax_cross_entropy(), 10),
+      stack("wider_input", 2200, 3000, {72, 136}, tanh, nn::sigmoid_cross_entropy(), 4),
+      stack("deep", 50, 48, std::vector(9, 48), block, nn::mse(), 1),
+      stack("one_example", 1, 3, {16, 16}, tanh, nn::mse(), 1),
+      first_layer("grey", {1, 12, 12}, {.channels = 32, .kernel = 5}, Activation::relu, {.kernel = 2}),
+      first_layer("colour_padded", {3, 9, 11}, {.channels = 20, .kernel = 3, .padding = 1}, Activation::tanh,
+                  {.kernel = 2}),
+      first_layer("strided", {3, 21, 19}, {.channels = 43, .kernel = 7, .stride = 2, .padding = 3, .bias = false},
+                  Activation::leaky_relu, {.kernel = 3}),
+      first_layer("dilated", {2, 12, 10}, {.channels = 6, .kernel = {2, 4}, .padding = {0, 2}, .dilation = 2},
+                  Activation::identity, {.kernel = {1, 2}, .stride = 3}),
+  };
+}
+
+using FusedPath = TableTest<Row>;
+
+TEST_P(FusedPath, MatchesTheGeneralPathAndRepeats) {
+  const Job job = row().job();
+  const NamedTensors start = initial_weights(job);
+  const Trained want = train_on(kCpuBf16, job);
+  const Trained got = train_on(backend(), job);
+  EXPECT_TRUE(is_close(got.metrics.at("loss"), want.metrics.at("loss"), 2e-2));
+  // A maximum or a ReLU that rounding tips the other way moves a whole gradient.
+  EXPECT_TRUE(is_close(change(start, got.weights), change(start, want.weights), 1e-1));
+  EXPECT_TRUE(is_close(predict_on(backend(), job, start, job.train), predict_on(kCpu, job, start, job.train), 2e-2));
+  EXPECT_TRUE(is_close(train_on(backend(), job).weights, got.weights, 0));
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, FusedPath, testing::Combine(testing::ValuesIn(table()), testing::Values(kGpuBf16)),
+                         ByName{});
+
+using FusedPlan = testing::TestWithParam<Row>;
+
+TEST_P(FusedPlan, TakesItsKernelAndFitsEachGpu) {
+  for (const int capability : {80, 86, 90}) {
+    const GpuTraits traits{capability, 132};
+    std::string kernels;
+    auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, [&](const KernelSource& source) {
+      kernels += source.name + " ";
+      EXPECT_LE(source.shared_bytes, traits.shared_bytes());
+    });
+    gpu->traits = traits;
+    plan_for(std::move(gpu), GetParam().job());
+    EXPECT_TRUE(contains(kernels, GetParam().kernel)) << capability;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, FusedPlan, testing::ValuesIn(table()), ByName{});
+
+}  // namespace
+}  // namespace lockstep::test
