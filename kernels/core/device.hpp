@@ -10,6 +10,7 @@
 
 namespace lockstep {
 
+struct AttentionProblem;
 struct MatmulProblem;
 struct ConvolutionProblem;
 
@@ -81,6 +82,7 @@ class Device {
   // GPUs only.
   virtual Kernel prepare(const ConvolutionProblem& problem) = 0;
   virtual Kernel prepare(const KernelSource& source) = 0;
+  virtual Kernel prepare(const AttentionProblem& problem) = 0;
 
   // Waits for the compute lane.
   void finish();

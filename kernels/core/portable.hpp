@@ -46,6 +46,7 @@ template <class Body>
 class PortableOperation : public Operation {
  public:
   explicit PortableOperation(const Body& body) : body_(body) {}
+  const Body& body() const { return body_; }
   std::string name() const override { return Body::kName; }
   Kernel prepare(Device& device) const override { return prepare_portable(device, body_); }
   std::optional<KernelSource> row_wise_body() const override {

@@ -101,6 +101,7 @@ class CpuDevice : public Device {
   Kernel prepare(const MatmulProblem& problem) override { return prepare_blas_matmul(problem); }
   Kernel prepare(const ConvolutionProblem& /*problem*/) override { fail("the CPU convolves by unfolding"); }
   Kernel prepare(const KernelSource& source) override { fail("the CPU cannot compile {}", source.name); }
+  Kernel prepare(const AttentionProblem& /*problem*/) override { fail("the CPU has no fused attention"); }
 
  private:
   CpuStream compute_, communication_, transfer_;

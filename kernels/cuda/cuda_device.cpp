@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "kernels/attention/cudnn.hpp"
 #include "kernels/convolution/cudnn.hpp"
 #include "kernels/core/device.hpp"
 #include "kernels/core/spec.hpp"
@@ -156,6 +157,11 @@ class CudaDevice : public Device {
     return cudnn_->prepare(problem);
   }
 
+  Kernel prepare(const AttentionProblem& problem) override {
+    if (!attention_) attention_.emplace();
+    return attention_->prepare(problem);
+  }
+
  private:
   CudaStream& compute() { return streams_[static_cast<size_t>(Lane::compute)]; }
 
@@ -165,6 +171,7 @@ class CudaDevice : public Device {
   Cublas cublas_;
   std::optional<Cudnn> cudnn_;
   Modules modules_;
+  std::optional<CudnnAttention> attention_;
 };
 
 }  // namespace

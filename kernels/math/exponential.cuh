@@ -10,6 +10,14 @@ namespace lockstep {
 LOCKSTEP_INLINE float exponential(float x) { return expf(x); }
 LOCKSTEP_INLINE float hyperbolic_tangent(float x) { return tanhf(x); }
 
+constexpr float kLog2OfE = 1.442695041F;
+
+// One instruction, good to 2 units in the last place. Results below float's normal range become 0.
+LOCKSTEP_INLINE float quick_power_of_two(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 #else
 
 // e^x = power * (1 + rest), for x from -87.3 to 88.8; the power is 0 at the low end

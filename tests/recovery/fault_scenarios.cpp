@@ -114,6 +114,7 @@ class CountingDevice : public Device {
   std::function<void()> capture(std::function<void()> enqueue) override { return counted().capture(enqueue); }
   Kernel prepare(const MatmulProblem& problem) override { return counted().prepare(problem); }
   Kernel prepare(const ConvolutionProblem& problem) override { return counted().prepare(problem); }
+  Kernel prepare(const AttentionProblem& problem) override { return counted().prepare(problem); }
   Kernel prepare(const KernelSource& source) override { return counted().prepare(source); }
 
  private:

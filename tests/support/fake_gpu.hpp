@@ -24,6 +24,7 @@ class FakeGpu : public Device {
   std::unique_ptr<Event> make_event(bool /*timed*/) override { return nullptr; }
   std::function<void()> capture(std::function<void()> /*enqueue*/) override { fail("planning must not capture"); }
 
+  Kernel prepare(const AttentionProblem& /*problem*/) override { return {}; }
   Kernel prepare(const MatmulProblem& /*problem*/) override { return {}; }
   Kernel prepare(const ConvolutionProblem& /*problem*/) override { return {}; }
   Kernel prepare(const KernelSource& source) override {
