@@ -16,11 +16,26 @@ Value Scope::parameter(const std::string& name, const Shape& shape, const Shape&
   value = graph().persistent(parameter.stored, all.weights(), parameter.offset * size_of(DType::f32));
   Tensor& tensor = graph().tensor(value);
   tensor.is_parameter = tensor.needs_gradient = tensor.has_zero_rows = true;
-  if (graph().compute_type() == DType::bf16 && parameter.offset >= all.copies_begin()) {
-    tensor.working_copy = graph().persistent(parameter.stored.with_type(DType::bf16), all.bf16_weights(),
-                                             (parameter.offset - all.copies_begin()) * size_of(DType::bf16));
-    graph().tensor(tensor.working_copy).has_zero_rows = true;
-  }
+  place_working_copy(value);
+  return value;
+}
+
+void Scope::place_working_copy(Value parameter) const {
+  const Parameters& all = trace_->parameters;
+  Tensor& tensor = graph().tensor(parameter);
+  const size_t offset = tensor.place.offset / size_of(DType::f32);
+  if (graph().compute_type() != DType::bf16 || offset < all.copies_begin()) return;
+  if (!tensor.working_copy)
+    tensor.working_copy = graph().persistent(tensor.spec.with_type(DType::bf16), all.bf16_weights());
+  Tensor& copy = graph().tensor(tensor.working_copy);
+  copy.place.offset = (offset - all.copies_begin()) * size_of(DType::bf16);
+  copy.has_zero_rows = true;
+}
+
+Value Scope::borrow(const std::string& full_name) const {
+  const Value value = trace_->parameter_values.at(full_name);
+  trace_->parameters.keep_copy_of(full_name);
+  for (const auto& entry : trace_->parameter_values) place_working_copy(entry.second);  // the others may have moved
   return value;
 }
 

@@ -84,6 +84,9 @@ class Scope {
   // A parameter whose rows are looked up, and which so needs no copy in the compute type.
   Value table(const std::string& name, const Shape& shape, const Initializer& initializer) const;
 
+  // An earlier layer's parameter, by its full name. Even a table then has a copy in the compute type.
+  Value borrow(const std::string& full_name) const;
+
   // A fresh mask at each call, and nothing in evaluation.
   Value dropout(Value x, float rate) const;
 
@@ -98,6 +101,7 @@ class Scope {
   Flow apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last = false) const;
 
  private:
+  void place_working_copy(Value parameter) const;
   Value store_of(const std::string& name, const Spec& state) const;
 
   ModelTrace* trace_;

@@ -78,6 +78,11 @@ const Parameter& Parameters::declare(const std::string& name, const Shape& shape
   return list_.back();
 }
 
+void Parameters::keep_copy_of(const std::string& name) {
+  copies_begin_ = std::min(copies_begin_, list_[index_.at(name)].offset);
+  bf16_weights_->bytes = (floats_ - copies_begin_) * size_of(DType::bf16);
+}
+
 const Parameter* Parameters::find(const std::string& name) const {
   const auto entry = index_.find(name);
   return entry == index_.end() ? nullptr : &list_[entry->second];

@@ -54,6 +54,7 @@ class Parameters {
   const std::shared_ptr<Region>& weights() const { return weights_; }
   // Mirrors the weights from copies_begin() on. Tables at the start, which are only looked up, need no copy.
   size_t copies_begin() const { return copies_begin_; }
+  void keep_copy_of(const std::string& name);
   const std::shared_ptr<Region>& bf16_weights() const { return bf16_weights_; }
 
  private:
