@@ -8,12 +8,6 @@
 namespace lockstep::nn {
 namespace {
 
-void expect_sequence(const Flow& flow) {
-  if (flow.lengths && flow.values.shape().size() == 3) return;
-  refuse("it needs sequences [N, T, F], but each example has shape {}; tokens need an embedding first",
-         to_text(example_shape(flow.values)));
-}
-
 SweepInputs with_parameters(const Scope& scope, const RecurrentOptions& options, const std::string& suffix,
                             const Flow& input) {
   const Cell cell{options.cell, options.activation, options.gate_activation, options.update_weighs_new ? 1 : 0, 0};
@@ -53,6 +47,12 @@ Recurred recur_statefully(const Scope& scope, const RecurrentOptions& options, c
 }
 
 }  // namespace
+
+void expect_sequence(const Flow& flow) {
+  if (flow.lengths && flow.values.shape().size() == 3) return;
+  refuse("it needs sequences [N, T, F], but each example has shape {}; tokens need an embedding first",
+         to_text(example_shape(flow.values)));
+}
 
 Layer embedding(const EmbeddingOptions& options) {
   const auto forward = [options](const Scope& scope, const Flow& flow) {

@@ -9,6 +9,9 @@
 
 namespace lockstep::nn {
 
+// Refuses any other batch.
+void expect_sequence(const Flow& flow);
+
 struct EmbeddingOptions {
   int vocab = 0, units = 0;
 };

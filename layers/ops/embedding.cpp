@@ -3,6 +3,7 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
 #include "kernels/embedding/embedding.cuh"
+#include "kernels/embedding/positions.cuh"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/linear.hpp"
 
@@ -31,6 +32,26 @@ Value look_up(Value tokens, Value table) {
     const Spec gradient = table.spec().with_type(DType::f32);
     return graph.compute(portable(SumByToken{dy.layout(), gradient.layout()}), {tokens, spans, dy}, gradient);
   });
+}
+
+Value add_positions(Value sequences, Value table) {
+  Graph& graph = sequences.graph();
+  if (sequences.shape().size() != 3 || sequences.cols() != table.cols())
+    refuse("cannot add positions {} to sequences {}", to_text(table.shape()), to_text(sequences.shape()));
+  const auto steps = static_cast<int>(sequences.shape()[1]);
+  if (steps > table.rows())
+    refuse("it has {} steps, but the sequences have {}; raise steps, or cut the sequences", table.rows(), steps);
+  const Value y = graph.compute(portable(AddPositions{sequences.layout(), table.layout(), steps}), {sequences, table},
+                                sequences.spec());
+  graph.define_gradient({sequences, table}, {y}, [=, &graph](Gradients& gradients) {
+    const Value dy = gradients.of(y);
+    const Spec sums = table.spec().with_type(DType::f32);
+    gradients.add(table, [&] {
+      return graph.compute(portable(SumByPosition{dy.layout(), sums.layout(), steps}), {dy}, sums);
+    });
+    gradients.add(sequences, [&] { return dy; });
+  });
+  return y;
 }
 
 }  // namespace lockstep

@@ -48,6 +48,11 @@ class NextTokenModel {
     const Value length = graph.persistent({DType::i32, {1, 1}}, length_);
     const Flow output =
         replica_.job.model.forward(Scope(trace), {graph.persistent({DType::i32, {1, width_, 1}}, tokens_), length});
+    for (const LayerSummary& layer : trace.summary) {
+      if (replica_.job.model.is_stateful && (layer.kind == "attention" || layer.kind == "positions"))
+        refuse("a stateful model generates from one token at a time, but layer {} ({}) needs a window", layer.name,
+               layer.kind);
+    }
     const Shape& shape = output.values.shape();
     if (!output.lengths || shape.back() < replica_.job.vocabulary->size())
       refuse("the model does not give a logit for each token at each step");

@@ -1,0 +1,66 @@
+#include "kernels/attention/attention.hpp"
+
+#include <array>
+
+#include "kernels/attention/general.cuh"
+#include "kernels/attention/hopper.cuh"
+#include "kernels/core/portable.hpp"
+
+namespace lockstep {
+namespace {
+
+class CudnnAttentionOperation : public Operation {
+ public:
+  explicit CudnnAttentionOperation(const AttentionProblem& problem) : problem_(problem) {}
+  std::string name() const override { return problem_.is_backward ? "cuDNN attention gradient" : "cuDNN attention"; }
+  Kernel prepare(Device& device) const override { return device.prepare(problem_); }
+
+ private:
+  AttentionProblem problem_;
+};
+
+class HopperGradientOperation : public Operation {
+ public:
+  explicit HopperGradientOperation(const AttentionShape& shape) : shape_(shape) {}
+  std::string name() const override { return HopperAttendGradient::kName; }
+
+  Kernel prepare(Device& device) const override {
+    const std::array launches{prepare_launch(device, 0), prepare_launch(device, 1)};
+    const auto run = [launches](Call call) {
+      call.buffers.at[HopperAttendGradient::kNotesBuffer] = call.scratch;
+      for (const Kernel& launch : launches) launch.run(call);
+    };
+    const auto load = [launches] {
+      for (const Kernel& launch : launches) launch.load();
+    };
+    return {run, static_cast<size_t>(HopperAttendGradient{shape_, 0}.note_bytes()), load};
+  }
+
+ private:
+  Kernel prepare_launch(Device& device, int for_keys) const {
+    const HopperAttendGradient body{shape_, for_keys};
+    KernelSource source = source_of(body, body.blocks(), HopperAttendGradient::kThreads);
+    source.shared_bytes = body.shared_bytes();
+    return device.prepare(source);
+  }
+
+  AttentionShape shape_;
+};
+
+bool suits_cudnn(const AttentionShape& shape, const GpuTraits& gpu) {
+  return gpu.capability >= 80 && shape.type == DType::bf16 && shape.head_size % kPack == 0 && shape.head_size <= 128 &&
+         shape.steps > 1;
+}
+
+}  // namespace
+
+std::shared_ptr<const Operation> attention_operation(const AttentionProblem& problem, const GpuTraits& gpu) {
+  // cuDNN's repeatable gradient passes all scores through memory.
+  if (problem.is_backward && gpu.capability == 90 && problem.shape.type == DType::bf16 &&
+      problem.shape.head_size == HopperAttendGradient::kTile)
+    return std::make_shared<HopperGradientOperation>(problem.shape);
+  if (suits_cudnn(problem.shape, gpu)) return std::make_shared<CudnnAttentionOperation>(problem);
+  return problem.is_backward ? portable(AttendGradient{problem.shape}) : portable(Attend{problem.shape});
+}
+
+}  // namespace lockstep

@@ -1,0 +1,143 @@
+// Tiles of 64 x 64 for one Hopper warpgroup, in shared memory and in registers, and their asynchronous products.
+#pragma once
+
+#include "kernels/math/layout.cuh"
+
+namespace lockstep {
+
+extern __shared__ __align__(1024) char tile_memory[];
+
+// A thread holds 16 pairs of neighbouring columns of a tile in registers, in the same places for sums and for factors.
+constexpr int kPairs = 16;
+__forceinline__ int row_of_pair(int pair) { return threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4 + pair % 2 * 8; }
+__forceinline__ int col_of_pair(int pair) { return pair / 2 * 8 + threadIdx.x % 4 * 2; }
+
+// Tells the compiler that an asynchronous product reads or writes these registers at this point.
+__forceinline__ void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+__forceinline__ void pin(unsigned& value) { asm volatile("" : "+r"(value)::"memory"); }
+
+template <class T, int Count>
+struct InRegisters {
+  T at[Count];
+
+  __forceinline__ void pin_all() {
+#pragma unroll
+    for (T& value : at) pin(value);
+  }
+};
+using Sums = InRegisters<float, 2 * kPairs>;
+using Factor = InRegisters<unsigned, kPairs>;  // bf16
+
+__forceinline__ Factor rounded(const Sums& sums) {
+  Factor factor;
+#pragma unroll
+  for (int pair = 0; pair < kPairs; ++pair) factor.at[pair] = bf16_pair(sums.at[2 * pair], sums.at[2 * pair + 1]);
+  return factor;
+}
+
+__forceinline__ void start_copy(const void* from, char* to, bool exists = true) {
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
+      "l"(from), "r"(exists ? 16 : 0)
+      : "memory");
+}
+__forceinline__ void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Until the whole block's copies, but for the last `Pending` groups, can be read and multiplied.
+template <int Pending>
+__forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;\nfence.proxy.async.shared::cta;" ::"n"(Pending) : "memory");
+  __syncthreads();
+}
+
+// 64 columns of one example's steps in a bf16 tensor.
+template <int Steps, int Pitch>
+struct Strip {
+  unsigned short* start;
+
+  __forceinline__ static bool exists(int step) { return Steps % 128 == 0 || step < Steps; }
+  __forceinline__ unsigned short* at(int step, int col) const { return start + (step * Pitch + col); }
+};
+
+// bf16 in shared memory, with the 128-byte swizzle that spreads a column over all banks.
+struct SharedTile {
+  static constexpr int kBytes = 64 * 128;
+  char* start;
+
+  __forceinline__ char* at(int row, int col) const { return start + row * 128 + (2 * col ^ row % 8 * 16); }
+
+  // Steps past the end become zeros.
+  template <class From>
+  __forceinline__ void start_loading(const From& strip, int first_step) const {
+    const int row = threadIdx.x / 8;
+    const int col = threadIdx.x % 8 * kPack;
+#pragma unroll
+    for (int down = 0; down < 64; down += 16) {
+      const bool exists = strip.exists(first_step + row + down);
+      start_copy(exists ? strip.at(first_step + row, col) + (strip.at(down, 0) - strip.start) : strip.start,
+                 at(row, col) + down * 128, exists);
+    }
+  }
+
+  __forceinline__ Factor read() const {
+    Factor factor;
+#pragma unroll
+    for (int pair = 0; pair < kPairs; ++pair)
+      factor.at[pair] = read_as<unsigned>(at(row_of_pair(pair), col_of_pair(pair)));
+    return factor;
+  }
+
+  // By way of this tile, so that whole rows are written. A warp touches only the rows that it holds.
+  template <class To>
+  __forceinline__ void store(const Factor& values, const To& strip, int first_step) const {
+#pragma unroll
+    for (int pair = 0; pair < kPairs; ++pair) write_as(at(row_of_pair(pair), col_of_pair(pair)), values.at[pair]);
+    __syncwarp();
+    const int col = threadIdx.x % 8 * kPack;
+#pragma unroll
+    for (int down = 0; down < 16; down += 4) {
+      const int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 8 + down;
+      if (strip.exists(first_step + row))
+        write_as(strip.at(first_step + row, col), read_as<Vector<unsigned, 4>>(at(row, col)));
+    }
+  }
+
+  // For wgmma: the address, 1,024 bytes between groups of 8 rows, and the swizzle.
+  __forceinline__ unsigned long long descriptor() const {
+    return 1ULL << 62 | 64ULL << 32 | 64ULL << 16 | static_cast<unsigned>(__cvta_generic_to_shared(start)) >> 4;
+  }
+};
+
+#define LOCKSTEP_SUMS4(i) "+f"(sums.at[i]), "+f"(sums.at[i + 1]), "+f"(sums.at[i + 2]), "+f"(sums.at[i + 3])
+
+// Starts sums = left x right^T, or with `Adds` sums += left x right.
+template <bool Adds>
+__forceinline__ void start_product(Sums& sums, Factor& left, const SharedTile& right) {
+  left.pin_all();
+  sums.pin_all();
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    asm volatile(
+        "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;\n"
+        "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, "
+        "%13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+        "{%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"
+        : LOCKSTEP_SUMS4(0), LOCKSTEP_SUMS4(4), LOCKSTEP_SUMS4(8), LOCKSTEP_SUMS4(12), LOCKSTEP_SUMS4(16),
+          LOCKSTEP_SUMS4(20), LOCKSTEP_SUMS4(24), LOCKSTEP_SUMS4(28)
+        : "r"(left.at[4 * k]), "r"(left.at[4 * k + 1]), "r"(left.at[4 * k + 2]), "r"(left.at[4 * k + 3]),
+          "l"(right.descriptor() + k * (Adds ? 16 * 128 : 32) / 16), "r"(Adds || k > 0 ? 1 : 0), "n"(Adds ? 1 : 0));
+  }
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+#undef LOCKSTEP_SUMS4
+
+// Until all products but the last `Pending` are done, among them that of `sums`.
+template <int Pending>
+__forceinline__ void wait_for_product(Sums& sums) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+  sums.pin_all();
+}
+
+}  // namespace lockstep
