@@ -22,6 +22,8 @@ struct MatmulProblem {
   int groups = 1;
   bool bias = false, relu = false;
   int multiprocessors = 0;  // that a GPU should plan for; 0 is all
+  // GPUs only, after a bias. If it keeps what goes into the GELU, that is a second output, laid out like c.
+  bool gelu = false, keeps_gelu_input = false;
 
   int output_buffer() const { return bias ? 3 : 2; }
 };

@@ -10,23 +10,34 @@ namespace lockstep {
 struct RowNormalizer {
   float peak, sum;
 
-  static constexpr TeamShape team(const Layout& logits) { return {power_of_two_for(ceil_div(logits.packs(), 2), 512)}; }
+  // The widest rows take larger blocks, so that fewer are under way and their second reading comes from the cache.
+  static constexpr TeamShape team(const Layout& logits) {
+    return {power_of_two_for(ceil_div(logits.packs(), 2), logits.packs() < 4096 ? 512 : 1024)};
+  }
 
+  // e^x, as exactly as the logits' type calls for.
+  LOCKSTEP_INLINE static float exp_for([[maybe_unused]] const Layout& logits, float x) {
+#ifdef __CUDACC_RTC__
+    if (logits.type == DType::bf16) return quick_power_of_two(x * kLog2OfE);
+#endif
+    return exponential(x);
+  }
+
+  // In one reading: a thread rescales its sum whenever it meets a higher peak.
   template <class Team>
   LOCKSTEP_INLINE static RowNormalizer of(const Layout& logits, void* base, int row, const Team& team) {
     float peak = kLowest;
-    for (int col = team.member * kPack; col < logits.cols; col += Team::kSize * kPack) {
-      const Pack x = logits.masked(logits.load_pack(base, row, col), col, kLowest);
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kPack; ++i) peak = larger(peak, x[i]);
-    }
-    peak = team.max(peak);
     float sum = 0;
     for (int col = team.member * kPack; col < logits.cols; col += Team::kSize * kPack) {
-      const Pack x = logits.load_pack(base, row, col);
-      sum += sum_of(logits.masked(make_pack([&](int i) { return exponential(x[i] - peak); }), col, 0));
+      const Pack x = logits.masked(logits.load_pack(base, row, col), col, kLowest);
+      const float earlier = peak;
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < kPack; ++i) peak = larger(peak, x[i]);
+      if (Team::kSize > 1 || peak > earlier) sum *= exp_for(logits, earlier - peak);
+      sum += sum_of(logits.masked(make_pack([&](int i) { return exp_for(logits, x[i] - peak); }), col, 0));
     }
-    return {peak, team.sum(sum)};
+    const float highest = team.max(peak);
+    return {highest, team.sum(sum * exp_for(logits, peak - highest))};
   }
 };
 
@@ -48,7 +59,7 @@ struct Softmax {
       const Pack x = logits.load_pack(buffers.at[0], row, col);
       result.store_pack(buffers.at[1], row, col, make_pack([&](int i) {
                           return takes_log != 0 ? x[i] - row_norm.peak - log_sum
-                                                : exponential(x[i] - row_norm.peak) / row_norm.sum;
+                                                : RowNormalizer::exp_for(logits, x[i] - row_norm.peak) / row_norm.sum;
                         }));
     }
   }
@@ -64,15 +75,19 @@ struct SoftmaxLoss {
 
   constexpr int items() const { return logits.rows; }
   constexpr TeamShape team() const { return RowNormalizer::team(logits); }
+  // Teams smaller than a block may take the last row twice.
+  constexpr bool can_work_in_place() const { return training != 0 && team().block_threads() == team().size; }
 
   template <class Team>
   LOCKSTEP_INLINE void operator()(int row, const Team& team, const Buffers& buffers) const {
+    // Read before the team first meets, since its gradient may then take its place.
+    const float chosen = has_classes() ? logits.load(buffers.at[0], row, buffers.as<int>(1)[row]) : 0;
     const RowNormalizer row_norm = RowNormalizer::of(logits, buffers.at[0], row, team);
     const float weight = buffers.as<float>(2)[row];
     float mass = 1;       // the labels' sum
     float shortfall = 0;  // the labels' dot product with peak - logit
     if (has_classes()) {
-      shortfall = row_norm.peak - logits.load(buffers.at[0], row, buffers.as<int>(1)[row]);
+      shortfall = row_norm.peak - chosen;
     } else {
       mass = 0;
       for (int col = team.member * kPack; col < logits.cols; col += Team::kSize * kPack) {
@@ -88,11 +103,14 @@ struct SoftmaxLoss {
       buffers.as<float>(3)[row] = weight == 0 ? 0 : weight * (shortfall + mass * logf(row_norm.sum));
     if (training == 0) return write_hit(row, row_norm.peak, team, buffers);
     const float share = mass / row_norm.sum;
-    for (int col = team.member * kPack; col < logits.cols; col += Team::kSize * kPack) {
+    // From the end, which is the likeliest to be in the cache still.
+    const int turns = ceil_div(logits.packs() - team.member, Team::kSize);
+    for (int col = (team.member + (turns - 1) * Team::kSize) * kPack; col >= 0; col -= Team::kSize * kPack) {
       const Pack x = logits.load_pack(buffers.at[0], row, col);
       const Pack label = labels(buffers, row, col);
       extra.store_pack(buffers.at[4], row, col, make_pack([&](int i) {
-                         return weight == 0 ? 0 : weight * (share * exponential(x[i] - row_norm.peak) - label[i]);
+                         const float probability = share * RowNormalizer::exp_for(logits, x[i] - row_norm.peak);
+                         return weight == 0 ? 0 : weight * (probability - label[i]);
                        }));
     }
   }

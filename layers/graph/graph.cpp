@@ -31,7 +31,7 @@ void Graph::add(std::shared_ptr<const Operation> operation, std::vector<Value> i
   if (inputs.size() + outputs.size() > Buffers::kLimit) {
     fail("{} has more than {} inputs and outputs", operation->name(), Buffers::kLimit);
   }
-  nodes_.push_back({std::move(operation), std::move(inputs), std::move(outputs), lane_});
+  nodes_.push_back({std::move(operation), std::move(inputs), std::move(outputs), lane_, forward_has_ended_});
 }
 
 Value Graph::compute(std::shared_ptr<const Operation> operation, std::vector<Value> inputs, Spec output) {
@@ -51,6 +51,7 @@ void Graph::define_gradient(std::vector<Value> inputs, std::vector<Value> output
 
 std::vector<GradientRule> Graph::take_gradient_rules() {
   accepts_rules_ = false;
+  forward_has_ended_ = true;
   return std::move(rules_);
 }
 

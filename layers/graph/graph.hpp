@@ -44,6 +44,7 @@ struct Tensor {
   bool needs_gradient = false;
   bool is_parameter = false;
   Value working_copy{};                // a parameter in the compute type
+  Value may_overwrite{};               // an input of its producer whose memory it can take
   bool has_zero_rows = false;          // whether it takes Spec::elements_as_weight()
   bool is_free_until_written = false;  // persistent, but each run writes all of it before reading any
   std::any origin{};                   // the call that made it, for a later one that can do the work of both
@@ -56,6 +57,7 @@ struct Node {
   std::shared_ptr<const Operation> operation;
   std::vector<Value> inputs, outputs;
   Lane lane = Lane::compute;
+  bool follows_forward = false;
 };
 
 // How to turn the gradients of some outputs into those of some inputs.
@@ -69,6 +71,7 @@ struct GraphOptions {
   DeviceKind device = DeviceKind::cpu;
   bool training = true;
   GpuTraits gpu{};
+  bool recomputes = false;  // whether backward computes activations again in place of keeping them
 };
 
 // Operations in an order in which they may run, and the rules to differentiate them.
@@ -134,7 +137,7 @@ class Graph {
   std::vector<std::unique_ptr<Tensor>> tensors_;  // boxed, so that references to specs stay valid
   std::vector<Node> nodes_;
   std::vector<GradientRule> rules_;
-  bool accepts_rules_ = true;
+  bool accepts_rules_ = true, forward_has_ended_ = false;
   Lane lane_ = Lane::compute;
   int side_turn_ = 0;
 };

@@ -38,8 +38,9 @@ Score softmax_cross_entropy(Value logits, Value target, Value weight) {
   const Value terms = graph.temporary(per_row);
   // While training, the same pass over the logits yields their gradient.
   const Value extra = graph.temporary(training ? logits.spec().with_type(graph.compute_type()) : per_row);
-  graph.add(portable(SoftmaxLoss{logits.layout(), target.layout(), extra.layout(), training ? 1 : 0}),
-            {logits, target, weight}, {terms, extra});
+  const SoftmaxLoss loss{logits.layout(), target.layout(), extra.layout(), training ? 1 : 0};
+  graph.add(portable(loss), {logits, target, weight}, {terms, extra});
+  if (loss.can_work_in_place()) graph.tensor(extra).may_overwrite = logits;
   graph.define_gradient({logits}, {terms}, [=](Gradients& gradients) {
     const Value dy = gradients.of(terms);
     gradients.add(logits, [&] { return gradients.is_seed(dy) ? extra : extra * dy; });

@@ -1,0 +1,154 @@
+#include "runtime/program/block_fusion.hpp"
+
+#include <algorithm>
+
+#include "kernels/core/portable.hpp"
+#include "kernels/layer_norm/layer_norm.cuh"
+#include "kernels/map/store_and_sum.cuh"
+#include "kernels/matmul/matmul.hpp"
+#include "runtime/program/fusion.hpp"
+#include "runtime/program/uses.hpp"
+
+namespace lockstep {
+namespace {
+
+// Anything smaller is still in the cache when a side lane sums it.
+constexpr size_t kSmallestSummedInPassing = size_t{16} << 20U;
+
+class StoreAndSumOperation : public Operation {
+ public:
+  explicit StoreAndSumOperation(const StoreAndSumRows& body) : body_(body) {}
+  std::string name() const override { return StoreAndSumRows::kName; }
+  Kernel prepare(Device& device) const override { return prepare_generated(device, body_); }
+
+ private:
+  StoreAndSumRows body_;
+};
+
+template <class Body>
+const Body* as_body(const Node& node) {
+  const auto* operation = dynamic_cast<const PortableOperation<Body>*>(node.operation.get());
+  return operation == nullptr ? nullptr : &operation->body();
+}
+
+// Whether `node` adds two temporaries that are laid out like their sum.
+bool is_plain_sum(const Graph& graph, const Node& node) {
+  const MapOperation* map = as_map(node);
+  const auto is_whole = [&](Value x) { return x.spec() == node.outputs[0].spec() && !graph.tensor(x).is_persistent(); };
+  return map != nullptr && map->traversal == Traversal::elements && map->expression.size == 3 &&
+         map->expression.code[2].opcode == Opcode::add && node.inputs.size() == 2 && node.outputs.size() == 1 &&
+         map->expression.code[0].opcode == Opcode::load && map->expression.code[1].opcode == Opcode::load &&
+         std::ranges::all_of(node.inputs, is_whole) && is_whole(node.outputs[0]);
+}
+
+void add_before_norm(Graph& graph, const Uses& uses, int index) {
+  Node& node = graph.nodes()[index];
+  const Value x = node.inputs[0];
+  if (uses.writer[x.id()] < 0 || *uses.readers[x.id()].begin() != index) return;
+  Node& sum = graph.nodes()[uses.writer[x.id()]];
+  if (!is_plain_sum(graph, sum)) return;
+  LayerNorm norm = *as_body<LayerNorm>(node);
+  norm.adds = 1;
+  node.operation = portable(norm);
+  node.inputs[0] = sum.inputs[0];
+  node.inputs.push_back(sum.inputs[1]);
+  node.outputs.push_back(x);
+  sum.outputs.clear();
+}
+
+void add_after_norm_gradient(Graph& graph, const Uses& uses, int index) {
+  Node& node = graph.nodes()[index];
+  const Value dx = node.outputs[0];
+  if (uses.readers[dx.id()].size() != 1) return;
+  Node& sum = graph.nodes()[*uses.readers[dx.id()].begin()];
+  if (!is_plain_sum(graph, sum)) return;
+  const Value other = sum.inputs[sum.inputs[0] == dx ? 1 : 0];
+  if (uses.writer[other.id()] >= index) return;
+  LayerNormGradient gradient = *as_body<LayerNormGradient>(node);
+  gradient.adds = 1;
+  node.operation = portable(gradient);
+  node.inputs.push_back(other);
+  node.outputs[0] = sum.outputs[0];
+  sum.outputs.clear();
+}
+
+// cuBLASLt's GELU is too rough for float32.
+void gelu_after_product(Graph& graph, const Uses& uses, Node& node) {
+  const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
+  if (product == nullptr || graph.options().device != DeviceKind::cuda) return;
+  MatmulProblem problem = product->problem();
+  const Value x = node.outputs[0];
+  const std::set<int>& readers = uses.readers[x.id()];
+  if (!problem.bias || problem.relu || x.type() != DType::bf16 || uses.writer[x.id()] < 0 || readers.empty()) return;
+  Node& gelu = graph.nodes()[*readers.begin()];
+  if (!is_plain(Activation::gelu, gelu) || graph.tensor(gelu.outputs[0]).is_persistent()) return;
+  problem.gelu = true;
+  problem.keeps_gelu_input = readers.size() > 1;
+  node.operation = std::make_shared<MatmulOperation>(problem);
+  node.outputs = std::exchange(gelu.outputs, {});
+  if (problem.keeps_gelu_input) node.outputs.push_back(x);
+}
+
+// The node that sums all rows of `x` into one, at once or from partial sums. Null if there is none.
+Node* total_of(Graph& graph, const Uses& uses, Value x) {
+  if (graph.tensor(x).is_persistent()) return nullptr;
+  for (const int reader : uses.readers[x.id()]) {
+    Node& node = graph.nodes()[reader];
+    const MapOperation* map = as_map(node);
+    if (map == nullptr || map->traversal != Traversal::sum_rows || map->expression.size != 1 || node.inputs[0] != x ||
+        map->expression.domain.rows != x.rows() || map->expression.domain.cols != x.cols())
+      continue;
+    if (Node* total = map->result.rows == 1 ? &node : total_of(graph, uses, node.outputs[0])) return total;
+  }
+  return nullptr;
+}
+
+// Lets `total` sum a new output of `producer`, which holds `count` partial sums.
+Layout hand_over_parts(Graph& graph, Node& producer, Node& total, int count) {
+  const Value parts = graph.temporary({DType::f32, {count, total.outputs[0].cols()}});
+  Expression expression = as_map(total)->expression;
+  expression.domain = expression.operands[0].layout = parts.layout();
+  total.operation = std::make_shared<MapOperation>(Traversal::sum_rows, expression, as_map(total)->result);
+  total.inputs = {parts};
+  producer.outputs.push_back(parts);
+  return parts.layout();
+}
+
+void sum_rows_in_passing(Graph& graph) {
+  const Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    const auto* norm = as_body<LayerNormGradient>(node);
+    const MapOperation* map = as_map(node);
+    const bool is_large_map = map != nullptr && map->traversal == Traversal::elements &&
+                              graph.options().device == DeviceKind::cuda &&
+                              node.outputs[0].spec().bytes() >= kSmallestSummedInPassing &&
+                              node.outputs[0].cols() >= StoreAndSumRows::team().interleave * kPack;
+    Node* total = norm != nullptr || is_large_map ? total_of(graph, uses, node.outputs[0]) : nullptr;
+    if (total == nullptr) continue;
+    if (norm != nullptr) {
+      LayerNormGradient gradient = *norm;
+      gradient.sums_dx = 1;
+      hand_over_parts(graph, node, *total, gradient.parts.rows);
+      node.operation = portable(gradient);
+    } else {
+      const Layout parts = hand_over_parts(graph, node, *total, StoreAndSumRows::parts_for(map->result.rows));
+      node.operation = std::make_shared<StoreAndSumOperation>(StoreAndSumRows{map->expression, map->result, parts});
+    }
+  }
+}
+
+}  // namespace
+
+void fuse_blocks(Graph& graph) {
+  const Uses uses(graph);
+  for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
+    if (as_body<LayerNorm>(graph.nodes()[index]) != nullptr) add_before_norm(graph, uses, index);
+    if (as_body<LayerNormGradient>(graph.nodes()[index]) != nullptr) add_after_norm_gradient(graph, uses, index);
+    gelu_after_product(graph, uses, graph.nodes()[index]);
+  }
+  remove_dead_nodes(graph);
+  sum_rows_in_passing(graph);
+  remove_dead_nodes(graph);
+}
+
+}  // namespace lockstep
