@@ -72,6 +72,10 @@ Kernel Cublas::prepare(const MatmulProblem& p) const {
   plan->set(CUBLASLT_MATMUL_DESC_TRANSB, p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (p.bias) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE, p.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
   if (p.relu && !p.bias) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+  if (p.gelu)
+    plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE,
+              p.keeps_gelu_input ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_BIAS);
+  if (p.keeps_gelu_input) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t{p.c.pitch});
   if (p.multiprocessors > 0) plan->set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, int32_t{p.multiprocessors});
   plan->a = describe(p.a, p.input_type, p.m, p.k, p.groups);
   plan->b = describe(p.b, p.input_type, p.k, p.n, p.groups);
@@ -80,6 +84,7 @@ Kernel Cublas::prepare(const MatmulProblem& p) const {
 
   const auto run = [handle = handle_.get(), plan, p](const Call& call) {
     if (p.bias) plan->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.buffers.at[2]);
+    if (p.keeps_gelu_input) plan->set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, call.buffers.at[4]);
     const float one = 1;
     const float zero = 0;
     const auto start = [&](int buffer, const MatmulOperand& operand, DType type) {
