@@ -16,6 +16,16 @@ constexpr float kGeluCubic = 0.044715F;
 
 LOCKSTEP_INLINE float logistic(float x) { return 1 / (1 + exponential(-x)); }
 
+// gelu(x) / x = (1 + tanh u) / 2 = logistic(2u). With tanhf, a GPU could not keep up with its memory.
+LOCKSTEP_INLINE float gelu_gate(float x) {
+  const float twice_u = x * (2 * kGeluScale + 2 * kGeluScale * kGeluCubic * x * x);
+#ifdef __CUDACC_RTC__
+  return __fdividef(1, 1 + quick_power_of_two(-kLog2OfE * twice_u));
+#else
+  return logistic(twice_u);
+#endif
+}
+
 // `approximate` allows a GPU's one-instruction tanh, whose error is below bf16's rounding.
 LOCKSTEP_INLINE float activate(Activation kind, float x, [[maybe_unused]] bool approximate = false) {
 #ifdef __CUDACC_RTC__
@@ -31,7 +41,7 @@ LOCKSTEP_INLINE float activate(Activation kind, float x, [[maybe_unused]] bool a
     case Activation::leaky_relu: return x < 0 ? kLeakySlope * x : x;
     case Activation::tanh: return hyperbolic_tangent(x);
     case Activation::sigmoid: return logistic(x);
-    case Activation::gelu: return 0.5F * x * (1 + hyperbolic_tangent(kGeluScale * x * (1 + kGeluCubic * x * x)));
+    case Activation::gelu: return x * gelu_gate(x);
     case Activation::silu: return x * logistic(x);
   }
   return x;
@@ -49,8 +59,8 @@ LOCKSTEP_INLINE float slope(Activation kind, float v) {
     case Activation::tanh: return 1 - v * v;
     case Activation::sigmoid: return v * (1 - v);
     case Activation::gelu: {
-      const float t = hyperbolic_tangent(kGeluScale * v * (1 + kGeluCubic * v * v));
-      return 0.5F * (1 + t + v * (1 - t * t) * kGeluScale * (1 + 3 * kGeluCubic * v * v));
+      const float s = gelu_gate(v);
+      return s * (1 + v * (1 - s) * (2 * kGeluScale + 6 * kGeluScale * kGeluCubic * v * v));
     }
     case Activation::silu: {
       const float s = logistic(v);
