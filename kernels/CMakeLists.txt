@@ -1,4 +1,5 @@
 lockstep_library(kernels
+  attention/attention.cpp
   core/device.cpp
   core/files.cpp
   core/spec.cpp
@@ -21,6 +22,7 @@ if(LOCKSTEP_HAS_CUDA)
     DEPENDS ${kernel_files} ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake
     VERBATIM)
   target_sources(lockstep_kernels PRIVATE
+    attention/cudnn.cpp
     convolution/cudnn.cpp
     cuda/compiler.cpp
     cuda/cuda_device.cpp
@@ -30,6 +32,10 @@ if(LOCKSTEP_HAS_CUDA)
     embedded_kernels.cpp
   )
   target_link_libraries(lockstep_kernels PRIVATE CUDA::cudart CUDA::cublasLt ${nvrtc_LIBRARY} lockstep::cudnn)
+  include(${PROJECT_SOURCE_DIR}/cmake/CudnnFrontend.cmake)
+  # It runs only while a step is planned, and optimizing it would take a minute.
+  set_source_files_properties(attention/cudnn.cpp PROPERTIES
+    COMPILE_OPTIONS "-O0;-isystem${cudnn_frontend_headers}" COMPILE_DEFINITIONS CUDNN_FRONTEND_SKIP_JSON_LIB)
 else()
   target_sources(lockstep_kernels PRIVATE cpu/without_cuda.cpp)
 endif()

@@ -3,13 +3,16 @@ lockstep_library(layers
   catalog/image.cpp
   catalog/losses.cpp
   catalog/sequence.cpp
+  catalog/transformer.cpp
   graph/gradients.cpp
   graph/graph.cpp
   model/layer.cpp
   model/parameters.cpp
+  ops/attention.cpp
   ops/elementwise.cpp
   ops/embedding.cpp
   ops/image.cpp
+  ops/layer_norm.cpp
   ops/linear.cpp
   ops/recurrence.cpp
   ops/reshape.cpp

@@ -29,6 +29,7 @@ lockstep_library(runtime
   export/onnx_export.cpp
   export/onnx_scope.cpp
   export/recurrent_form.cpp
+  export/transformer_forms.cpp
   formats/archive.cpp
   formats/array.cpp
   formats/array_header.cpp
@@ -54,6 +55,8 @@ lockstep_library(runtime
   formats/table_layout.cpp
   formats/table_reader.cpp
   formats/token_file.cpp
+  program/block_fusion.cpp
+  program/footprint.cpp
   program/fusion.cpp
   program/memory_plan.cpp
   program/ordering.cpp

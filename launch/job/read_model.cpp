@@ -7,6 +7,7 @@
 #include "layers/catalog/basic.hpp"
 #include "layers/catalog/image.hpp"
 #include "layers/catalog/sequence.hpp"
+#include "layers/catalog/transformer.hpp"
 
 namespace lockstep {
 namespace {
@@ -72,6 +73,10 @@ Layer read_recurrent(Section& keys, CellKind cell) {
   return nn::recurrent(options);
 }
 
+Layer read_tied_dense(Section& keys, const Entry& tie) {
+  return nn::tied_dense({tie.text(), keys.find("units") ? read_count(keys, "units") : 0, keys.flag("bias", true)});
+}
+
 struct LayerKind {
   std::string name;
   std::function<Layer(Section&)> read;
@@ -81,6 +86,7 @@ std::vector<LayerKind> layer_kinds(int vocabulary, bool is_last) {
   std::vector<LayerKind> kinds = {
       {"dense",
        [=](Section& keys) {
+         if (const auto tie = keys.find("tie")) return read_tied_dense(keys, *tie);
          return nn::dense({read_count(keys, "units", is_last ? vocabulary : 0), keys.flag("bias", true)});
        }},
       {"embedding",
@@ -91,6 +97,12 @@ std::vector<LayerKind> layer_kinds(int vocabulary, bool is_last) {
       {"lstm", [](Section& keys) { return read_recurrent(keys, CellKind::lstm); }},
       {"gru", [](Section& keys) { return read_recurrent(keys, CellKind::gru); }},
       {"sequence_mean", [](Section&) { return nn::sequence_mean(); }},
+      {"layer_norm", [](Section& keys) { return nn::layer_norm(keys.number("eps", 1e-5F, kPositive)); }},
+      {"positions", [](Section& keys) { return nn::positions(read_count(keys, "steps")); }},
+      {"attention",
+       [](Section& keys) {
+         return nn::attention({read_count(keys, "heads"), keys.flag("causal", false)});
+       }},
       {"conv2d", [](Section& keys) { return nn::conv2d(read_conv2d(keys)); }},
       {"max_pool", [](Section& keys) { return nn::max_pool(read_pool(keys)); }},
       {"avg_pool", [](Section& keys) { return nn::avg_pool(read_pool(keys)); }},

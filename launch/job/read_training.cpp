@@ -125,6 +125,7 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     settings.precision = static_cast<Precision>(keys.or_default("precision", "auto").one_of({"auto", "fp32", "bf16"}));
     if (const auto micro_batch = keys.find("micro_batch"))
       settings.micro_batch = static_cast<int>(micro_batch->whole(kPositive));
+    settings.recompute = keys.flag("recompute", settings.recompute);
     if (const auto clip_norm = keys.find("clip_norm")) settings.clip_norm = clip_norm->number(kPositive);
     if (const auto init = keys.find("init")) read_init(*init, settings);
     settings.log_every = keys.whole("log_every", settings.log_every, kPositive);

@@ -121,6 +121,7 @@ OnnxForms builtin_onnx_forms() {
       return flow.with(onnx_activation(scope.graph, static_cast<Activation>(i), flow.values));
     };
   }
+  forms.merge(transformer_onnx_forms());
   return forms;
 }
 

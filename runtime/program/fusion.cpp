@@ -6,34 +6,10 @@
 
 #include "kernels/map/map.hpp"
 #include "kernels/matmul/matmul.hpp"
+#include "runtime/program/uses.hpp"
 
 namespace lockstep {
 namespace {
-
-const MapOperation* as_map(const Node& node) { return dynamic_cast<const MapOperation*>(node.operation.get()); }
-
-// Who writes and who reads each temporary tensor.
-struct Uses {
-  explicit Uses(const Graph& graph) : writer(graph.tensor_count(), -1), readers(graph.tensor_count()) {
-    for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-      for (const Value input : graph.nodes()[index].inputs) readers[input.id()].insert(index);
-      for (const Value output : graph.nodes()[index].outputs) {
-        if (!graph.tensor(output).is_persistent()) writer[output.id()] = index;
-      }
-    }
-  }
-
-  std::vector<int> writer;
-  std::vector<std::set<int>> readers;
-};
-
-bool is_plain_relu(const Node& node) {
-  const MapOperation* map = as_map(node);
-  return map != nullptr && map->traversal == Traversal::elements && map->expression.size == 2 &&
-         node.inputs.size() == 1 && node.inputs[0].spec() == node.outputs[0].spec() &&
-         map->expression.code[1].opcode == Opcode::activate &&
-         map->expression.code[1].variant == static_cast<int>(Activation::relu);
-}
 
 void fold_relus_into_products(Graph& graph) {
   const Uses uses(graph);
@@ -41,7 +17,7 @@ void fold_relus_into_products(Graph& graph) {
     const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
     if (product == nullptr || product->problem().groups > 1 || graph.tensor(node.outputs[0]).is_persistent()) continue;
     const std::set<int>& readers = uses.readers[node.outputs[0].id()];
-    if (readers.size() != 1 || !is_plain_relu(graph.nodes()[*readers.begin()])) continue;
+    if (readers.size() != 1 || !is_plain(Activation::relu, graph.nodes()[*readers.begin()])) continue;
     MatmulProblem problem = product->problem();
     problem.relu = true;
     node.operation = std::make_shared<MatmulOperation>(problem);

@@ -5,6 +5,8 @@
 #include <map>
 
 #include "kernels/core/marked_range.hpp"
+#include "runtime/program/block_fusion.hpp"
+#include "runtime/program/footprint.hpp"
 #include "runtime/program/fusion.hpp"
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/program/ordering.hpp"
@@ -61,6 +63,9 @@ const char* name_of(Lane lane) {
 
 Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& arena) : device_(device) {
   fuse(graph);
+  fuse_blocks(graph);
+  if (graph.options().recomputes) recompute_activations(graph);
+  overwrite_spent_inputs(graph);
   for (const Node& node : graph.nodes()) {
     tasks_.push_back(
         {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});

@@ -38,6 +38,7 @@ struct TrainSettings {
   std::optional<bool> shuffle{};  // by default, unless the model is stateful
   Precision precision = Precision::automatic;
   int micro_batch = 0;
+  bool recompute = false;
   float clip_norm = 0;
   std::filesystem::path init_file{};
   std::optional<Initializer> init{};  // for all parameters, in place of each layer's own

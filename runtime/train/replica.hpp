@@ -15,7 +15,9 @@ class Replica {
   Replica(const Rank& owner, const Job& planned);
 
   Device& device() const { return *rank.device; }
-  GraphOptions graph_options(bool training) const { return {compute_type, device().kind(), training, device().gpu()}; }
+  GraphOptions graph_options(bool training) const {
+    return {compute_type, device().kind(), training, device().gpu(), training && job.settings.recompute};
+  }
   // Evaluation keeps the order of the examples.
   Sharding sharding_for(const DataSet& set, bool training) const;
 
