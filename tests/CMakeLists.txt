@@ -14,6 +14,7 @@ add_executable(lockstep_tests
   layers/gradient_test.cpp
   layers/loss_test.cpp
   layers/recurrent_test.cpp
+  layers/transformer_test.cpp
   recovery/cluster_test.cpp
   recovery/fault_test.cpp
   recovery/folder_test.cpp

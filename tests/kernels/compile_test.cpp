@@ -31,6 +31,14 @@ std::vector<Job> representative_jobs() {
                .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16},
                .augmentation = {.crop = crop, .padding = 2, .flip = 0.5F}};
   };
+  const auto transformer = [&](int heads, int hidden) {
+    Job job = recurrent(9, {});
+    job.model = nn::sequential({nn::embedding({9, 64}), nn::positions(4),
+                                nn::residual({{nn::layer_norm(), nn::attention({heads, heads == 1})}}),
+                                nn::layer_norm(), nn::dense({.units = hidden}), nn::activation(Activation::gelu),
+                                nn::dense({.units = 2}), nn::sequence_mean()});
+    return job;
+  };
   return {
       recurrent(9, {.cell = CellKind::gru_reset_before, .units = 300, .stateful = true}),
       recurrent(1000, {.cell = CellKind::lstm, .units = 1000}),
@@ -50,6 +58,8 @@ std::vector<Job> representative_jobs() {
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::fp32, .clip_norm = 1}},
       augmented(Crop::padded),
       augmented(Crop::resized),
+      transformer(1, 1 << 18),
+      transformer(16, 8),
   };
 }
 
@@ -95,6 +105,7 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
   }
   std::set<std::string> expected = declared_bodies();
   if (GetParam() != 90) expected.erase("PersistentSweep");
+  if (GetParam() != 90) expected.erase("HopperAttendGradient");
   EXPECT_EQ(compiled, expected);
 }
 

@@ -67,6 +67,19 @@ Value iterated_cell(Probe& probe) {
   return states[0].h;
 }
 
+// Through a layer's own weights, the scores would be too even to show a mistake.
+Row attend_row(const std::string& name, int heads, int head_size, bool causal) {
+  return {name, [=](Probe& probe) {
+            return attend(probe.input({3, 4, 3LL * heads * head_size}) * 2, some_lengths(probe), heads, causal);
+          }};
+}
+
+Value tied_table(Probe& probe) {
+  const Value tokens = probe.constant({DType::i32, {3, 4, 1}}, {0, 2, 0, 0, 1, 1, 1, 1, 2, 3, 1, 1});
+  const Layer model = nn::sequential({nn::embedding({5, 6}), nn::dense({.units = 6}), nn::tied_dense({"layer.0"})});
+  return probe.apply(model, Flow{tokens, some_lengths(probe)});
+}
+
 std::vector<Row> table() {
   const Spec soft{DType::f32, {3, 3}};
   const std::vector<float> shares = {0.2F, 0.3F, 0.5F, 1, 0, 0, 0.1F, 0.8F, 0.1F};
@@ -154,6 +167,15 @@ binary_row("add_bias", {5, 11}, {11}, std::plus{}),
          const Layer block = nn::sequential({nn::dense({.units = 7}), nn::activation(Activation::tanh)});
          return probe.apply(block, Flow{probe.apply(block, Shape{5, 7})});
        }},
+
+      layer_row("layer_norm", nn::layer_norm(), {2, 9, 11}),
+      sequence_row("positions", nn::positions(6)),
+      sequence_row("attention", nn::attention({.heads = 1})),
+      attend_row("attend", 2, 8, false),
+      attend_row("attend_causal", 2, 16, true),
+      attend_row("attend_odd_heads", 3, 3, false),
+      attend_row("attend_heads_of_one", 1, 1, true),
+      {"tied_dense", tied_table},
 
       loss_row("mse", nn::mse(), soft, shares),
       loss_row("sigmoid_cross_entropy", nn::sigmoid_cross_entropy(), soft, shares),

@@ -27,6 +27,12 @@ MODELS = {
         "[residual: {body: [dense: {units: 4}, tanh], shortcut: [dense: {units: 4}]}, "
         "repeat: {times: 2, body: [residual: {body: [gru: {units: 4}]}, relu]}]",
     ),
+    "set": ("T 3", "[dense: {units: 6}, layer_norm: {eps: 0.1}, attention: {heads: 2}, sequence_mean]"),
+    "writer": (
+        "T",
+        "[embedding: {vocab: 11, units: 6}, positions: {steps: 9}, attention: {heads: 3, causal: true}, "
+        "layer_norm, dense: {tie: 0}]",
+    ),
     "flat sequence": ("5 3", "[dense: {units: 2}, flatten]"),
     "mean": ("T", "[embedding: {vocab: 11, units: 4}, tanh, dense: {units: 3}, sequence_mean]"),
     "tagger": (
@@ -91,7 +97,7 @@ def assert_matches(folder, run, session, given, *options):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_layer(folder, random, name):
     shape, model = MODELS[name]
-    target = np.zeros((20, 5, 2) if name == "tagger" else (20, 2))
+    target = np.zeros((20, 5, 2) if name in ("tagger", "writer") else (20, 2))
     data = {"train": folder.save(**examples(random, shape, 20, 5), target=target), "standardize": shape != "T"}
     run = folder.train(data, [*yaml.safe_load(model), {"dense": {"units": 2}}], "mse", lr=1e-3)
     session = exported(folder, run)
