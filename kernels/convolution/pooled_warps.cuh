@@ -125,7 +125,7 @@ __forceinline__ void PooledConvolutionGradient::run(const Buffers& buffers) {
   using Read = Patches<Fixed>;
   constexpr PooledGeometry kShape = Read::shape();
   constexpr int kTerms = kShape.weight.cols, kTiles = kTerms / 8 + 1;
-  constexpr unsigned kOnes = 0x3f803f80;
+
   const int quad = threadIdx.x % 32 / 4, warp = threadIdx.x / 32;
   const int first_filter = blockIdx.x % kShape.slabs() * kShape.kFilters, own_part = blockIdx.x / kShape.slabs();
   const int col = first_filter + 4 * quad;
@@ -170,7 +170,7 @@ __forceinline__ void PooledConvolutionGradient::run(const Buffers& buffers) {
         for (int i = 0; i < 2; ++i) {
           patch[i] = pair_of(Read::at(buffers, windows[2 * i], terms[tile]),
                              Read::at(buffers, windows[2 * i + 1], terms[tile]));
-          if (tile == kTiles - 1 && tile * 8 + quad >= kTerms) patch[i] = kOnes;
+          if (tile == kTiles - 1 && tile * 8 + quad >= kTerms) patch[i] = kTwoOnes;
         }
         mma(sums[tile][0], factors[0], patch[0], patch[1]);
         mma(sums[tile][1], factors[1], patch[0], patch[1]);

@@ -1,7 +1,8 @@
-// Kernels that are made of other kernels' bodies, and the two products that only occur in them. stages.cuh and
+// Kernels that are made of other kernels' bodies, and the bodies that only occur in them. stages.cuh and
 // products.cuh have the GPU's code.
 #pragma once
 
+#include "kernels/math/activation.cuh"
 #include "kernels/math/layout.cuh"
 
 namespace lockstep {
@@ -67,7 +68,8 @@ struct SlabbedWeight {
   constexpr int slab_bytes() const { return 2 * stored_rows(0) * banked_pitch(stored_cols(0)); }
 };
 
-// the next product's weight, x (a tile), weight, bias (if any) -> y (a tile) = relu?(x weight + bias)
+// the next product's weight, x (a tile), weight, bias or gate (if any) -> y (a tile)
+// y = activation(x weight + bias), or on the way back x weight times the activation's slope at the gate.
 // Slabs take turns in two places at the start of the block's memory, so that each arrives while the one before it is
 // used. A product of no slabs only fetches the next one's first.
 struct TileProduct {
@@ -75,20 +77,34 @@ struct TileProduct {
   SlabbedWeight weight, next;
   int tile_rows;  // 16, 32 or 64
   int x_pitch;
-  Layout y;
-  int has_bias, relu;
+  Layout y, gate;
+  Activation activation;
+  int has_bias, has_gate;
   int slabs_before, slab_bytes;
+  int rows_per_block;
 
   template <class Stage>
   static void run(const Buffers& buffers, int block);
 };
 
-// a [rows, m], b [rows, n] -> parts [splits, m * n] in float32, whose sum is a^T b
+// from -> to, of which one is a tile
+struct CopyTile {
+  static constexpr const char* kPart = "CopyTile";
+  Layout from, to;
+  int rows_per_block;
+
+  template <class Stage>
+  static void run(const Buffers& buffers, int block);
+};
+
+// a [rows, m], b [rows, n] -> parts [splits, m * n] in float32, whose sum is a^T b; if wanted, also parts
+// [splits, m] of the sum of a's rows
 struct SplitProduct {
   static constexpr const char* kPart = "SplitProduct";
   static constexpr int kChunkRows = 64;
   int rows, m, n, splits;
   int chunks_held;  // in the block's memory: one in use, the others under way
+  int sums_a;
 
   constexpr int tiles() const { return ceil_div(m, kSlab) * ceil_div(n, kSlab); }
   static constexpr int factor_bytes(int cols) { return 2 * kChunkRows * banked_pitch(smaller(cols, kSlab)); }

@@ -15,12 +15,12 @@ struct Part {
   Wiring wiring{};
   int items = 0, team_size = 1;  // of a portable body
 
-  static Part of_portable(const PortableBody& body) {
+  static Part of(const PortableBody& body) {
     return {"WithinWarp<" + body.name + ">", body.words, {}, body.items, body.team.within_warp().size};
   }
-  template <class Product>
-  static Part of_product(const Product& body) {
-    return {Product::kPart, words_of(body)};
+  template <class Body>
+  static Part of(const Body& body) {
+    return {Body::kPart, words_of(body)};
   }
 };
 

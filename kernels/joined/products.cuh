@@ -1,4 +1,4 @@
-// The GPU's code for the products of bodies.cuh.
+// The GPU's code for the bodies of bodies.cuh.
 #pragma once
 
 #include "kernels/cuda/tensor_core.cuh"
@@ -10,21 +10,24 @@ namespace lockstep {
 // Starts to copy Rows x Cols of bf16 from `corner`, with zeros past `rows` and `cols`.
 template <int Rows, int Cols>
 __forceinline__ void fetch_matrix(int offset, const char* corner, int pitch, int rows = Rows, int cols = Cols) {
-  constexpr unsigned kPacks = Cols / kPack;
+  // Each thread keeps to one column, so that its addresses differ by constants.
+  constexpr int kPacks = Cols / kPack, kAtOnce = kTileThreads / kPacks;
+  const int top = threadIdx.x / kPacks, col = threadIdx.x % kPacks * kPack;
+  if (top >= kAtOnce) return;
+  const char* source = corner + 2 * (top * pitch + col);
+  offset += 2 * (top * banked_pitch(Cols) + col);
 #pragma unroll
-  for (int first = 0; first < Rows * kPacks; first += kTileThreads) {
-    const int row = (first + threadIdx.x) / kPacks;
-    const int col = (first + threadIdx.x) % kPacks * kPack;
-    if (first + kTileThreads > Rows * kPacks && row >= Rows) break;
-    const bool exists = (rows == Rows || row < rows) && (cols == Cols || col < cols);
-    copy_soon(offset + 2 * (row * banked_pitch(Cols) + col), corner + (exists ? 2 * (row * pitch + col) : 0), exists);
+  for (int first = 0; first < Rows; first += kAtOnce) {
+    if (first + kAtOnce > Rows && first + top >= Rows) break;
+    const bool exists = (rows == Rows || first + top < rows) && (cols == Cols || col < cols);
+    copy_soon(offset + 2 * first * banked_pitch(Cols), exists ? source + 2 * first * pitch : corner, exists);
   }
 }
 
 template <class Stage>
 struct SlabWalk {
   static constexpr TileProduct kBody = Stage::kBody;
-  static constexpr int kNextWeight = 0, kX = 1, kWeight = 2, kBias = 3, kY = 3 + kBody.has_bias;
+  static constexpr int kNextWeight = 0, kX = 1, kWeight = 2, kBiasOrGate = 3, kY = 3 + kBody.has_bias + kBody.has_gate;
   static constexpr int kWarpsDown = kBody.tile_rows == 64 ? 2 : 1;
 
   static constexpr int place(int slab) { return (Stage::kBody.slabs_before + slab) % 2 * Stage::kBody.slab_bytes; }
@@ -52,44 +55,91 @@ struct SlabWalk {
                             kBody.tile_rows, kOwn.depth(Slab), false};
     constexpr Factor kWeights{place(Slab), banked_pitch(kOwn.stored_cols(Slab)), kOwn.width(Slab), kOwn.depth(Slab),
                               kOwn.has_inputs_in_rows != 0};
-    await_copies<0>();
     fetch<Slab + 1>(buffers);
     product.template add<kOwn.depth(Slab)>(kInput, kWeights);
-    if constexpr ((Slab + 1) % kOwn.depth_slabs() != 0) add<Slab + 1>(buffers, product);
+    if constexpr ((Slab + 1) % kOwn.depth_slabs() != 0) {
+      await_copies<0>();
+      add<Slab + 1>(buffers, product);
+    }
   }
 
   // All outputs from those of `Slab` on.
   template <int Slab>
-  __forceinline__ static void multiply(const Buffers& buffers) {
+  __forceinline__ static void multiply(const Buffers& buffers, int first_row) {
     constexpr TileProduct kFixed = kBody;
     constexpr int kFirst = kFixed.weight.first_output(Slab), kWidth = kFixed.weight.width(Slab);
     constexpr int kTile = Stage::kWiring.wires[kY].offset;
     BlockProduct<kFixed.tile_rows, kWidth, kWarpsDown, kTileThreads / 32 / kWarpsDown> product;
+    await_copies<0>();
+    // Read ahead of the product, which hides the wait for device memory.
     unsigned bias[2 * product.kAcross][2] = {};
-#pragma unroll
-    for (int j = 0; j < 2 * product.kAcross * kFixed.has_bias; ++j) {
-      const int col = kFirst + smaller(product.col(j / 2, j % 2), kWidth - 2);
-      kFixed.y.template load_run<2>(buffers.at[kBias], 0, col, [&](int i, unsigned bits) { bias[j][i] = bits; });
-    }
+    unsigned gates[2 * product.kDown][2 * product.kAcross] = {};
+    product.for_each_pair([&](int row, int col, int i, int j, const float* /*sums*/) {
+      constexpr TileProduct kOwn = Stage::kBody;
+      constexpr Wiring::Wire kWire = Stage::kWiring.wires[kBiasOrGate];
+      void* source = buffers.at[kBiasOrGate];
+      if (kOwn.has_bias != 0 && i == 0)
+        kOwn.y.load_run<2>(source, 0, kFirst + col, [&](int at, unsigned bits) { bias[j][at] = bits; });
+      if (kOwn.has_gate == 0) return;
+      gates[i][j] = read_as<unsigned>(
+          kWire.buffer < 0 ? kOwn.gate.address(block_memory + kWire.offset, row, kFirst + col)
+                           : kOwn.gate.address(source, smaller(first_row + row, kOwn.gate.rows - 1), kFirst + col));
+    });
     add<Slab>(buffers, product);
-    product.for_each_pair([&](int row, int col, int j, const float* sums) {
-      constexpr Layout kResult = Stage::kBody.y;
-      constexpr Activation kKind = Stage::kBody.relu != 0 ? Activation::relu : Activation::identity;
-      const float pair[] = {activate(kKind, sums[0] + kResult.decode(bias[j][0])),
-                            activate(kKind, sums[1] + kResult.decode(bias[j][1]))};
-      kResult.store_run<2>(block_memory + kTile, row, kFirst + col, [&](int i) { return pair[i]; });
+    product.for_each_pair([&](int row, int col, int i, int j, const float* sums) {
+      constexpr TileProduct kOwn = Stage::kBody;
+      constexpr bool kRectifies =
+          kOwn.activation == Activation::relu && kOwn.has_gate == 0 && kOwn.y.type == DType::bf16;
+      float pair[2];
+#pragma unroll
+      for (int at = 0; at < 2; ++at) {
+        pair[at] = kOwn.has_bias != 0 ? sums[at] + kOwn.y.decode(bias[j][at]) : sums[at];
+        if (kOwn.has_gate != 0) {
+          pair[at] *= slope(kOwn.activation, low_bf16(gates[i][j] >> 16 * at));
+        } else if (!kRectifies) {
+          pair[at] = activate(kOwn.activation, pair[at]);
+        }
+        // Padding stays 0, whatever the activation makes of 0.
+        if (kOwn.y.cols % kPack != 0 && kFirst + col + at >= kOwn.y.cols) pair[at] = 0;
+      }
+      if (kRectifies)
+        return write_as(kOwn.y.address(block_memory + kTile, row, kFirst + col), rectified_pair(pair[0], pair[1]));
+      kOwn.y.store_run<2>(block_memory + kTile, row, kFirst + col, [&](int at) { return pair[at]; });
     });
     constexpr int kNext = Slab + kFixed.weight.depth_slabs();
-    if constexpr (kNext < kFixed.weight.slabs()) multiply<kNext>(buffers);
+    if constexpr (kNext < kFixed.weight.slabs()) multiply<kNext>(buffers, first_row);
   }
 };
 
 template <class Stage>
-__forceinline__ void TileProduct::run(const Buffers& buffers, int /*block*/) {
+__forceinline__ void TileProduct::run(const Buffers& buffers, int block) {
   if constexpr (Stage::kBody.weight.outputs > 0) {
-    SlabWalk<Stage>::template multiply<0>(buffers);
+    SlabWalk<Stage>::template multiply<0>(buffers, block * Stage::kBody.rows_per_block);
   } else {
     SlabWalk<Stage>::template fetch<0>(buffers);
+  }
+}
+
+// Each thread keeps to one column of 16 bytes, or to a whole row that is shorter.
+template <class Stage>
+__forceinline__ void CopyTile::run(const Buffers& buffers, int block) {
+  constexpr CopyTile kBody = Stage::kBody;
+  constexpr int kSize = size_of(kBody.from.type), kRowBytes = pitch_for(kBody.from.cols) * kSize;
+  constexpr int kPiece = kRowBytes % 16 == 0 ? 16 : smaller(kRowBytes, 8);
+  constexpr int kAcross = kRowBytes / kPiece, kAtOnce = kTileThreads / kAcross;
+  static_assert(kAtOnce > 0);
+  using Piece = Vector<unsigned char, kPiece>;
+  const int first = block * kBody.rows_per_block, top = threadIdx.x / kAcross;
+  const int count = kBody.from.rows % kBody.rows_per_block == 0
+                        ? kBody.rows_per_block
+                        : smaller(kBody.from.rows - first, kBody.rows_per_block);
+  if (top >= kAtOnce) return;
+  const char* from = kBody.from.address(buffers.at[0], first + top, 0) + threadIdx.x % kAcross * kPiece;
+  char* to = kBody.to.address(buffers.at[1], first + top, 0) + threadIdx.x % kAcross * kPiece;
+#pragma unroll
+  for (int row = 0; row < kBody.rows_per_block; row += kAtOnce) {
+    if (row + top < count)
+      write_as(to + row * kBody.to.pitch * kSize, read_as<Piece>(from + row * kBody.from.pitch * kSize));
   }
 }
 
@@ -124,13 +174,19 @@ __forceinline__ void SplitProduct::run(const Buffers& buffers, int block) {
     await_copies<kHeld - 2>();
     fetch(chunk + kHeld - 1);
     const int place = chunk % kHeld * kBody.chunk_bytes();
-    product.template add<kChunkRows>({place, banked_pitch(kRows), kRows, kChunkRows, true},
-                                     {place + factor_bytes(kBody.m), banked_pitch(kCols), kCols, kChunkRows, true});
+    product.template add<kChunkRows, kBody.sums_a != 0>(
+        {place, banked_pitch(kRows), kRows, kChunkRows, true},
+        {place + factor_bytes(kBody.m), banked_pitch(kCols), kCols, kChunkRows, true});
   }
-  product.for_each_pair([&](int row, int col, int /*j*/, const float* sums) {
+  product.for_each_pair([&](int row, int col, int /*i*/, int /*j*/, const float* sums) {
     constexpr int kM = Stage::kBody.m, kN = Stage::kBody.n;
     if (top + row < kM && left + col < kN)
       write_as(buffers.as<float>(2) + (split * kM + top + row) * kN + left + col, Vector<float, 2>{{sums[0], sums[1]}});
+  });
+  if (kBody.sums_a == 0 || left > 0) return;
+  product.for_each_row_sum([&](int row, float sum) {
+    constexpr int kM = Stage::kBody.m;
+    if (top + row < kM) buffers.as<float>(3)[split * kM + top + row] = sum;
   });
 }
 

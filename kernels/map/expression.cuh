@@ -13,6 +13,7 @@ enum class Opcode : int {
   constant,      // `constant`
   step,          // the row's number within its example of `period` rows
   dropout_mask,  // 0 with probability `constant`, else 1 / (1 - constant); `operand` is the cursor
+  sign,          // 1 or 0, from the bits that PackSigns left in `operand`
   // Functions of register a
   activate,
   slope,
@@ -87,6 +88,11 @@ struct Expression {
   LOCKSTEP_INLINE Pack generate(const Instruction& now, int row, int col, const Buffers& buffers) const {
     if (now.opcode == Opcode::constant) return splat(now.constant);
     if (now.opcode == Opcode::step) return splat(static_cast<float>(row % now.period));
+    if (now.opcode == Opcode::sign) {
+      const Layout bytes{DType::u8, domain.rows, domain.packs(), pitch_for(domain.packs())};
+      const unsigned signs = bytes.load_bits(buffers.at[now.operand], row, col / kPack);
+      return make_pack([&](int i) { return (signs >> i & 1U) != 0 ? 1.0F : 0.0F; });
+    }
     // 16 random bits per lane, from the step, the example's position in the global batch and the element.
     const Cursor& cursor = *buffers.as<Cursor>(now.operand);
     const RandomBits bits =

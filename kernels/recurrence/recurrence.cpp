@@ -16,7 +16,8 @@ MatmulProblem phase_product(const Sweep& sweep, int phase) {
   const int exact = sweep.cell.gates_in(phase) * sweep.units;
   const int gates = sweep.cell.phases() == 1 ? pitch_for(exact) : exact;
   const int units = pitch_for(sweep.units);
-  const MatmulOperand gate_side{CellStep::gate_side(sweep).pitch};
+  const MatmulOperand gate_side{CellStep::gate_side(sweep).pitch *
+                                (CellStep::feeds_from_saved(sweep) ? sweep.steps : 1)};
   const MatmulOperand unit_side{CellStep::unit_side(sweep).pitch};
   const MatmulOperand weight{.pitch = sweep.weight().pitch,
                              .transposed = sweep.backward == 0,
@@ -55,9 +56,9 @@ class StepwiseEngine {
     auto* scratch = static_cast<std::byte*>(call.scratch);
     call.buffers.at[CellStep::kProduct] = scratch;
     call.buffers.at[CellStep::kFed] = scratch + vector_bytes_;
-    const Call product{{{scratch + vector_bytes_, call.buffers.at[ForwardSlot::weight], scratch}},
-                       scratch + 2 * vector_bytes_,
-                       call.stream};
+    Call product{{{scratch + vector_bytes_, call.buffers.at[ForwardSlot::weight], scratch}},
+                 scratch + 2 * vector_bytes_,
+                 call.stream};
     const int phases = sweep_.cell.phases();
     const int turns = sweep_.steps * phases;
     start_.run(call);
@@ -66,6 +67,10 @@ class StepwiseEngine {
       call.buffers.argument = turn / phases;
       if (sweep_.backward == 0) products_[turn % phases].run(product);
       cells_[turn % phases].run(call);
+      if (CellStep::feeds_from_saved(sweep_)) {
+        const int saved = sweep_.cell.has_one_gradient() ? BackwardSlot::projected : BackwardSlot::recurrent;
+        product.buffers.at[0] = sweep_.wide().address(call.buffers.at[saved], turn, 0);
+      }
       if (sweep_.backward != 0) products_[turn % phases].run(product);
     }
     end_.run(call);

@@ -23,6 +23,12 @@ struct CellStep {
   }
   static constexpr Layout unit_side(const Sweep& sweep) { return sweep.matrix(sweep.type, sweep.batch, sweep.units); }
 
+  // Whether backward's products can read each step's gradients where they are saved, so that they need no second copy.
+  static constexpr bool feeds_from_saved(const Sweep& sweep) {
+    constexpr int kAligned = 128;  // elements; cuBLASLt is told that each step starts as well aligned as the first
+    return sweep.backward != 0 && sweep.reversed == 0 && sweep.cell.phases() == 1 && sweep.wide().pitch % kAligned == 0;
+  }
+
   constexpr int items() const { return sweep.batch * sweep.units / width; }
   static constexpr TeamShape team() { return {}; }
 
@@ -133,6 +139,7 @@ struct CellStep {
       gradients[i] = sweep.retreat(phase, at.live, raw[i], product.decode(bits), carried[i]);
     });
     sweep.save<Width>(buffers, phase, at.row, unit, gradients);
+    if (feeds_from_saved(sweep)) return;
     LOCKSTEP_UNROLL
     for (int g = 0; g < kMostGates; ++g) {
       if (!sweep.cell.is_in(phase, g)) continue;

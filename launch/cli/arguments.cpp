@@ -94,6 +94,7 @@ const std::vector<Command>& commands() {
        [](Options add, Arguments& into) {
          add("json", po::bool_switch(&into.json), "print one line of JSON");
          add("profile", po::bool_switch(&into.profile), "also time each kernel alone");
+         add("predict", po::bool_switch(&into.predicts), "time prediction instead, on the training inputs");
          add_trace(add, into);
        }},
       {"scale", "JOB", "Measure strong and weak scaling, the link, and how much communication is hidden", scale_command,

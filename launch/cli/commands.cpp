@@ -18,6 +18,19 @@ void print_profile(const std::vector<TaskTime>& times) {
   }
 }
 
+void print_speed(const Rank& rank, const StepSpeed& speed, size_t bytes, bool as_json) {
+  if (!rank.world.is_root()) return;
+  if (as_json) {
+    fmt::print(
+        "{{\"step_ms\": {:.5g}, \"examples_per_s\": {:.1f}, \"peak_device_bytes\": {}, \"ranks\": {}, \"device\": "
+        "\"{}\"}}\n",
+        speed.step_ms, speed.examples_per_s, bytes, rank.world.size(), rank.device->name());
+  } else {
+    fmt::print("{:.4g} ms per step, {:.0f} examples/s, {} per rank on {} x {}\n", speed.step_ms, speed.examples_per_s,
+               bytes_to_text(bytes), rank.world.size(), rank.device->name());
+  }
+}
+
 }  // namespace
 
 Job job_of(const World& world, const Arguments& arguments) {
@@ -83,21 +96,18 @@ void bench_command(const World& world, const Arguments& arguments) {
   Job job = job_of(world, arguments);
   job.valid = job.test = {};
   const Rank rank(world, arguments.device);
+  if (arguments.predicts) {
+    if (arguments.profile || !arguments.trace.empty()) refuse("--profile and --trace are for training; drop --predict");
+    job.schema.scaling = {};  // the training set is scaled already
+    Predictor predictor(rank, job, {.input = job.train.input, .length = job.train.length}, false);
+    return print_speed(rank, time_predictions(world, predictor), predictor.device_bytes(), arguments.json);
+  }
   Plan plan(rank, job);
   plan.start();
   const StepSpeed speed = time_steps(plan);
   const auto times = arguments.profile ? plan.step().final_program().profile() : std::vector<TaskTime>{};
-  if (!world.is_root()) return;
-  print_profile(times);
-  if (arguments.json) {
-    fmt::print(
-        "{{\"step_ms\": {:.5g}, \"examples_per_s\": {:.1f}, \"peak_device_bytes\": {}, \"ranks\": {}, \"device\": "
-        "\"{}\"}}\n",
-        speed.step_ms, speed.examples_per_s, plan.device_bytes(), world.size(), rank.device->name());
-  } else {
-    fmt::print("{:.4g} ms per step, {:.0f} examples/s, {} per rank on {} x {}\n", speed.step_ms, speed.examples_per_s,
-               bytes_to_text(plan.device_bytes()), world.size(), rank.device->name());
-  }
+  if (world.is_root()) print_profile(times);
+  print_speed(rank, speed, plan.device_bytes(), arguments.json);
 }
 
 }  // namespace lockstep

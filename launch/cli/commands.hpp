@@ -24,7 +24,7 @@ struct Arguments {
   std::string target, weight, length;
   std::string out, output, hostfile;
   std::optional<int> ranks, restarts;
-  bool probabilities = false, json = false, profile = false;
+  bool probabilities = false, json = false, profile = false, predicts = false;
   Sampling sampling;
   std::string trace;
   std::optional<std::string> rank_counts;

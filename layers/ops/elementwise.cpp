@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/portable.hpp"
 #include "kernels/map/map.hpp"
+#include "kernels/map/signs.cuh"
+#include "kernels/matmul/matmul.hpp"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/reshape.hpp"
 
@@ -94,6 +97,21 @@ Value binary(Opcode opcode, Value a, Value b, const Partial& for_a, const Partia
   return y;
 }
 
+bool is_large_product(Value x) {
+  const Node* producer = x.cols() > 1024 && x.spec().bytes() >= size_t{32} << 20U ? x.graph().producer(x) : nullptr;
+  return producer != nullptr && dynamic_cast<const MatmulOperation*>(producer->operation.get()) != nullptr;
+}
+
+// A bit for each element, so that a wide layer's output can make way for its own gradient. Returns how to read them.
+std::function<Value()> kept_signs(Value y) {
+  Graph& graph = y.graph();
+  const Spec bytes{DType::u8, {y.rows(), y.layout().packs()}};
+  const Value signs = graph.compute(portable(PackSigns{y.layout(), bytes.layout()}), {y}, bytes);
+  Expression expression = loading(y.spec(), {signs});
+  expression.code[0].opcode = Opcode::sign;
+  return [=, &graph] { return evaluate(graph, expression, {signs}, y.spec()); };
+}
+
 Value unchanged(Value dy, Value /*y*/) { return dy; }
 Value scalar_beside(Value x, float value) { return full(x.graph(), x.spec(), value); }
 
@@ -151,6 +169,8 @@ Value activation(Activation kind, Value x) {
   if (kind == Activation::identity) return x;
   const Value y = unary(Opcode::activate, x, kind);
   y.graph().tensor(y).origin = Activated{kind, x};
+  if (kind == Activation::relu && is_large_product(x))
+    return with_gradient(x, y, [slope = kept_signs(y)](Value dy) { return dy * slope(); });
   return with_gradient(x, y,
                        [=](Value dy) { return dy * unary(Opcode::slope, slope_needs_input(kind) ? x : y, kind); });
 }

@@ -53,6 +53,8 @@ class Stack {
       return false;
     std::optional<RowTilesKernel> kernel = join_in_row_tiles(stages_, rows_, wanted());
     if (!kernel) return false;
+    kernel->node.follows_forward = std::ranges::any_of(stages_, &Node::follows_forward);
+    for (const Value output : kernel->node.outputs) output.graph().tensor(output).may_overwrite = {};
     std::vector<Node> before;
     std::vector after = join_side_by_side(weight_gradients_, kernel->sums);
     for (int index = 0; index < std::ssize(nodes_); ++index) {
@@ -89,12 +91,21 @@ class Stack {
       }
       if ((summing == 0 && !works_row_by_row(node, rows_)) || !has_room_for(node)) return false;
       if (summing == 2) is_taken_[index + 1] = true;
-      stages_.push_back(node);
+      if (summing == 0 || !add_to_weight_gradient(node)) stages_.push_back(node);
       // Totals and persistent outputs are whole only once the kernel has ended.
       if (summing > 0 || node.outputs[0].graph().tensor(node.outputs[0]).is_persistent()) later_.push_back(node);
     }
     is_taken_[index] = true;
     last_ = index;
+    return true;
+  }
+
+  // A bias's gradient costs its weight's next to nothing.
+  bool add_to_weight_gradient(const Node& total) {
+    if (operation_of<MapOperation>(&total)->expression.size != 1 || weight_gradients_.empty()) return false;
+    Node& product = weight_gradients_.back();
+    if (product.outputs.size() > 1 || total.inputs != std::vector{product.inputs[0]}) return false;
+    product.outputs.push_back(total.outputs[0]);
     return true;
   }
 
@@ -133,8 +144,8 @@ class Stack {
     std::set<int> buffers = buffers_;
     for (const Value input : node.inputs) buffers.insert(input.id());
     for (const Value output : node.outputs) buffers.insert(output.id());
-    const auto sums = weight_gradients_.size() + std::ranges::count_if(stages_, sums_rows);
-    if (buffers.size() > Buffers::kLimit || 3 * sums + 3 > Buffers::kLimit) return false;
+    const auto sums = 2 * weight_gradients_.size() + std::ranges::count_if(stages_, sums_rows);
+    if (buffers.size() > Buffers::kLimit || 2 * sums + 4 > Buffers::kLimit) return false;
     buffers_ = std::move(buffers);
     return true;
   }

@@ -107,7 +107,7 @@ bool inline_an_input(Graph& graph, const Uses& uses, int index) {
     const int writer = uses.writer[input.id()];
     const MapOperation* map = writer < 0 ? nullptr : as_map(graph.nodes()[writer]);
     if (map == nullptr || map->traversal != Traversal::elements || input.rows() != domain.rows) continue;
-    const bool is_broadcast = map->expression.size == 1 && map->expression.code[0].opcode != Opcode::dropout_mask;
+    const bool is_broadcast = map->expression.size == 1 && map->expression.code[0].opcode < Opcode::dropout_mask;
     if (input.cols() != domain.cols && !is_broadcast) continue;
     if (uses.readers[input.id()].size() > 1 && !is_cheap(map->expression)) continue;
     if (inputs_change_between(graph, writer, index)) continue;

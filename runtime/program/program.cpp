@@ -5,12 +5,14 @@
 #include <map>
 
 #include "kernels/core/marked_range.hpp"
+#include "kernels/matmul/matmul.hpp"
 #include "runtime/program/block_fusion.hpp"
 #include "runtime/program/dense_stacks.hpp"
 #include "runtime/program/footprint.hpp"
 #include "runtime/program/fusion.hpp"
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/program/ordering.hpp"
+#include "runtime/program/patterns.hpp"
 
 namespace lockstep {
 namespace {
@@ -21,6 +23,20 @@ constexpr size_t kSmallestReused = size_t{64} << 10U;
 constexpr int kSideLaneSlack = 8;
 constexpr int kBranchSlack = 12;
 constexpr size_t kSmallestLent = size_t{1} << 20U;
+
+// Products this long fill a GPU many times over, so that little is gained by letting lanes run apart around them.
+std::set<size_t> operands_of_long_products(const Graph& graph) {
+  constexpr double kLongProduct = 1e11;  // multiplications
+  std::set<size_t> ids;
+  for (const Node& node : graph.nodes()) {
+    const auto* product = operation_of<MatmulOperation>(&node);
+    if (product == nullptr || 1.0 * product->problem().m * product->problem().n * product->problem().k < kLongProduct)
+      continue;
+    for (const Value input : node.inputs) ids.insert(input.id());
+    ids.insert(node.outputs[0].id());
+  }
+  return ids;
+}
 
 // Large gradients lend their memory to temporaries until they are written. In the plan they lie before the arena,
 // kept apart by gaps that nothing may take.
@@ -69,6 +85,8 @@ Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& ar
   if (graph.options().recomputes) recompute_activations(graph);
   overwrite_spent_inputs(graph);
   for (const Node& node : graph.nodes()) {
+    if (std::getenv("LSX_ONE_LANE")) const_cast<Node&>(node).lane = Lane::compute;  // LSX
+
     tasks_.push_back(
         {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});
   }
@@ -83,10 +101,12 @@ Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& ar
 void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region>& arena) {
   const int count = static_cast<int>(tasks_.size());
   std::vector<Lifetime> lifetimes(graph.tensor_count() + count);  // the tensors, then each task's scratch
+  const std::set<size_t> freed_at_once = operands_of_long_products(graph);
   const auto use = [&](size_t which, size_t bytes, int index) {
     Lifetime& lifetime = lifetimes[which];
     const bool is_small = bytes < kSmallestReused;
-    const Lane lane = device_.kind() == DeviceKind::cpu ? Lane::compute : tasks_[index].lane;
+    const Lane lane =
+        device_.kind() == DeviceKind::cpu || freed_at_once.contains(which) ? Lane::compute : tasks_[index].lane;
     const int lead = lane == Lane::branch ? kBranchSlack : 0;
     const int slack = lane <= Lane::branch ? lead : kSideLaneSlack;
     lifetime.bytes = bytes;
@@ -118,13 +138,6 @@ void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region
   }
 }
 
-void Program::collect_regions(std::set<const Region*>& regions) const {
-  for (const Task& task : tasks_) {
-    for (const Place& place : task.reads) regions.insert(place.region.get());
-    for (const Place& place : task.writes) regions.insert(place.region.get());
-  }
-}
-
 void Program::load() {
   const auto address = [&](const Place& place) {
     return place.region ? place.region->data(device_) + place.offset : nullptr;
@@ -140,12 +153,22 @@ void Program::load() {
   lane_edges_ = make_events(kLaneCount, false);
 }
 
-void Program::capture() {
+void Program::capture(int most_runs) {
   for (size_t index = 0; index < tasks_.size(); ++index) {
     if (tasks_[index].needs_rehearsal) device_.stream(Lane::compute).launch(tasks_[index].kernel, calls_[index]);
   }
   device_.finish();
-  replay_ = device_.capture([this] { enqueue(nullptr); });
+  long_replay_ = replay_ = device_.capture([this] { enqueue(nullptr); });
+  most_runs_ = most_runs;
+  if (most_runs == 1) return;
+  long_replay_ = device_.capture([this] {
+    for (int run = 0; run < most_runs_; ++run) enqueue(nullptr);
+  });
+}
+
+void Program::launch(int runs) const {
+  if (runs == most_runs_) return long_replay_();
+  for (int run = 0; run < runs; ++run) replay_();
 }
 
 void Program::enqueue(const Events* clocks) {
@@ -217,6 +240,19 @@ Program::Events Program::make_events(size_t count, bool timed) {
   Events events(count);
   for (auto& event : events) event = device_.make_event(timed);
   return events;
+}
+
+size_t device_bytes(const std::vector<Program*>& programs) {
+  std::set<const Region*> regions;
+  for (const Program* program : programs) {
+    for (const Task& task : program->tasks()) {
+      for (const Place& place : task.reads) regions.insert(place.region.get());
+      for (const Place& place : task.writes) regions.insert(place.region.get());
+    }
+  }
+  size_t bytes = 0;
+  for (const Region* region : regions) bytes += region->kind == MemoryKind::device ? region->bytes : 0;
+  return bytes;
 }
 
 }  // namespace lockstep

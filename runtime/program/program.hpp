@@ -28,14 +28,13 @@ class Program {
   Program& operator=(const Program&) = delete;
 
   const std::vector<Task>& tasks() const { return tasks_; }
-  void collect_regions(std::set<const Region*>& regions) const;
 
   // Allocates memory and loads kernels. Does not communicate.
   void load();
   // Collective if the program holds collectives. Leaves parameters and all other state as they are.
-  void capture();
-  // Enqueues one run on the compute lane.
-  void launch() const { replay_(); }
+  void capture(int most_runs = 1);
+  // Enqueues so many runs on the compute lane. As many as capture() was told take a single launch.
+  void launch(int runs = 1) const;
 
   // Captures a second time, with a clock reading around each task.
   void capture_with_clocks();
@@ -56,7 +55,11 @@ class Program {
   std::vector<Call> calls_;
   std::vector<bool> awaited_;
   Events finished_, lane_edges_, clocks_;
-  std::function<void()> replay_, clocked_replay_;
+  int most_runs_ = 1;
+  std::function<void()> replay_, long_replay_, clocked_replay_;
 };
+
+// Of all the device memory that any of them touches.
+size_t device_bytes(const std::vector<Program*>& programs);
 
 }  // namespace lockstep

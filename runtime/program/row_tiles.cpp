@@ -8,6 +8,7 @@
 
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/program/patterns.hpp"
+#include "runtime/program/uses.hpp"
 #include "runtime/program/wires.hpp"
 
 namespace lockstep {
@@ -15,17 +16,17 @@ namespace {
 
 constexpr int kWarps = kTileThreads / 32;
 
-Node copy_node(Value from, Value to) {
-  return {
-      std::make_shared<MapOperation>(MapOperation::of(Traversal::elements, from.layout(), to.layout())), {from}, {to}};
-}
-
 SlabbedWeight weight_of(const MatmulProblem& product) {
   return {product.n, product.k, product.b.pitch, product.b.transposed ? 0 : 1};
 }
 
+// A node without an operation is a copy between a tile and device memory.
 struct Stage {
   Node node;
+  const MatmulProblem* product = nullptr;
+  Activation activation = Activation::identity;  // that follows the product
+  bool has_gate = false;                         // whether it is that activation's slope, at the last input
+
   int level = 0;                // stages of one level do not depend on each other
   std::vector<bool> is_tile{};  // for each input, then each output
 
@@ -41,33 +42,29 @@ struct Tile {
   Lifetime lifetime{};  // in levels
 };
 
-std::vector<Stage> by_level(const std::vector<Node>& nodes) {
-  std::vector<Stage> stages;
-  for (const Node& node : nodes) {
-    Stage stage{node, 0, std::vector<bool>(node.inputs.size() + node.outputs.size())};
-    for (const Stage& earlier : stages) {
-      if (are_ordered(earlier.node, node)) stage.level = std::max(stage.level, earlier.level + 1);
+void assign_levels(std::vector<Stage>& stages) {
+  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
+    stage->is_tile.resize(stage->buffers().size());
+    for (const Stage& earlier : std::span(stages.begin(), stage)) {
+      if (are_ordered(earlier.node, stage->node)) stage->level = std::max(stage->level, earlier.level + 1);
     }
-    stages.push_back(stage);
   }
-  return stages;
 }
 
 // A stage that lies more than `reach` levels after a value's producer reads it from device memory.
 class TilePlan {
  public:
-  TilePlan(const std::vector<Node>& nodes, const std::set<int>& wanted, int tile_rows, int reach)
-      : stages_(by_level(nodes)), tile_rows_(tile_rows) {
-    for (size_t index = 0; index < nodes.size(); ++index) {
-      for (size_t output = 0; output < nodes[index].outputs.size() && !sums_rows(nodes[index]); ++output)
+  TilePlan(const std::vector<Stage>& stages, const std::set<int>& wanted, int tile_rows, int reach)
+      : stages_(stages), tile_rows_(tile_rows) {
+    for (size_t index = 0; index < stages.size(); ++index) {
+      for (size_t output = 0; output < stages[index].node.outputs.size() && !sums_rows(stages[index].node); ++output)
         place(index, output, wanted, reach);
     }
-    std::ranges::stable_sort(stages_, {}, [](const Stage& stage) {
-      return std::pair(stage.level, as_narrow_product(stage.node) == nullptr);
-    });
+    std::ranges::stable_sort(stages_, {},
+                             [](const Stage& stage) { return std::pair(stage.level, stage.product == nullptr); });
     for (const Stage& stage : stages_) {
-      if (const MatmulProblem* product = as_narrow_product(stage.node))
-        slab_bytes_ = std::max(slab_bytes_, round_up<int>(weight_of(*product).slab_bytes(), kPlanAlignment));
+      if (stage.product != nullptr)
+        slab_bytes_ = std::max(slab_bytes_, round_up<int>(weight_of(*stage.product).slab_bytes(), kPlanAlignment));
     }
     std::vector<Lifetime> lifetimes;
     for (const auto& entry : tiles_) lifetimes.push_back(entry.second.lifetime);
@@ -90,9 +87,10 @@ class TilePlan {
     std::vector parts{product_part(nullptr, next_product(0))};
     for (size_t index = 0; index < stages_.size(); ++index) {
       const Stage& stage = stages_[index];
-      const bool is_product = as_narrow_product(stage.node) != nullptr;
-      Part& part =
-          parts.emplace_back(is_product ? product_part(&stage, next_product(index + 1)) : portable_part(stage, rows));
+      const bool is_product = stage.product != nullptr;
+      Part& part = parts.emplace_back(is_product             ? product_part(&stage, next_product(index + 1))
+                                      : stage.node.operation ? portable_part(stage, rows)
+                                                             : copy_part(stage));
       // A product meets anyway, as it waits for its weights.
       part.wiring.meets_first = !is_product && index > 0 && stages_[index - 1].level < stage.level ? 1 : 0;
     }
@@ -115,17 +113,17 @@ class TilePlan {
       const Stage& reader = stages_[index];
       for (size_t input = 0; input < reader.node.inputs.size(); ++input) {
         if (reader.node.inputs[input] != value) continue;
-        const bool is_near = reader.level - level <= reach || as_narrow_product(reader.node) != nullptr;
+        const bool is_near = reader.level - level <= reach || (reader.product != nullptr && input == 0);
         is_stored |= !is_near;
         if (is_near) users.emplace_back(index, input);
       }
     }
     for (const auto& user : users) {
-      meets_product |= as_narrow_product(stages_[user.first].node) != nullptr;
-      has_fixed_pitch |= stages_[user.first].node.operation->row_wise_body().has_value();
+      const Stage& stage = stages_[user.first];
+      meets_product |= stage.product != nullptr;
+      has_fixed_pitch |= stage.node.operation && stage.node.operation->row_wise_body();
     }
-    // A copy passes through float, which would round large whole numbers.
-    if (is_stored && !meets_product && (users.size() == 1 || value.type() == DType::i32)) return;
+    if (is_stored && !meets_product && users.size() == 1) return;
 
     Tile& tile = tiles_[value.id()];
     tile.pitch = meets_product && !has_fixed_pitch ? banked_pitch(value.cols()) : value.spec().pitch();
@@ -134,7 +132,8 @@ class TilePlan {
       stages_[index].is_tile[buffer] = true;
       tile.lifetime.last = std::max(tile.lifetime.last, stages_[index].level);
     }
-    if (is_stored) stages_.push_back({copy_node(value, value), level + 1, {true, false}});
+    if (is_stored)
+      stages_.push_back({.node = {nullptr, {value}, {value}}, .level = level + 1, .is_tile = {true, false}});
   }
 
   // Lets `sum` write a row for each block, and returns the node that adds those up.
@@ -149,7 +148,7 @@ class TilePlan {
   }
 
   const Stage* next_product(size_t from) const {
-    while (from < stages_.size() && as_narrow_product(stages_[from].node) == nullptr) ++from;
+    while (from < stages_.size() && stages_[from].product == nullptr) ++from;
     return from < stages_.size() ? &stages_[from] : nullptr;
   }
 
@@ -165,23 +164,39 @@ class TilePlan {
     }
   }
 
+  Layout layout_of(const Stage& stage, size_t buffer) const {
+    const Value value = stage.buffers()[buffer];
+    Layout layout = value.layout();
+    if (stage.is_tile[buffer]) layout.pitch = tiles_.at(value.id()).pitch;
+    return layout;
+  }
+
+  Part copy_part(const Stage& stage) {
+    Part part = Part::of(CopyTile{layout_of(stage, 0), layout_of(stage, 1), rows_per_block_});
+    wire(stage, part.wiring);
+    return part;
+  }
+
   // Either may be null.
   Part product_part(const Stage* own, const Stage* next) {
     TileProduct body{};
     body.tile_rows = tile_rows_;
+    body.rows_per_block = rows_per_block_;
     body.slabs_before = slabs_;
     body.slab_bytes = slab_bytes_;
-    if (next != nullptr) body.next = weight_of(*as_narrow_product(next->node));
+    if (next != nullptr) body.next = weight_of(*next->product);
     if (own != nullptr) {
-      const MatmulProblem& product = *as_narrow_product(own->node);
+      const MatmulProblem& product = *own->product;
       body.weight = weight_of(product);
-      body.x_pitch = tiles_.at(own->node.inputs[0].id()).pitch;
-      body.y = {product.output_type, tile_rows_, product.n, tiles_.at(own->node.outputs[0].id()).pitch};
+      body.x_pitch = layout_of(*own, 0).pitch;
+      body.y = layout_of(*own, own->node.inputs.size());
+      if (own->has_gate) body.gate = layout_of(*own, own->node.inputs.size() - 1);
       body.has_bias = product.bias ? 1 : 0;
-      body.relu = product.relu ? 1 : 0;
+      body.has_gate = own->has_gate ? 1 : 0;
+      body.activation = own->activation;
       slabs_ += body.weight.slabs();
     }
-    Part part = Part::of_product(body);
+    Part part = Part::of(body);
     wires_.join(part.wiring, (next != nullptr ? next : own)->node.inputs[1]);
     if (own != nullptr) wire(*own, part.wiring);
     return part;
@@ -195,9 +210,9 @@ class TilePlan {
         Layout& layout = index < stage.node.inputs.size() ? map.expression.operands[index].layout : map.result;
         if (stage.is_tile[index++]) layout.pitch = tiles_.at(value.id()).pitch;
       }
-      part = Part::of_portable(map.body());
+      part = Part::of(map.body());
     } else {
-      part = Part::of_portable(stage.node.operation->row_wise_body().value());
+      part = Part::of(stage.node.operation->row_wise_body().value());
     }
     part.wiring.items_per_block = sums_rows(stage.node) ? part.items / blocks_ : part.items / rows * rows_per_block_;
     part.wiring.first_warp = next_warp_;
@@ -213,16 +228,59 @@ class TilePlan {
   int blocks_ = 0, rows_per_block_ = 0, slabs_ = 0, next_warp_ = 0;
 };
 
-// A product needs its rows in a tile.
-void fetch_outside_factors(std::vector<Node>& stages) {
-  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
-    if (as_narrow_product(*stage) == nullptr) continue;
-    const Value x = stage->inputs[0];
-    if (std::any_of(stages.begin(), stage, [&](const Node& node) { return std::ranges::count(node.outputs, x) > 0; }))
-      continue;
-    stage->inputs[0] = x.graph().temporary(x.spec());
-    stage = stages.insert(stage, copy_node(x, stage->inputs[0]));
+// Lets the product take over `map`, its result's only reader, if that is an activation or applies one's slope.
+bool take_over(Stage& stage, const Node& node) {
+  const MapOperation* map = as_map(node);
+  const Value y = stage.node.outputs[0];
+  if (map == nullptr || map->traversal != Traversal::elements || stage.product->relu ||
+      node.outputs[0].spec() != y.spec())
+    return false;
+  const std::span code(map->expression.code, map->expression.size);
+  const auto has = [&](Opcode opcode) { return std::ranges::count(code, opcode, &Instruction::opcode) == 1; };
+  const auto slope = std::ranges::find(code, Opcode::slope, &Instruction::opcode);
+  if (code.size() == 2 && has(Opcode::activate)) {
+    stage.activation = static_cast<Activation>(code[1].variant);
+  } else if (code.size() == 4 && node.inputs.size() == 2 && has(Opcode::slope) && has(Opcode::multiply) &&
+             !stage.product->bias) {
+    const Value gate = node.inputs[code[slope->a].operand];
+    if (gate == y || gate.spec() != y.spec() || y.type() != DType::bf16) return false;
+    stage.activation = static_cast<Activation>(slope->variant);
+    stage.has_gate = true;
+    stage.node.inputs.push_back(gate);
+  } else {
+    return false;
   }
+  stage.node.outputs = node.outputs;
+  return true;
+}
+
+std::vector<Stage> stages_of(const std::vector<Node>& nodes, const std::set<int>& wanted) {
+  const auto has = [](const std::vector<Value>& values, Value value) { return std::ranges::count(values, value) > 0; };
+  const auto is_passed_on = [&](Value value) {
+    return !wanted.contains(value.id()) && !value.graph().tensor(value).is_persistent() &&
+           std::ranges::count_if(nodes, [&](const Node& node) { return has(node.inputs, value); }) == 1;
+  };
+  std::vector<Stage> stages;
+  for (const Node& node : nodes) {
+    const auto feeder = std::ranges::find_if(stages, [&](const Stage& other) {
+      return other.product != nullptr && other.activation == Activation::identity &&
+             has(node.inputs, other.node.outputs[0]) && is_passed_on(other.node.outputs[0]);
+    });
+    if (feeder != stages.end() && take_over(*feeder, node)) {
+      std::rotate(feeder, feeder + 1, stages.end());  // the gate may have been made in between
+      continue;
+    }
+    Stage stage{node, as_narrow_product(node)};
+    if (stage.product != nullptr && stage.product->relu) stage.activation = Activation::relu;
+    const Value x = stage.product != nullptr ? node.inputs[0] : Value{};
+    if (x && std::ranges::none_of(nodes, [&](const Node& other) { return has(other.outputs, x); })) {
+      stage.node.inputs[0] = x.graph().temporary(x.spec());  // a product needs its rows in a tile
+      stages.push_back({{nullptr, {x}, {stage.node.inputs[0]}}});
+    }
+    stages.push_back(stage);
+  }
+  assign_levels(stages);
+  return stages;
 }
 
 }  // namespace
@@ -242,9 +300,9 @@ const MatmulProblem* as_narrow_product(const Node& node) {
   return suits ? &p : nullptr;
 }
 
-std::optional<RowTilesKernel> join_in_row_tiles(std::vector<Node> stages, int rows, const std::set<int>& wanted) {
-  fetch_outside_factors(stages);
-  const GpuTraits& gpu = stages.front().outputs.front().graph().options().gpu;
+std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes, int rows, const std::set<int>& wanted) {
+  const std::vector<Stage> stages = stages_of(nodes, wanted);
+  const GpuTraits& gpu = nodes.front().outputs.front().graph().options().gpu;
   const int enough = std::max(16, power_of_two_for(ceil_div(rows, gpu.multiprocessors), 64));
   for (int tile_rows = enough; tile_rows >= 16; tile_rows /= 2) {
     for (const int reach : {std::numeric_limits<int>::max(), 2}) {

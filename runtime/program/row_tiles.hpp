@@ -22,7 +22,7 @@ struct RowTilesKernel {
   std::vector<Node> sums;  // a stage that sums all rows leaves a part for each block, and these add them up
 };
 
-// `wanted` has the ids of the values that other nodes read. Empty if the stages fit no block.
-std::optional<RowTilesKernel> join_in_row_tiles(std::vector<Node> stages, int rows, const std::set<int>& wanted);
+// `wanted` has the ids of the values that other nodes read. Empty if `nodes` fit no block.
+std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes, int rows, const std::set<int>& wanted);
 
 }  // namespace lockstep

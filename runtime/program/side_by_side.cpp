@@ -14,18 +14,19 @@ namespace {
 // parts[i] does the work of nodes[i], and knows how many blocks it needs.
 Node side_by_side(const std::vector<Node>& nodes, std::vector<Part> parts, const char* what, int shared_bytes) {
   Wires wires;
-  for (const Node& node : nodes) wires.add_output(node.outputs[0]);
+  for (const Node& node : nodes) std::ranges::for_each(node.outputs, [&](Value output) { wires.add_output(output); });
   int blocks = 0;
   for (size_t i = 0; i < nodes.size(); ++i) {
     Wiring& wiring = parts[i].wiring;
     for (const Value input : nodes[i].inputs) wires.join(wiring, input);
-    wires.join(wiring, nodes[i].outputs[0]);
+    for (const Value output : nodes[i].outputs) wires.join(wiring, output);
     wiring.first_block = std::exchange(blocks, blocks + wiring.blocks);
   }
   KernelSource frame = source_of(SideBySide<>{}, blocks, kTileThreads);
   frame.shared_bytes = shared_bytes;
   Node joined = wires.node(fmt::format("{} {}", nodes.size(), what), frame, std::move(parts));
   joined.lane = side_lane(0);
+  joined.follows_forward = true;
   return joined;
 }
 
@@ -38,7 +39,8 @@ Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
   int tiles = 0;
   for (const Node& node : products) {
     const MatmulProblem& product = operation_of<MatmulOperation>(&node)->problem();
-    tiles += bodies.emplace_back(SplitProduct{product.k, product.m, product.n, 1, 2}).tiles();
+    tiles += bodies.emplace_back(SplitProduct{product.k, product.m, product.n, 1, 2, node.outputs.size() > 1 ? 1 : 0})
+                 .tiles();
   }
   std::vector<Part> parts;
   int shared_bytes = 0;
@@ -47,13 +49,15 @@ Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
     body.splits = std::clamp(gpu.multiprocessors / tiles, 1, ceil_div(body.rows, kFewestRows));
     body.chunks_held = std::min(gpu.shared_bytes() / body.chunk_bytes(), 5);
     shared_bytes = std::max(shared_bytes, body.chunks_held * body.chunk_bytes());
-    parts.emplace_back(Part::of_product(body)).wiring.blocks = body.tiles() * body.splits;
+    parts.emplace_back(Part::of(body)).wiring.blocks = body.tiles() * body.splits;
 
-    const Value partial = graph.temporary({DType::f32, {body.splits, int64_t{body.m} * body.n}});
-    const Layout total{DType::f32, 1, partial.cols(), partial.cols()};
-    sums.push_back({std::make_shared<MapOperation>(MapOperation::of(Traversal::sum_rows, partial.layout(), total)),
-                    {partial},
-                    std::exchange(products[i].outputs, {partial})});
+    for (int64_t elements = int64_t{body.m} * body.n; Value & output : products[i].outputs) {
+      const Value partial = graph.temporary({DType::f32, {body.splits, std::exchange(elements, body.m)}});
+      const Layout total{DType::f32, 1, partial.cols(), partial.cols()};
+      sums.push_back({std::make_shared<MapOperation>(MapOperation::of(Traversal::sum_rows, partial.layout(), total)),
+                      {partial},
+                      {std::exchange(output, partial)}});
+    }
   }
   return side_by_side(products, std::move(parts), "weight gradients", shared_bytes);
 }
@@ -61,7 +65,7 @@ Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
 Node joined_sums(const std::vector<Node>& sums) {
   std::vector<Part> parts;
   for (const Node& sum : sums) {
-    Part& part = parts.emplace_back(Part::of_portable(operation_of<MapOperation>(&sum)->body()));
+    Part& part = parts.emplace_back(Part::of(operation_of<MapOperation>(&sum)->body()));
     part.wiring.items_per_block = kTileThreads / part.team_size;
     part.wiring.blocks = ceil_div(part.items, part.wiring.items_per_block);
   }

@@ -10,6 +10,7 @@ namespace lockstep {
 bool is_narrow_weight_gradient(const Node& node, int rows);
 
 // Two kernels in place of many small ones: all such gradients in parts, then the sums of those parts and `sums`.
+// A gradient with a second output also sums the rows of a into it, which is the bias's gradient.
 std::vector<Node> join_side_by_side(const std::vector<Node>& weight_gradients, std::vector<Node> sums);
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/train/plan.hpp"
+#include "runtime/train/predictor.hpp"
 
 namespace lockstep {
 
@@ -11,5 +12,8 @@ struct StepSpeed {
 
 // Collective. Times real training steps of a started plan: the median of several rounds, after a warm-up.
 StepSpeed time_steps(Plan& plan);
+
+// Collective. The same for prediction, up to the outputs' arrival on the root's host.
+StepSpeed time_predictions(const World& world, Predictor& predictor);
 
 }  // namespace lockstep

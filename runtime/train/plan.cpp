@@ -94,17 +94,14 @@ void Plan::start() {
   replica_->adopt_weights(std::move(initial_weights_));
   step_->set_update_state({});
   step_->loader().seek(0);
-  for (Program* program : programs()) program->capture();
+  step_->capture();
+  for (Evaluator* evaluator : evaluators()) {
+    for (const auto& program : evaluator->programs()) program->capture();
+  }
   if (const auto& path = replica_->job.settings.trace_file; !path.empty()) step_->start_trace(path);
 }
 
-size_t Plan::device_bytes() const {
-  std::set<const Region*> regions;
-  for (const Program* program : programs()) program->collect_regions(regions);
-  size_t bytes = 0;
-  for (const Region* region : regions) bytes += region->kind == MemoryKind::device ? region->bytes : 0;
-  return bytes;
-}
+size_t Plan::device_bytes() const { return lockstep::device_bytes(programs()); }
 
 std::vector<Evaluator*> Plan::evaluators() const {
   std::vector all{valid_.get(), test_.get()};

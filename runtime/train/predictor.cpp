@@ -27,7 +27,8 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
     batch_ = values.spec();
     shape_ = batch_.shape;
     shape_[0] = set.examples();
-    output_ = make_region(batch_.bytes(), MemoryKind::host);
+    output_ = make_region(batch_.bytes());
+    ring_.bytes = kAhead * batch_.bytes();
     assign(pass.graph().persistent(batch_, output_), values);
     pass.advance_cursor();
     program_ = std::make_unique<Program>(pass.graph(), device, replica_.arena);
@@ -36,36 +37,50 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
     weights = replica_.initial_weights();
     loader_->load();
     program_->load();
+    ring_.data(device);
+    for (auto& event : copied_) event = device.make_event(false);
   });
   replica_.adopt_weights(std::move(weights));
   program_->capture();
 }
 
-// This rank's part of the next global batch, without the rows' padding.
-std::vector<float> Predictor::compute_share() {
-  std::vector<float> share;
-  for (int i = 0; i < loader_->sharding().micro_batches; ++i) {
-    loader_->feed([&] { program_->launch(); });
-    replica_.device().finish();
-    replica_.rank.world.watchdog().note_progress();
-    const auto* row = reinterpret_cast<const float*>(output_->memory.get());
-    for (int left = batch_.rows(); left > 0; --left, row += batch_.pitch())
-      share.insert(share.end(), row, row + batch_.cols());
-  }
-  return share;
+void Predictor::launch(int64_t turn) {
+  loader_->feed([&] { program_->launch(); });
+  Stream& compute = replica_.device().stream(Lane::compute);
+  compute.copy(ring_.memory.get() + turn % kAhead * batch_.bytes(), output_->memory.get(), batch_.bytes());
+  compute.record(*copied_[turn % kAhead]);
 }
 
-void Predictor::run(const std::function<void(std::span<const float>)>& take) {
+// Without the rows' padding.
+void Predictor::append_output(int64_t turn, std::vector<float>& share) {
+  replica_.rank.wait(*copied_[turn % kAhead]);
+  const auto* row = reinterpret_cast<const float*>(ring_.memory.get() + turn % kAhead * batch_.bytes());
+  const int rows_at_once = batch_.pitch() == batch_.cols() ? batch_.rows() : 1;
+  for (int left = batch_.rows(); left > 0; left -= rows_at_once, row += batch_.pitch())
+    share.insert(share.end(), row, row + ptrdiff_t{rows_at_once} * batch_.cols());
+}
+
+void Predictor::run(const std::function<void(std::span<const float>)>& take, int passes) {
   const Sharding sharding = loader_->sharding();
   const size_t example_size = element_count(batch_.shape) / sharding.slots;
-  const Watchdog::Phase evaluating(replica_.rank.world.watchdog(), kEvaluating);
+  const World& world = replica_.rank.world;
+  const Watchdog::Phase evaluating(world.watchdog(), kEvaluating);
+  const int steps = passes * sharding.steps_per_epoch();
+  const int64_t turns = int64_t{steps} * sharding.micro_batches;
   loader_->seek(0);
-  for (int step = 0; step < sharding.steps_per_epoch(); ++step) {
-    const std::vector<float> share = compute_share();
-    const std::vector<float> batch = replica_.rank.world.gather(std::span(share).first(sharding.share * example_size));
-    if (replica_.rank.world.is_root()) take(std::span(batch).first(sharding.batch_size(step) * example_size));
+  std::vector<float> share;
+  for (int64_t step = 0, launched = 0, turn = 0; step < steps; ++step) {
+    share.clear();
+    for (int left = sharding.micro_batches; left > 0; --left, ++turn) {
+      while (launched < std::min(turn + kAhead, turns)) launch(launched++);
+      append_output(turn, share);
+    }
+    if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * example_size));
+    if (world.is_root()) take(std::span(share).first(sharding.batch_size(static_cast<int>(step)) * example_size));
   }
 }
+
+size_t Predictor::device_bytes() const { return lockstep::device_bytes({program_.get()}); }
 
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
              bool probabilities, KeptColumns kept) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -20,16 +21,25 @@ class Predictor {
   // The number of examples first.
   const Shape& shape() const { return shape_; }
   // Collective. Hands the root whole examples, in input order. Padded steps are 0.
-  void run(const std::function<void(std::span<const float>)>& take);
+  void run(const std::function<void(std::span<const float>)>& take, int passes = 1);
+
+  const Sharding& sharding() const { return loader_->sharding(); }
+  size_t device_bytes() const;
 
  private:
-  std::vector<float> compute_share();
+  // The device computes so many micro-batches ahead of the host, which reads them from a ring.
+  static constexpr int kAhead = 4;
+
+  void launch(int64_t turn);
+  void append_output(int64_t turn, std::vector<float>& share);
 
   Replica replica_;
   std::unique_ptr<Loader> loader_;
   Shape shape_;
   Spec batch_;
   std::shared_ptr<Region> output_;
+  Region ring_{0, MemoryKind::host};
+  std::array<std::unique_ptr<Event>, kAhead> copied_;
   std::unique_ptr<Program> program_;
 };
 

@@ -11,6 +11,9 @@
 namespace lockstep {
 namespace {
 
+constexpr double kShortStepSeconds = 1e-3;
+constexpr int kShortStepsPerLaunch = 8;
+
 int count_steps(const TrainSettings& settings, const Sharding& sharding) {
   if ((settings.epochs > 0) == (settings.steps > 0)) refuse("give either train.epochs or train.steps");
   const int64_t steps = settings.steps > 0 ? settings.steps : int64_t{settings.epochs} * sharding.steps_per_epoch();
@@ -29,8 +32,12 @@ TrainingStep::TrainingStep(Replica& replica, bool resident)
       widths_(loader_.set(), loader_.sharding(), total_steps_, replica.job.model.takes_any_width) {
   for (const int width : widths_.all())
     by_width_.push_back({loader_.sharding().micro_batches > 1 ? plan(width, false) : nullptr, plan(width, true)});
+  const bool is_gpu = replica.device().kind() == DeviceKind::cuda;
+  if (is_gpu && resident && programs().size() == 1 && replica.job.settings.trace_file.empty() &&
+      exchange_.estimated_costs().backward_end < kShortStepSeconds)
+    steps_per_launch_ = std::getenv("LSX_STEPS") ? atoi(std::getenv("LSX_STEPS")) : kShortStepsPerLaunch;  // LSX
   // A GPU needs enough queued to ride out the host's hiccups.
-  step_ends_.resize(replica.device().kind() == DeviceKind::cuda ? 8 : 2);
+  step_ends_.resize(is_gpu ? std::max(8, 4 * steps_per_launch_) : 2);
   for (auto& event : step_ends_) event = replica.device().make_event(false);
 }
 
@@ -76,6 +83,10 @@ void TrainingStep::deposit(Value part, size_t offset, bool is_final) {
   }
 }
 
+void TrainingStep::capture() {
+  for (Program* program : programs()) program->capture(steps_per_launch_);
+}
+
 void TrainingStep::start_trace(const std::filesystem::path& path) {
   trace_.emplace(replica_.rank, path, loader_.log(), programs());
 }
@@ -94,6 +105,19 @@ std::optional<FinishedStep> TrainingStep::launch(const Requests& requests) {
   const auto oldest = under_way_.size() == step_ends_.size() ? finish_oldest() : std::nullopt;
   const int step = loader_.cursor().step;
   write_as(requests_->memory.get() + step % kStepRecords * sizeof(Requests), requests);
+  under_way_.push_back({step, nullptr});
+  ++held_;
+  if (steps_per_launch_ == 1) {
+    enqueue(step);
+  } else {
+    loader_.feed([] {});
+  }
+  if (held_ == steps_per_launch_) end_launch();
+  replica_.rank.world.watchdog().note_progress();
+  return oldest;
+}
+
+void TrainingStep::enqueue(int step) {
   const Programs& programs = by_width_[widths_.index_for(step)];
   if (trace_) trace_->begin_step(total_steps_ - step);
   for (int left = loader_.sharding().micro_batches; left > 0; --left) {
@@ -101,17 +125,22 @@ std::optional<FinishedStep> TrainingStep::launch(const Requests& requests) {
     loader_.feed([&] { trace_ ? trace_->launch(program) : program.launch(); });
   }
   if (trace_) trace_->end_step(step);
-  replica_.device().stream(Lane::compute).record(*step_ends_[step % step_ends_.size()]);
-  under_way_.push_back(step);
-  replica_.rank.world.watchdog().note_progress();
-  return oldest;
+}
+
+void TrainingStep::end_launch() {
+  if (steps_per_launch_ > 1) final_program().launch(held_);
+  Event& end = *step_ends_[under_way_.back().step % step_ends_.size()];
+  replica_.device().stream(Lane::compute).record(end);
+  for (; held_ > 0; --held_) under_way_[under_way_.size() - held_].end = &end;
 }
 
 std::optional<FinishedStep> TrainingStep::finish_oldest() {
   if (under_way_.empty()) return std::nullopt;
-  const int step = under_way_.front();
+  // Whoever waits before the queue is full is emptying it.
+  if (held_ > 0 && under_way_.size() < step_ends_.size()) end_launch();
+  const auto [step, end] = under_way_.front();
   under_way_.pop_front();
-  replica_.rank.wait(*step_ends_[step % step_ends_.size()]);
+  replica_.rank.wait(*end);
   return FinishedStep{
       step, read_as<StepRecord>(exchange_.records()->memory.get() + step % kStepRecords * sizeof(StepRecord))};
 }

@@ -34,6 +34,8 @@ class TrainingStep {
   Program& final_program() { return *by_width_.front().final; }
 
   Exchange& exchange() { return exchange_; }
+  // Collective, once the programs are loaded.
+  void capture();
   // Collective, once the programs are captured.
   void start_trace(const std::filesystem::path& path);
 
@@ -57,6 +59,8 @@ class TrainingStep {
 
   std::unique_ptr<Program> plan(int width, bool is_final);
   void deposit(Value part, size_t offset, bool is_final);
+  void enqueue(int step);
+  void end_launch();
 
   Replica& replica_;
   Loader loader_;
@@ -71,8 +75,14 @@ class TrainingStep {
   std::vector<Programs> by_width_;
   std::optional<Trace> trace_;
 
+  // A launch leaves a GPU idle for a moment, so the shortest steps are held until there are several.
+  int steps_per_launch_ = 1, held_ = 0;
+  struct UnderWay {
+    int step;
+    Event* end;  // null while it is held
+  };
   std::vector<std::unique_ptr<Event>> step_ends_;
-  std::deque<int> under_way_;
+  std::deque<UnderWay> under_way_;
 };
 
 }  // namespace lockstep

@@ -2,6 +2,8 @@
 #include "runtime/train/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
+#include "tests/support/probe.hpp"
+#include "tests/support/scratch.hpp"
 #include "tests/support/training.hpp"
 
 namespace lockstep::test {
@@ -10,6 +12,7 @@ namespace {
 struct Row {
   std::string name;
   std::string kernel;  // that it must take
+  Backend reference;   // that rounds where the kernel does, so that both tip the same ReLUs and maxima
   std::function<Job()> job;
 };
 
@@ -20,10 +23,12 @@ Job job_of(Shape input, int batch, std::vector<Layer> layers, const Loss& loss, 
   layers.push_back(nn::dense({.units = outputs}));
   const ColumnPtr target = loss.takes_classes ? class_array(examples, outputs)
                                               : random_array({examples, outputs}, Distribution::uniform, 0, 2);
-  return {.train = {.input = normal_array(input), .target = target, .weight = normal_array({examples}, 3)},
+  return {.train = {.input = random_array(input, Distribution::integers, 3, 1),
+                    .target = target,
+                    .weight = normal_array({examples}, 3)},
           .model = nn::sequential(std::move(layers)),
           .loss = loss,
-          .optimizer = {.lr = 0.1F},
+          .optimizer = {.lr = 1e-3F},
           .settings = {.batch = batch, .epochs = 1, .precision = Precision::bf16}};
 }
 
@@ -31,13 +36,13 @@ Row stack(const std::string& name, int batch, int inputs, const std::vector<int>
           const Loss& loss, int outputs) {
   std::vector<Layer> layers;
   for (const int width : widths) layers.insert(layers.end(), {nn::dense({.units = width}), between});
-  return {name, "RowTiles", [=] { return job_of({inputs}, batch, layers, loss, outputs); }};
+  return {name, "RowTiles", kCpuBf16, [=] { return job_of({inputs}, batch, layers, loss, outputs); }};
 }
 
 Row first_layer(const std::string& name, const Shape& image, const nn::Conv2dOptions& convolution, Activation kind,
                 const nn::PoolOptions& pooling) {
   const std::vector layers{nn::conv2d(convolution), nn::activation(kind), nn::max_pool(pooling), nn::flatten()};
-  return {name, "PooledConvolution", [=] { return job_of(image, 37, layers, nn::softmax_cross_entropy(), 5); }};
+  return {name, "PooledConvolution", kCpu, [=] { return job_of(image, 37, layers, nn::softmax_cross_entropy(), 5); }};
 }
 
 std::vector<Row> table() {
@@ -66,12 +71,17 @@ std::vector<Row> table() {
 using FusedPath = TableTest<Row>;
 
 TEST_P(FusedPath, MatchesTheGeneralPathAndRepeats) {
-  const Job job = row().job();
-  const NamedTensors start = initial_weights(job);
-  const Trained want = train_on(kCpuBf16, job);
+  Job job = row().job();
+  NamedTensors start = initial_weights(job);
+  for (auto& entry : start) {
+    for (float& weight : entry.second.values) weight = low_bf16(bf16_pair(weight, 0));
+  }
+  const Scratch folder;
+  job.settings.init_file = folder / "start.safetensors";
+  write_safetensors(job.settings.init_file, start);
+  const Trained want = train_on(row().reference, job);
   const Trained got = train_on(backend(), job);
   EXPECT_TRUE(is_close(got.metrics.at("loss"), want.metrics.at("loss"), 2e-2));
-  // A maximum or a ReLU that rounding tips the other way moves a whole gradient.
   EXPECT_TRUE(is_close(change(start, got.weights), change(start, want.weights), 1e-1));
   EXPECT_TRUE(is_close(predict_on(backend(), job, start, job.train), predict_on(kCpu, job, start, job.train), 2e-2));
   EXPECT_TRUE(is_close(train_on(backend(), job).weights, got.weights, 0));
@@ -79,6 +89,25 @@ TEST_P(FusedPath, MatchesTheGeneralPathAndRepeats) {
 
 INSTANTIATE_TEST_SUITE_P(Layers, FusedPath, testing::Combine(testing::ValuesIn(table()), testing::Values(kGpuBf16)),
                          ByName{});
+
+// Only an output this large keeps its ReLU's signs as bits.
+using WideRelu = BackendTest;
+
+TEST_P(WideRelu, PassesGradientsWhereItsOutputIsPositive) {
+  const auto with_signs = [](Probe& probe) {
+    return sum_all_rows(probe.apply(nn::sequential({nn::dense({.units = 4100}), nn::relu()}), Shape{4100, 3}));
+  };
+  const auto without = [](Probe& probe) {
+    return sum_all_rows(
+        activation(Activation::relu, probe.apply(nn::sequential({nn::dense({.units = 4100})}), Shape{4100, 3}) * 1));
+  };
+  Probe probe(backend(), with_signs);
+  EXPECT_EQ(std::ranges::count(probe.tasks(), "PackSigns", &Task::name), 1);
+  EXPECT_TRUE(
+      is_close(probe.run().gradients, Probe(backend(), without).run().gradients, backend().tolerance(1e-5, 2e-2)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, WideRelu, testing::Values(kCpu, kGpuBf16), ByName{});
 
 using FusedPlan = testing::TestWithParam<Row>;
 
