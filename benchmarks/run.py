@@ -2,10 +2,11 @@
 """Time Lockstep beside its peers on one GPU, and write the table in docs/performance.md.
 
     benchmarks/run.py                  the named workloads
-    benchmarks/run.py --sweep          the recurrent sweep
+    benchmarks/run.py sweep shapes     the recurrent sweep, and that of dense and convolutional networks
+    benchmarks/run.py prediction       the forward pass alone
     benchmarks/run.py --only 'ptb-*'   some rows, printed only
 
-Needs PyTorch, JAX and optax with CUDA. Everything compiles side by side first; then each is timed alone.
+Needs PyTorch, torchvision, JAX and optax with CUDA, and PyYAML. Everything compiles side by side first; then each is timed alone.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from workloads import HERE, Row, named_rows, sweep_rows
+from workloads import HERE, TABLES, Row
 
 Figures = dict[str, Any]
 WORKLOADS_PER_PROCESS = 4
@@ -76,7 +77,7 @@ def measure(rows: list[Row], peers: list[Peer], program: Path) -> list[tuple[Row
         for peer in peers:
             peer.wait_until_ready()
         theirs = [figures for peer in peers for figures in peer.measure()]
-        ours = [json.loads(lockstep(index, "bench", "--json")) for index in range(len(rows))]
+        ours = [json.loads(lockstep(index, "bench", "--json", *row.options)) for index, row in enumerate(rows)]
     return [(row, own, [figures for figures in theirs if figures["workload"] in {peer[-1] for peer in row.peers}])
             for row, own in zip(rows, ours, strict=True)]
 
@@ -103,23 +104,27 @@ def table(results: list[tuple[Row, Figures, list[Figures]]], heading: str) -> st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--program", type=Path, default=HERE.parent / "build" / "lockstep")
-    parser.add_argument("--sweep", action="store_true")
+    parser.add_argument("tables", nargs="*", default=["workloads"], help=", ".join(TABLES))
     parser.add_argument("--only", nargs="+", metavar="PATTERN")
     args = parser.parse_args()
-    rows = [row for row in (sweep_rows() if args.sweep else named_rows())
-            if any(fnmatch.fnmatch(row.name, pattern) for pattern in args.only or ["*"])]
-    if not rows:
+    by_table = {name: [row for row in TABLES[name][1]()
+                       if any(fnmatch.fnmatch(row.name, pattern) for pattern in args.only or ["*"])]
+                for name in args.tables}
+    if not all(by_table.values()):
         parser.error("no row matches")
+    rows = [row for own in by_table.values() for row in own]
     peers = start_peers(rows)
     results = measure(rows, peers, args.program)
-    text = table(results, "cell | units | batch | layers | directions | lengths" if args.sweep else "workload")
-    print(text)
+    texts = {name: table([result for result in results if result[0] in own], TABLES[name][0])
+             for name, own in by_table.items()}
+    print(*texts.values(), sep="\n\n")
     if failed := [peer.process.args for peer in peers if peer.process.returncode]:
-        raise SystemExit(f"The table lacks peers that failed, so it was not saved: {failed}")
-    if not args.only:
-        page, marker = HERE.parent / "docs" / "performance.md", "sweep" if args.sweep else "workloads"
-        pattern = f"(?<=<!-- {marker} -->\n).*(?=<!-- /{marker} -->)"
-        page.write_text(re.sub(pattern, lambda _: text + "\n", page.read_text(), flags=re.DOTALL))
+        raise SystemExit(f"The tables lack peers that failed, so they were not saved: {failed}")
+    page = HERE.parent / "docs" / "performance.md"
+    for name in [] if args.only else texts:
+        pattern = f"(?<=<!-- {name} -->\n).*(?=<!-- /{name} -->)"
+        before, after = re.split(pattern, page.read_text(), flags=re.DOTALL)
+        page.write_text(before + texts[name] + "\n" + after)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 HERE = Path(__file__).parent
 
 
@@ -13,6 +15,7 @@ class Row:
     job: str  # the job file's text
     peers: list[list[str]]  # each a script of peers/ with its options, and last the workload
     must: float
+    options: tuple[str, ...] = ()  # of `lockstep bench`
 
 
 def torch(mode: str, dtype: str, workload: str, *options: str) -> list[str]:
@@ -35,6 +38,8 @@ def named_rows() -> list[Row]:
                               ["jax_step.py", "mlp-events"]]),
         row("lenet", 2, [torch("graph,compile", "bf16", "lenet"), ["jax_step.py", "lenet"]]),
         row("mlp-wide", 1.05, [torch("graph,compile", "bf16", "mlp-wide")]),
+        *(row(name, must, [torch("compile", "bf16", name)])
+          for name, must in [("resnet18-32", 1.25), ("resnet50", 1.25), ("gpt2", 1.1)]),
     ]
 
 
@@ -76,3 +81,69 @@ SWEEP = [
 
 def sweep_rows() -> list[Row]:
     return [sweep_row(*point) for point in SWEEP]
+
+
+def random(kind: str, *shape: int, **options: int) -> dict[str, object]:
+    return {"random": kind, "shape": shape, **options}
+
+
+def shape_row(workload: str, sizes: dict[str, int], job: dict[str, object], with_jax: bool) -> Row:
+    name = workload + ":" + ",".join(f"{key}={value}" for key, value in sizes.items())
+    job = job | {"optimizer": {"adamw": {"lr": 1e-4}}, "train": {"batch": sizes["batch"], "steps": 1000}}
+    peers = [torch(mode, "bf16", name, "--round-ms", "30") for mode in ("graph", "compile")]
+    return Row(name, json.dumps(job), peers + [["jax_step.py", name]] * with_jax, 1)
+
+
+def mlp_row(batch: int, inputs: int, width: int, depth: int) -> Row:
+    examples = 4 * batch
+    job: dict[str, object] = {
+        "data": {"train": {"input": random("normal", examples, inputs), "weight": random("uniform", examples),
+                           "target": random("integers", examples, below=2)}},
+        "model": [{"repeat": {"times": depth, "body": [{"dense": {"units": width}}, "relu"]}}, {"dense": {"units": 1}}],
+        "loss": "sigmoid_cross_entropy",
+    }
+    return shape_row("mlp-events", {"batch": batch, "inputs": inputs, "width": width, "depth": depth}, job, True)
+
+
+def image_job(model: object, batch: int, colours: int, side: int, classes: int) -> dict[str, object]:
+    images = {"input": random("normal", 2 * batch, colours, side, side),
+              "target": random("integers", 2 * batch, below=classes)}
+    return {"data": {"train": images}, "model": model, "loss": "softmax_cross_entropy"}
+
+
+def lenet_row(batch: int, first: int, second: int, side: int, colours: int) -> Row:
+    model = yaml.safe_load((HERE / "jobs" / "lenet.yaml").read_text())["model"]
+    model[0]["conv2d"]["channels"], model[3]["conv2d"]["channels"] = first, second
+    sizes = {"batch": batch, "first": first, "second": second, "side": side, "colours": colours}
+    return shape_row("lenet", sizes, image_job(model, batch, colours, side, 10), True)
+
+
+def resnet_row(workload: str, batch: int, side: int, classes: int) -> Row:
+    model = yaml.safe_load((HERE / "jobs" / f"{workload}.yaml").read_text())["model"]
+    return shape_row(workload, {"batch": batch, "side": side}, image_job(model, batch, 3, side, classes), False)
+
+
+def shape_rows() -> list[Row]:
+    return [
+        mlp_row(256, 10, 128, 3), mlp_row(4096, 50, 100, 4), mlp_row(8192, 28, 256, 5), mlp_row(65536, 16, 64, 3),
+        mlp_row(1024, 784, 200, 2), mlp_row(4096, 128, 1024, 4),
+        lenet_row(64, 6, 16, 28, 1), lenet_row(1024, 20, 50, 28, 1), lenet_row(256, 48, 96, 32, 3),
+        lenet_row(128, 32, 64, 64, 3),
+        resnet_row("resnet18-32", 128, 48, 10), resnet_row("resnet50", 64, 160, 1000),
+    ]  # fmt: skip
+
+
+def prediction_rows() -> list[Row]:
+    names = ("mlp-events", "lenet", "mlp-wide", "resnet18-32", "resnet50")
+    return [Row(row.name, row.job, [torch(mode, "bf16", row.name + ":predict=1", "--round-ms", "30")
+                                    for mode in ("graph", "compile")], 1, ("--predict",))
+            for row in named_rows() if row.name in names]
+
+
+# By the name of each table in docs/performance.md: its first headings and its rows.
+TABLES = {
+    "workloads": ("workload", named_rows),
+    "sweep": ("cell | units | batch | layers | directions | lengths", sweep_rows),
+    "shapes": ("workload and its sizes", shape_rows),
+    "prediction": ("workload", prediction_rows),
+}

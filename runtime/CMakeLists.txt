@@ -64,6 +64,7 @@ lockstep_library(runtime
   program/program.cpp
   program/row_tiles.cpp
   program/side_by_side.cpp
+  program/slab_schedule.cpp
   results/chart.cpp
   results/report.cpp
   results/scores.cpp

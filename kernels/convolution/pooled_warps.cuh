@@ -41,7 +41,7 @@ struct Patches {
 
   __forceinline__ static unsigned at(const Buffers& buffers, Spot window, Spot term) {
     if (kIsPadded && (window.bits & term.bits) != 0) return 0;
-    return __ldg(buffers.as<unsigned short>(0) + (window.offset + term.offset));
+    return buffers.as<unsigned short>(0)[window.offset + term.offset];
   }
 
  private:

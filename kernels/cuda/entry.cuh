@@ -18,9 +18,6 @@ __forceinline__ void run_body(const Buffers& buffers) {
 #if __CUDA_ARCH__ >= 900
   // A kernel may start while those before it run, and waits for them here.
   asm volatile("griddepcontrol.wait;" ::: "memory");
-#if LSX_EARLY
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
 #endif
   constexpr auto kBody = Fixed::kBody;
   if constexpr (requires { kBody.team(); }) {

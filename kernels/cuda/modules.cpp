@@ -61,7 +61,7 @@ Kernel Modules::prepare(const KernelSource& source) {
   if (!module) {
     module = std::make_shared<Module>();
     module->source = source;
-    module->starts_early = capability_ >= 90 && std::getenv("LSX_PDL");  // LSX
+    module->starts_early = capability_ >= 90;
     module->compiled = compilers_[modules_.size() % compilers_.size()].submit(
         [made = module.get(), this] { made->code = compile_kernel_cached(made->source, capability_); });
   }

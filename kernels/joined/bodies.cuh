@@ -16,7 +16,7 @@ constexpr int banked_pitch(int cols) { return cols == 1 ? 1 : (ceil_div(cols, kP
 
 // How one body is joined to the kernel that holds it.
 struct Wiring {
-  static constexpr int kMostBuffers = 10;
+  static constexpr int kMostBuffers = 12;
   struct Wire {
     int buffer;             // of the kernel, or -1 for a tile in the block's memory
     int offset, row_bytes;  // of that tile
@@ -52,6 +52,32 @@ struct SideBySide {
   static void run(const Buffers& buffers);
 };
 
+// Part of a bf16 matrix, from the element `corner` on.
+struct Slab {
+  int corner, rows, cols, pitch;
+
+  constexpr int bytes_on_chip() const { return 2 * rows * banked_pitch(cols); }
+  bool operator==(const Slab&) const = default;
+};
+
+// weight -> nothing. Starts to copy a slab, unless that has no rows, to `place` in the block's memory.
+struct SlabFetch {
+  static constexpr const char* kPart = "SlabFetch";
+  int buffer;
+  Slab slab;
+  int place;
+
+  template <class Stage>
+  static void run(const Buffers& buffers, int block);
+};
+
+// A product waits for the slab at `place`, starts `fetch`, and multiplies.
+struct SlabTurn {
+  int place;
+  int later_fetches;  // that may still be under way
+  SlabFetch fetch;
+};
+
 // A bf16 weight matrix that takes `inputs` columns to `outputs`, both multiples of 8.
 struct SlabbedWeight {
   int outputs, inputs, pitch;
@@ -63,25 +89,26 @@ struct SlabbedWeight {
   constexpr int first_input(int slab) const { return slab % depth_slabs() * kSlab; }
   constexpr int width(int slab) const { return smaller(kSlab, outputs - first_output(slab)); }
   constexpr int depth(int slab) const { return smaller(kSlab, inputs - first_input(slab)); }
-  constexpr int stored_rows(int slab) const { return has_inputs_in_rows != 0 ? depth(slab) : width(slab); }
-  constexpr int stored_cols(int slab) const { return has_inputs_in_rows != 0 ? width(slab) : depth(slab); }
-  constexpr int slab_bytes() const { return 2 * stored_rows(0) * banked_pitch(stored_cols(0)); }
+  constexpr Slab stored(int slab) const {
+    if (has_inputs_in_rows != 0)
+      return {first_input(slab) * pitch + first_output(slab), depth(slab), width(slab), pitch};
+    return {first_output(slab) * pitch + first_input(slab), width(slab), depth(slab), pitch};
+  }
 };
 
-// the next product's weight, x (a tile), weight, bias or gate (if any) -> y (a tile)
+// x (a tile), bias or gate (if any) -> y (a tile); then the weights that its turns fetch from
 // y = activation(x weight + bias), or on the way back x weight times the activation's slope at the gate.
-// Slabs take turns in two places at the start of the block's memory, so that each arrives while the one before it is
-// used. A product of no slabs only fetches the next one's first.
 struct TileProduct {
   static constexpr const char* kPart = "TileProduct";
-  SlabbedWeight weight, next;
+  static constexpr int kMostSlabs = 8;
+  SlabbedWeight weight;
   int tile_rows;  // 16, 32 or 64
   int x_pitch;
   Layout y, gate;
   Activation activation;
   int has_bias, has_gate;
-  int slabs_before, slab_bytes;
   int rows_per_block;
+  SlabTurn turns[kMostSlabs];
 
   template <class Stage>
   static void run(const Buffers& buffers, int block);

@@ -24,53 +24,50 @@ __forceinline__ void fetch_matrix(int offset, const char* corner, int pitch, int
   }
 }
 
+template <SlabFetch Fetch>
+__forceinline__ void fetch_slab(const Buffers& buffers) {
+  constexpr Slab kFrom = Fetch.slab;
+  if constexpr (kFrom.rows > 0) {
+    constexpr int kBuffer = Fetch.buffer, kPlace = Fetch.place;
+    fetch_matrix<kFrom.rows, kFrom.cols>(kPlace, buffers.as<char>(kBuffer) + 2 * kFrom.corner, kFrom.pitch);
+    close_copy_group();
+  }
+}
+
+template <class Stage>
+__forceinline__ void SlabFetch::run(const Buffers& buffers, int /*block*/) {
+  fetch_slab<Stage::kBody>(buffers);
+}
+
 template <class Stage>
 struct SlabWalk {
   static constexpr TileProduct kBody = Stage::kBody;
-  static constexpr int kNextWeight = 0, kX = 1, kWeight = 2, kBiasOrGate = 3, kY = 3 + kBody.has_bias + kBody.has_gate;
+  static constexpr int kX = 0, kBiasOrGate = 1, kY = 1 + kBody.has_bias + kBody.has_gate;
   static constexpr int kWarpsDown = kBody.tile_rows == 64 ? 2 : 1;
 
-  static constexpr int place(int slab) { return (Stage::kBody.slabs_before + slab) % 2 * Stage::kBody.slab_bytes; }
-
-  // The slab after this product's last is the next product's first.
-  template <int Slab>
-  __forceinline__ static void fetch(const Buffers& buffers) {
-    constexpr bool kIsOwn = Slab < kBody.weight.slabs();
-    constexpr SlabbedWeight kFrom = kIsOwn ? kBody.weight : kBody.next;
-    if constexpr (kFrom.outputs > 0) {
-      constexpr int kAt = kIsOwn ? Slab : 0, kPlace = place(Slab);
-      constexpr int kCorner = kFrom.has_inputs_in_rows != 0
-                                  ? kFrom.first_input(kAt) * kFrom.pitch + kFrom.first_output(kAt)
-                                  : kFrom.first_output(kAt) * kFrom.pitch + kFrom.first_input(kAt);
-      fetch_matrix<kFrom.stored_rows(kAt), kFrom.stored_cols(kAt)>(
-          kPlace, buffers.as<char>(kIsOwn ? kWeight : kNextWeight) + 2 * kCorner, kFrom.pitch);
-      close_copy_group();
-    }
-  }
-
-  template <int Slab, class Product>
+  template <int Turn, class Product>
   __forceinline__ static void add(const Buffers& buffers, Product& product) {
     constexpr SlabbedWeight kOwn = kBody.weight;
-    constexpr Factor kInput{Stage::kWiring.wires[kX].offset + 2 * kOwn.first_input(Slab), kBody.x_pitch,
-                            kBody.tile_rows, kOwn.depth(Slab), false};
-    constexpr Factor kWeights{place(Slab), banked_pitch(kOwn.stored_cols(Slab)), kOwn.width(Slab), kOwn.depth(Slab),
-                              kOwn.has_inputs_in_rows != 0};
-    fetch<Slab + 1>(buffers);
-    product.template add<kOwn.depth(Slab)>(kInput, kWeights);
-    if constexpr ((Slab + 1) % kOwn.depth_slabs() != 0) {
-      await_copies<0>();
-      add<Slab + 1>(buffers, product);
+    constexpr Factor kInput{Stage::kWiring.wires[kX].offset + 2 * kOwn.first_input(Turn), kBody.x_pitch,
+                            kBody.tile_rows, kOwn.depth(Turn), false};
+    constexpr Factor kWeights{kBody.turns[Turn].place, banked_pitch(kOwn.stored(Turn).cols), kOwn.width(Turn),
+                              kOwn.depth(Turn), kOwn.has_inputs_in_rows != 0};
+    fetch_slab<kBody.turns[Turn].fetch>(buffers);
+    product.template add<kOwn.depth(Turn)>(kInput, kWeights);
+    if constexpr ((Turn + 1) % kOwn.depth_slabs() != 0) {
+      await_copies<kBody.turns[Turn + 1].later_fetches>();
+      add<Turn + 1>(buffers, product);
     }
   }
 
-  // All outputs from those of `Slab` on.
-  template <int Slab>
+  // All outputs from those of `Turn` on.
+  template <int Turn>
   __forceinline__ static void multiply(const Buffers& buffers, int first_row) {
     constexpr TileProduct kFixed = kBody;
-    constexpr int kFirst = kFixed.weight.first_output(Slab), kWidth = kFixed.weight.width(Slab);
+    constexpr int kFirst = kFixed.weight.first_output(Turn), kWidth = kFixed.weight.width(Turn);
     constexpr int kTile = Stage::kWiring.wires[kY].offset;
     BlockProduct<kFixed.tile_rows, kWidth, kWarpsDown, kTileThreads / 32 / kWarpsDown> product;
-    await_copies<0>();
+    await_copies<kBody.turns[Turn].later_fetches>();
     // Read ahead of the product, which hides the wait for device memory.
     unsigned bias[2 * product.kAcross][2] = {};
     unsigned gates[2 * product.kDown][2 * product.kAcross] = {};
@@ -85,7 +82,7 @@ struct SlabWalk {
           kWire.buffer < 0 ? kOwn.gate.address(block_memory + kWire.offset, row, kFirst + col)
                            : kOwn.gate.address(source, smaller(first_row + row, kOwn.gate.rows - 1), kFirst + col));
     });
-    add<Slab>(buffers, product);
+    add<Turn>(buffers, product);
     product.for_each_pair([&](int row, int col, int i, int j, const float* sums) {
       constexpr TileProduct kOwn = Stage::kBody;
       constexpr bool kRectifies =
@@ -106,18 +103,14 @@ struct SlabWalk {
         return write_as(kOwn.y.address(block_memory + kTile, row, kFirst + col), rectified_pair(pair[0], pair[1]));
       kOwn.y.store_run<2>(block_memory + kTile, row, kFirst + col, [&](int at) { return pair[at]; });
     });
-    constexpr int kNext = Slab + kFixed.weight.depth_slabs();
+    constexpr int kNext = Turn + kFixed.weight.depth_slabs();
     if constexpr (kNext < kFixed.weight.slabs()) multiply<kNext>(buffers, first_row);
   }
 };
 
 template <class Stage>
 __forceinline__ void TileProduct::run(const Buffers& buffers, int block) {
-  if constexpr (Stage::kBody.weight.outputs > 0) {
-    SlabWalk<Stage>::template multiply<0>(buffers, block * Stage::kBody.rows_per_block);
-  } else {
-    SlabWalk<Stage>::template fetch<0>(buffers);
-  }
+  SlabWalk<Stage>::template multiply<0>(buffers, block * Stage::kBody.rows_per_block);
 }
 
 // Each thread keeps to one column of 16 bytes, or to a whole row that is shorter.

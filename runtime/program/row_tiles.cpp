@@ -8,6 +8,7 @@
 
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/program/patterns.hpp"
+#include "runtime/program/slab_schedule.hpp"
 #include "runtime/program/uses.hpp"
 #include "runtime/program/wires.hpp"
 
@@ -15,6 +16,7 @@ namespace lockstep {
 namespace {
 
 constexpr int kWarps = kTileThreads / 32;
+constexpr int kMostPlaces = 6;
 
 SlabbedWeight weight_of(const MatmulProblem& product) {
   return {product.n, product.k, product.b.pitch, product.b.transposed ? 0 : 1};
@@ -63,18 +65,24 @@ class TilePlan {
     std::ranges::stable_sort(stages_, {},
                              [](const Stage& stage) { return std::pair(stage.level, stage.product == nullptr); });
     for (const Stage& stage : stages_) {
-      if (stage.product != nullptr)
-        slab_bytes_ = std::max(slab_bytes_, round_up<int>(weight_of(*stage.product).slab_bytes(), kPlanAlignment));
+      for (int slab = 0; stage.product != nullptr && slab < weight_of(*stage.product).slabs(); ++slab) {
+        slabs_.push_back({stage.node.inputs[1].id(), weight_of(*stage.product).stored(slab)});
+        slab_bytes_ = std::max(slab_bytes_, round_up<int>(slabs_.back().slab.bytes_on_chip(), kPlanAlignment));
+      }
     }
     std::vector<Lifetime> lifetimes;
     for (const auto& entry : tiles_) lifetimes.push_back(entry.second.lifetime);
-    shared_bytes_ = 2 * slab_bytes_ + static_cast<int>(plan_memory(lifetimes));
+    tile_bytes_ = static_cast<int>(plan_memory(lifetimes));
     for (size_t i = 0; auto& entry : tiles_) entry.second.lifetime = lifetimes[i++];
   }
 
-  int shared_bytes() const { return shared_bytes_; }
+  // How many slabs a block can hold beside its tiles, up to what is of use.
+  int places(const GpuTraits& gpu) const {
+    return std::min({(gpu.shared_bytes() - tile_bytes_) / slab_bytes_, static_cast<int>(slabs_.size()), kMostPlaces});
+  }
 
-  RowTilesKernel join(int rows) {
+  RowTilesKernel join(int rows, int places) {
+    tiles_at_ = places * slab_bytes_;
     blocks_ = ceil_div(rows, tile_rows_);
     rows_per_block_ = ceil_div(rows, blocks_);
     RowTilesKernel kernel;
@@ -84,18 +92,25 @@ class TilePlan {
         if (!stage.is_tile[stage.node.inputs.size() + i]) wires_.add_output(stage.node.outputs[i]);
       }
     }
-    std::vector parts{product_part(nullptr, next_product(0))};
+    const SlabSchedule schedule = schedule_slabs(slabs_, places, slab_bytes_);
+    std::span turns(schedule.turns);
+    std::vector<Part> parts;
+    for (const SlabFetch& fetch : schedule.at_start) {
+      Wiring wiring{};
+      const SlabFetch body = wired(fetch, wiring);
+      parts.emplace_back(Part::of(body)).wiring = wiring;
+    }
     for (size_t index = 0; index < stages_.size(); ++index) {
       const Stage& stage = stages_[index];
       const bool is_product = stage.product != nullptr;
-      Part& part = parts.emplace_back(is_product             ? product_part(&stage, next_product(index + 1))
+      Part& part = parts.emplace_back(is_product             ? product_part(stage, turns)
                                       : stage.node.operation ? portable_part(stage, rows)
                                                              : copy_part(stage));
       // A product meets anyway, as it waits for its weights.
       part.wiring.meets_first = !is_product && index > 0 && stages_[index - 1].level < stage.level ? 1 : 0;
     }
     KernelSource frame = source_of(RowTiles<>{rows_per_block_}, blocks_, kTileThreads);
-    frame.shared_bytes = shared_bytes_;
+    frame.shared_bytes = tiles_at_ + tile_bytes_;
     kernel.node =
         wires_.node(fmt::format("{} x {} rows, {} stages", blocks_, rows_per_block_, stages_.size()), frame, parts);
     return kernel;
@@ -147,19 +162,16 @@ class TilePlan {
     return total;
   }
 
-  const Stage* next_product(size_t from) const {
-    while (from < stages_.size() && stages_[from].product == nullptr) ++from;
-    return from < stages_.size() ? &stages_[from] : nullptr;
-  }
-
   void wire(const Stage& stage, Wiring& wiring) {
     for (size_t index = 0; const Value value : stage.buffers()) {
-      if (!stage.is_tile[index++]) {
+      const size_t buffer = index++;
+      if (stage.product != nullptr && buffer == 1) continue;  // its weight comes in slabs
+      if (!stage.is_tile[buffer]) {
         wires_.join(wiring, value);
         continue;
       }
       const Tile& tile = tiles_.at(value.id());
-      wiring.wires[wiring.count++] = {-1, 2 * slab_bytes_ + static_cast<int>(tile.lifetime.offset),
+      wiring.wires[wiring.count++] = {-1, tiles_at_ + static_cast<int>(tile.lifetime.offset),
                                       tile.pitch * size_of(value.type())};
     }
   }
@@ -177,28 +189,31 @@ class TilePlan {
     return part;
   }
 
-  // Either may be null.
-  Part product_part(const Stage* own, const Stage* next) {
-    TileProduct body{};
-    body.tile_rows = tile_rows_;
-    body.rows_per_block = rows_per_block_;
-    body.slabs_before = slabs_;
-    body.slab_bytes = slab_bytes_;
-    if (next != nullptr) body.next = weight_of(*next->product);
-    if (own != nullptr) {
-      const MatmulProblem& product = *own->product;
-      body.weight = weight_of(product);
-      body.x_pitch = layout_of(*own, 0).pitch;
-      body.y = layout_of(*own, own->node.inputs.size());
-      if (own->has_gate) body.gate = layout_of(*own, own->node.inputs.size() - 1);
-      body.has_bias = product.bias ? 1 : 0;
-      body.has_gate = own->has_gate ? 1 : 0;
-      body.activation = own->activation;
-      slabs_ += body.weight.slabs();
-    }
+  SlabFetch wired(SlabFetch fetch, Wiring& wiring) {
+    if (fetch.slab.rows > 0)
+      wires_.join(wiring, Value(stages_[0].node.outputs[0].graph(), std::exchange(fetch.buffer, wiring.count)));
+    return fetch;
+  }
+
+  // Takes its own from the front of `turns`.
+  Part product_part(const Stage& stage, std::span<const SlabTurn>& turns) {
+    const size_t inputs = stage.node.inputs.size();
+    TileProduct body{weight_of(*stage.product),
+                     tile_rows_,
+                     layout_of(stage, 0).pitch,
+                     layout_of(stage, inputs),
+                     stage.has_gate ? layout_of(stage, inputs - 1) : Layout{},
+                     stage.activation,
+                     stage.product->bias ? 1 : 0,
+                     stage.has_gate ? 1 : 0,
+                     rows_per_block_,
+                     {}};
+    Wiring wiring{};
+    wire(stage, wiring);
+    for (int slab = 0; slab < body.weight.slabs(); ++slab, turns = turns.subspan(1))
+      body.turns[slab] = {turns[0].place, turns[0].later_fetches, wired(turns[0].fetch, wiring)};
     Part part = Part::of(body);
-    wires_.join(part.wiring, (next != nullptr ? next : own)->node.inputs[1]);
-    if (own != nullptr) wire(*own, part.wiring);
+    part.wiring = wiring;
     return part;
   }
 
@@ -224,8 +239,9 @@ class TilePlan {
   std::vector<Stage> stages_;
   std::map<int, Tile> tiles_;  // by value
   Wires wires_;
-  int tile_rows_, slab_bytes_ = 0, shared_bytes_ = 0;
-  int blocks_ = 0, rows_per_block_ = 0, slabs_ = 0, next_warp_ = 0;
+  std::vector<SlabUse> slabs_;
+  int tile_rows_, slab_bytes_ = 0, tile_bytes_ = 0, tiles_at_ = 0;
+  int blocks_ = 0, rows_per_block_ = 0, next_warp_ = 0;
 };
 
 // Lets the product take over `map`, its result's only reader, if that is an activation or applies one's slope.
@@ -293,7 +309,8 @@ const MatmulProblem* as_narrow_product(const Node& node) {
   const Value y = node.outputs[0];
   const bool has_whole_rows = !p.a.transposed && p.m == x.rows() && p.m == y.rows() && p.k == x.spec().pitch() &&
                               p.n == y.spec().pitch() && p.k % kPack == 0 && p.n % kPack == 0;
-  const bool is_narrow = std::max(p.n, p.k) <= kWidestRow && p.n * p.k <= kMostNarrowWeights;
+  const bool is_narrow = std::max(p.n, p.k) <= kWidestRow && p.n * p.k <= kMostNarrowWeights &&
+                         weight_of(p).slabs() <= TileProduct::kMostSlabs;
   const auto is_fixed = [](Value weight) { return weight.graph().tensor(weight).is_persistent(); };
   const bool suits = p.is_plain() && p.input_type == DType::bf16 && has_whole_rows && is_narrow &&
                      std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed);
@@ -307,7 +324,7 @@ std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes, 
   for (int tile_rows = enough; tile_rows >= 16; tile_rows /= 2) {
     for (const int reach : {std::numeric_limits<int>::max(), 2}) {
       TilePlan plan(stages, wanted, tile_rows, reach);
-      if (plan.shared_bytes() <= gpu.shared_bytes()) return plan.join(rows);
+      if (plan.places(gpu) >= 2) return plan.join(rows, plan.places(gpu));
     }
   }
   return std::nullopt;
