@@ -17,13 +17,11 @@ const char* status_text(nvrtcResult status) { return nvrtcGetErrorString(status)
 nvrtcResult destroy_program(nvrtcProgram program) { return nvrtcDestroyProgram(&program); }
 
 std::string program_text(const KernelSource& source) {
-  return (std::getenv("LSX_EARLY") ? "#define LSX_EARLY 1\n" : "") +
-         fmt::format(
-             "#define LOCKSTEP_BODY {}\n#define LOCKSTEP_HEADER \"{}\"\n#define LOCKSTEP_KERNEL {}\n"
-             "#define LOCKSTEP_THREADS {}\n#define LOCKSTEP_WORDS {}U\n#include \"kernels/cuda/entry.cuh\"\n",
-             source.name + source.parts, source.header, entry_name(source),
-             fmt::format("{}{}", source.threads, source.fills_multiprocessor ? ", 1" : ""),
-             fmt::join(source.words, "U,"));
+  return fmt::format(
+      "#define LOCKSTEP_BODY {}\n#define LOCKSTEP_HEADER \"{}\"\n#define LOCKSTEP_KERNEL {}\n"
+      "#define LOCKSTEP_THREADS {}\n#define LOCKSTEP_WORDS {}U\n#include \"kernels/cuda/entry.cuh\"\n",
+      source.name + source.parts, source.header, entry_name(source),
+      fmt::format("{}{}", source.threads, source.fills_multiprocessor ? ", 1" : ""), fmt::join(source.words, "U,"));
 }
 
 // Changes with the compiler and with any kernel file.

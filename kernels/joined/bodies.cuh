@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-constexpr int kTileThreads = 256;
+constexpr int kTileThreads = 512;
 // Products take their factors in slabs of up to this many rows and columns.
 constexpr int kSlab = 128;
 

@@ -8,7 +8,6 @@
 #include "kernels/map/map.cuh"
 #include "kernels/softmax/softmax.cuh"
 
-extern "C" int vprintf(const char*, const char*);  // LSX
 namespace lockstep {
 
 // A value of type T, given as words. Those left out are 0.
@@ -74,22 +73,7 @@ template <class... Stages>
 template <class Fixed>
 __forceinline__ void RowTiles<Stages...>::run(const Buffers& buffers) {
   constexpr int kRows = Fixed::kBody.rows_per_block;
-
-#if LSX_EARLY
-  unsigned t[sizeof...(Stages) + 1];
-  int n = 0;
-  t[n++] = clock();
-  ((Stages::run(buffers, blockIdx.x * kRows), t[n++] = clock()), ...);
-  if (blockIdx.x == 5 && threadIdx.x == 0) {
-    for (int i = 1; i < n; ++i) {
-      int d = t[i] - t[i - 1];
-      vprintf("%d ", (char*)&d);
-    }
-    vprintf("\n", 0);
-  }
-#else
   (Stages::run(buffers, blockIdx.x * kRows), ...);
-#endif
 }
 
 template <class Own>

@@ -85,8 +85,6 @@ Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& ar
   if (graph.options().recomputes) recompute_activations(graph);
   overwrite_spent_inputs(graph);
   for (const Node& node : graph.nodes()) {
-    if (std::getenv("LSX_ONE_LANE")) const_cast<Node&>(node).lane = Lane::compute;  // LSX
-
     tasks_.push_back(
         {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});
   }

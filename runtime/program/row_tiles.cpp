@@ -95,11 +95,6 @@ class TilePlan {
     const SlabSchedule schedule = schedule_slabs(slabs_, places, slab_bytes_);
     std::span turns(schedule.turns);
     std::vector<Part> parts;
-    for (const SlabFetch& fetch : schedule.at_start) {
-      Wiring wiring{};
-      const SlabFetch body = wired(fetch, wiring);
-      parts.emplace_back(Part::of(body)).wiring = wiring;
-    }
     for (size_t index = 0; index < stages_.size(); ++index) {
       const Stage& stage = stages_[index];
       const bool is_product = stage.product != nullptr;
@@ -108,6 +103,13 @@ class TilePlan {
                                                              : copy_part(stage));
       // A product meets anyway, as it waits for its weights.
       part.wiring.meets_first = !is_product && index > 0 && stages_[index - 1].level < stage.level ? 1 : 0;
+    }
+    // The first level's loads, which all else waits for, must not queue behind the weights.
+    auto place = parts.begin() + std::ranges::count(stages_, 0, &Stage::level);
+    for (const SlabFetch& fetch : schedule.at_start) {
+      Wiring wiring{};
+      place = parts.insert(place, Part::of(wired(fetch, wiring)));
+      place++->wiring = wiring;
     }
     KernelSource frame = source_of(RowTiles<>{rows_per_block_}, blocks_, kTileThreads);
     frame.shared_bytes = tiles_at_ + tile_bytes_;

@@ -35,7 +35,7 @@ TrainingStep::TrainingStep(Replica& replica, bool resident)
   const bool is_gpu = replica.device().kind() == DeviceKind::cuda;
   if (is_gpu && resident && programs().size() == 1 && replica.job.settings.trace_file.empty() &&
       exchange_.estimated_costs().backward_end < kShortStepSeconds)
-    steps_per_launch_ = std::getenv("LSX_STEPS") ? atoi(std::getenv("LSX_STEPS")) : kShortStepsPerLaunch;  // LSX
+    steps_per_launch_ = kShortStepsPerLaunch;
   // A GPU needs enough queued to ride out the host's hiccups.
   step_ends_.resize(is_gpu ? std::max(8, 4 * steps_per_launch_) : 2);
   for (auto& event : step_ends_) event = replica.device().make_event(false);
