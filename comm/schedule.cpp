@@ -144,7 +144,8 @@ ExchangeSchedule plan_exchange(const StepCosts& costs, const ExchangeOptions& op
 }
 
 double predict_step(const ExchangeSchedule& schedule, const StepCosts& costs, const ExchangeOptions& options) {
-  return StepModel(costs, options).run(schedule);
+  const double paused = options.ranks > 1 ? static_cast<double>(costs.pauses) * options.link.latency() : 0;
+  return StepModel(costs, options).run(schedule) + paused;
 }
 
 }  // namespace lockstep

@@ -17,6 +17,7 @@ struct StepCosts {
   double backward_end = 0;
   double update_per_float = 0, read_per_float = 0;
   double link_share = 0;  // of the device, while a collective runs
+  size_t pauses = 0;      // small collectives that the layers themselves wait for
 };
 
 struct ExchangeOptions {

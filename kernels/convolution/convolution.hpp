@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <array>
 
 #include "kernels/convolution/window.cuh"
@@ -17,6 +19,15 @@ struct ConvolutionProblem {
   Window window{};
   int batch = 0, channels = 0, filters = 0, groups = 1;
   DType type = DType::f32;
+
+  double flops() const {
+    return 2.0 * batch * window.height.output() * window.width.output() * window.taps() * channels * filters / groups;
+  }
+  // Whether it is a plain matrix product.
+  bool is_pointwise() const {
+    const auto& [height, width] = window;
+    return window.taps() * height.stride * width.stride * groups == 1 && height.padding + width.padding == 0;
+  }
 };
 
 class ConvolutionOperation : public Operation {
@@ -25,9 +36,13 @@ class ConvolutionOperation : public Operation {
 
   std::string name() const override {
     constexpr std::array kNames = {"Convolution input gradient", "Convolution filter gradient", "Convolution"};
-    return kNames.at(static_cast<size_t>(problem_.result));
+    const auto& [height, width] = problem_.window;
+    return fmt::format("{} {}x{}x{}", kNames.at(static_cast<size_t>(problem_.result)),
+                       problem_.batch * height.output() * width.output(), problem_.filters,
+                       problem_.window.taps() * problem_.channels / problem_.groups);
   }
   Kernel prepare(Device& device) const override { return device.prepare(problem_); }
+  const ConvolutionProblem& problem() const { return problem_; }
 
  private:
   ConvolutionProblem problem_;

@@ -9,6 +9,7 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kMostWorkspace = int64_t{1} << 30U;
+constexpr size_t kMostEngines = 8;
 
 const char* status_text(cudnnStatus_t status) { return cudnnGetErrorString(status); }
 
@@ -166,26 +167,46 @@ Kernel as_kernel(cudnnHandle_t handle, const Descriptor& plan, ConvolutionResult
   return {run, workspace};
 }
 
+std::optional<Kernel> plan_engine(cudnnHandle_t handle, const Descriptor& configuration, ConvolutionResult result) {
+  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle})
+      .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
+  if (cudnnBackendFinalize(plan.get()) != CUDNN_STATUS_SUCCESS) return std::nullopt;  // it declines these shapes
+  int64_t workspace = 0;
+  plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace);
+  if (workspace > kMostWorkspace) return std::nullopt;
+  return as_kernel(handle, plan, result, workspace);
+}
+
 }  // namespace
 
 Cudnn::Cudnn() { LOCKSTEP_CHECK(cudnnCreate(out(handle_))); }
 
-// Takes the heuristic's first usable choice, which unlike a timed one is the same in every run.
-Kernel Cudnn::prepare(const ConvolutionProblem& problem) const {
+std::vector<std::function<std::optional<Kernel>()>> Cudnn::engines(const ConvolutionProblem& problem) const {
   const Descriptor graph = describe(handle_.get(), problem);
-  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& configuration : suggestions(graph, mode)) {
-      if (!is_exact(configuration, problem.type)) continue;
-      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle_.get()})
-          .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-      if (cudnnBackendFinalize(plan.get()) != CUDNN_STATUS_SUCCESS) continue;  // the engine declines these shapes
-      int64_t workspace = 0;
-      plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace);
-      if (workspace <= kMostWorkspace) return as_kernel(handle_.get(), plan, problem.result, workspace);
+  const auto exact = [graph, type = problem.type](cudnnBackendHeurMode_t mode) {
+    std::vector<Descriptor> configurations = suggestions(graph, mode);
+    std::erase_if(configurations, [&](const Descriptor& configuration) { return !is_exact(configuration, type); });
+    return configurations;
+  };
+  const auto plan = [handle = handle_.get(), graph, result = problem.result](const Descriptor& configuration) {
+    return plan_engine(handle, configuration, result);
+  };
+  std::vector<std::function<std::optional<Kernel>()>> makers;
+  const std::vector<Descriptor> suggested = exact(CUDNN_HEUR_MODE_A);
+  const size_t count = std::min(suggested.size(), kMostEngines);
+  makers.reserve(count + 1);
+  for (size_t index = 0; index < count; ++index) makers.emplace_back([=, one = suggested[index]] { return plan(one); });
+  // The last resort: the first of all the others that accepts.
+  makers.emplace_back([=]() -> std::optional<Kernel> {
+    std::vector rest(suggested.begin() + static_cast<ptrdiff_t>(count), suggested.end());
+    std::ranges::copy(exact(CUDNN_HEUR_MODE_FALLBACK), std::back_inserter(rest));
+    for (const Descriptor& configuration : rest) {
+      if (auto kernel = plan(configuration)) return kernel;
     }
-  }
-  fail("cuDNN has no repeatable engine for: {}", ConvolutionOperation(problem).name());
+    return std::nullopt;
+  });
+  return makers;
 }
 
 }  // namespace lockstep

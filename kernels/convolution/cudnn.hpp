@@ -2,6 +2,8 @@
 
 #include <cudnn.h>
 
+#include <optional>
+
 #include "kernels/convolution/convolution.hpp"
 #include "kernels/cuda/check.hpp"
 
@@ -10,7 +12,8 @@ namespace lockstep {
 class Cudnn {
  public:
   Cudnn();
-  Kernel prepare(const ConvolutionProblem& problem) const;
+  // Makers of kernels whose results repeat, the most promising first. An engine may decline.
+  std::vector<std::function<std::optional<Kernel>()>> engines(const ConvolutionProblem& problem) const;
 
  private:
   Owned<cudnnHandle_t, cudnnDestroy> handle_;

@@ -29,6 +29,7 @@ struct Optimizer {
   float lr_decay = 0;                   // adagrad
   float initial_accumulator_value = 0;  // adagrad
   float rho = 0.9F;                     // adadelta
+  int decay_norms_and_biases = 1;       // 0 leaves parameters of rank 1 out of weight decay
 
   // PyTorch's defaults.
   static constexpr Optimizer of(OptimizerKind kind) {
@@ -62,9 +63,11 @@ struct Optimizer {
   }
 
   // The new weight. Updates `state`, which has kMostMoments entries.
-  LOCKSTEP_INLINE float updated(float weight, float gradient, float* state, const UpdateScalars& now) const {
-    if (kind == OptimizerKind::adamw) return weight * (1 - now.lr * weight_decay) - now.lr * adam(gradient, state, now);
-    return weight - now.lr * direction(gradient + weight_decay * weight, state, now);
+  LOCKSTEP_INLINE float updated(float weight, float gradient, float* state, const UpdateScalars& now,
+                                bool decays) const {
+    const float decay = decays ? weight_decay : 0;
+    if (kind == OptimizerKind::adamw) return weight * (1 - now.lr * decay) - now.lr * adam(gradient, state, now);
+    return weight - now.lr * direction(gradient + decay * weight, state, now);
   }
 
  private:

@@ -38,8 +38,7 @@ MatrixLayout describe(const MatmulOperand& operand, DType type, int rows, int co
   return layout;
 }
 
-// The heuristic's first choice, which unlike a timed one is the same in every run.
-void choose_algorithm(cublasLtHandle_t handle, const MatmulProblem& p, Plan& plan) {
+bool choose_algorithm(cublasLtHandle_t handle, const MatmulProblem& p, int rank, Plan& plan) {
   Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
   LOCKSTEP_CHECK(cublasLtMatmulPreferenceCreate(out(preference)));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
@@ -56,16 +55,25 @@ void choose_algorithm(cublasLtHandle_t handle, const MatmulProblem& p, Plan& pla
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(p.c, p.output_type));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(p.c, p.output_type));
   int found = 0;
+  std::vector<cublasLtMatmulHeuristicResult_t> choices(rank + 1);
   LOCKSTEP_CHECK(cublasLtMatmulAlgoGetHeuristic(handle, plan.product.get(), plan.b.get(), plan.a.get(), plan.c.get(),
-                                                plan.c.get(), preference.get(), 1, &plan.choice, &found));
-  if (found == 0) fail("cuBLASLt has no algorithm for {}", MatmulOperation(p).name());
+                                                plan.c.get(), preference.get(), rank + 1, choices.data(), &found));
+  plan.choice = choices.back();
+  return found > rank;
 }
 
 }  // namespace
 
 Cublas::Cublas() { LOCKSTEP_CHECK(cublasLtCreate(out(handle_))); }
 
+// The heuristic's first choice, which unlike a timed one is the same in every run.
 Kernel Cublas::prepare(const MatmulProblem& p) const {
+  const std::optional<Kernel> first = prepare(p, 0);
+  if (!first) fail("cuBLASLt has no algorithm for {}", MatmulOperation(p).name());
+  return *first;
+}
+
+std::optional<Kernel> Cublas::prepare(const MatmulProblem& p, int rank) const {
   auto plan = std::make_shared<Plan>();
   LOCKSTEP_CHECK(cublasLtMatmulDescCreate(out(plan->product), CUBLAS_COMPUTE_32F, CUDA_R_32F));
   plan->set(CUBLASLT_MATMUL_DESC_TRANSA, p.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -80,7 +88,7 @@ Kernel Cublas::prepare(const MatmulProblem& p) const {
   plan->a = describe(p.a, p.input_type, p.m, p.k, p.groups);
   plan->b = describe(p.b, p.input_type, p.k, p.n, p.groups);
   plan->c = describe(p.c, p.output_type, p.m, p.n, p.groups);
-  choose_algorithm(handle_.get(), p, *plan);
+  if (!choose_algorithm(handle_.get(), p, rank, *plan)) return std::nullopt;
 
   const auto run = [handle = handle_.get(), plan, p](const Call& call) {
     if (p.bias) plan->set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.buffers.at[2]);
@@ -96,7 +104,7 @@ Kernel Cublas::prepare(const MatmulProblem& p) const {
                                   &plan->choice.algo, call.scratch, plan->choice.workspaceSize,
                                   static_cast<cudaStream_t>(call.stream)));
   };
-  return {run, plan->choice.workspaceSize};
+  return Kernel{run, plan->choice.workspaceSize};
 }
 
 }  // namespace lockstep

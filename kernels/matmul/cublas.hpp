@@ -2,6 +2,8 @@
 
 #include <cublasLt.h>
 
+#include <optional>
+
 #include "kernels/cuda/check.hpp"
 #include "kernels/matmul/matmul.hpp"
 
@@ -11,6 +13,8 @@ class Cublas {
  public:
   Cublas();
   Kernel prepare(const MatmulProblem& problem) const;
+  // With the heuristic's choice of that `rank`, from 0, if it has so many.
+  std::optional<Kernel> prepare(const MatmulProblem& problem, int rank) const;
 
  private:
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;

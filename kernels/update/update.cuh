@@ -131,13 +131,16 @@ struct RecordNorm {
   }
 };
 
-// UpdateState, gradients -> weights, each moment (all in place), and the weights' bf16 copy if there is one
+// UpdateState, gradients, a byte for each kSpan flat weights that says if they decay
+// -> weights, each moment (all in place), and the weights' bf16 copy if there is one
 struct UpdateWeights {
   static constexpr const char* kName = "UpdateWeights";
   static constexpr const char* kHeader = "kernels/update/update.cuh";
   static constexpr int kWidth = 4;  // 16 bytes per thread, so that a warp's accesses leave no gaps
+  static constexpr int kSpan = 128;
   Optimizer optimizer;
   int count, copied;  // the last `copied` weights have a bf16 copy
+  int first;          // in the flat buffer
 
   constexpr int items() const { return count / kWidth; }
   static constexpr TeamShape team() { return {}; }
@@ -147,30 +150,51 @@ struct UpdateWeights {
     using Floats = Vector<float, kWidth>;
     const UpdateState now = *buffers.as<UpdateState>(0);
     const auto gradients = read_as<Floats>(buffers.as<Floats>(1) + item);
-    auto weights = read_as<Floats>(buffers.as<Floats>(2) + item);
+    auto weights = read_as<Floats>(buffers.as<Floats>(3) + item);
+    const bool decays =
+        optimizer.decay_norms_and_biases != 0 || buffers.as<unsigned char>(2)[(first + item * kWidth) / kSpan] != 0;
     Floats moments[Optimizer::kMostMoments] = {};
     LOCKSTEP_UNROLL
     for (int m = 0; m < Optimizer::kMostMoments; ++m) {
-      if (m < optimizer.moments()) moments[m] = read_as<Floats>(buffers.as<Floats>(3 + m) + item);
+      if (m < optimizer.moments()) moments[m] = read_as<Floats>(buffers.as<Floats>(4 + m) + item);
     }
     LOCKSTEP_UNROLL
     for (int i = 0; i < kWidth; ++i) {
       float state[] = {moments[0].at[i], moments[1].at[i], moments[2].at[i]};
-      weights.at[i] = optimizer.updated(weights.at[i], gradients.at[i] * now.gradient_scale, state, now.scalars);
+      weights.at[i] =
+          optimizer.updated(weights.at[i], gradients.at[i] * now.gradient_scale, state, now.scalars, decays);
       LOCKSTEP_UNROLL
       for (int m = 0; m < Optimizer::kMostMoments; ++m) moments[m].at[i] = state[m];
     }
     if (now.skip != 0) return;
-    write_as(buffers.as<Floats>(2) + item, weights);
+    write_as(buffers.as<Floats>(3) + item, weights);
     LOCKSTEP_UNROLL
     for (int m = 0; m < Optimizer::kMostMoments; ++m) {
-      if (m < optimizer.moments()) write_as(buffers.as<Floats>(3 + m) + item, moments[m]);
+      if (m < optimizer.moments()) write_as(buffers.as<Floats>(4 + m) + item, moments[m]);
     }
     const int copy = item - (count - copied) / kWidth;
     if (copy < 0) return;
     using Pairs = Vector<unsigned, kWidth / 2>;
-    write_as(buffers.as<Pairs>(3 + optimizer.moments()) + copy,
+    write_as(buffers.as<Pairs>(4 + optimizer.moments()) + copy,
              Pairs{{bf16_pair(weights.at[0], weights.at[1]), bf16_pair(weights.at[2], weights.at[3])}});
+  }
+};
+
+// UpdateState, the sum over `ranks` of the pending statistics -> settled and pending statistics, in place
+struct SettleStatistics {
+  static constexpr const char* kName = "SettleStatistics";
+  static constexpr const char* kHeader = "kernels/update/update.cuh";
+  int count, ranks;
+
+  constexpr int items() const { return count; }
+  static constexpr TeamShape team() { return {}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
+    const float offered = buffers.as<float>(1)[item] / static_cast<float>(ranks);
+    // A variance can overflow and still leave the gradients finite.
+    if (buffers.as<UpdateState>(0)->skip == 0 && fabsf(offered) <= -kLowest) buffers.as<float>(2)[item] = offered;
+    buffers.as<float>(3)[item] = buffers.as<float>(2)[item];
   }
 };
 

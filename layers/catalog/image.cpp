@@ -1,5 +1,6 @@
 #include "layers/catalog/image.hpp"
 
+#include "layers/ops/batch_norm.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/pooled_convolution.hpp"
 
@@ -39,6 +40,23 @@ Layer global_avg_pool() {
             const float share = 1 / static_cast<float>(pixel.height.input * pixel.width.input);
             return {cast(sum_per_example(flow.values) * share, flow.values.type())};
           }};
+}
+
+Layer batch_norm(const BatchNormOptions& options) {
+  const auto forward = [options](const Scope& scope, const Flow& flow) {
+    const int channels = flow.values.cols();
+    ModelTrace& trace = scope.trace();
+    if (!options.sync) trace.parameters.statistics.differ_between_ranks = true;
+    const BatchNormInputs inputs{flow.values,
+                                 scope.parameter("weight", {channels}, Initializer::constant(1, channels)),
+                                 scope.parameter("bias", {channels}, Initializer::constant(0, channels)),
+                                 scope.statistic("running_mean", channels, 0),
+                                 scope.statistic("running_var", channels, 1),
+                                 trace.cursor,
+                                 flow.lengths};
+    return flow.with(lockstep::batch_norm(inputs, options.momentum, options.eps, options.sync ? trace.peers : Peers{}));
+  };
+  return {.kind = "batch_norm", .forward = forward, .takes_any_width = true, .options = options};
 }
 
 }  // namespace lockstep::nn

@@ -26,4 +26,11 @@ Layer max_pool(const PoolOptions& options);
 Layer avg_pool(const PoolOptions& options);
 Layer global_avg_pool();
 
+// Also for features and for sequences, whose last dimension is the channels.
+struct BatchNormOptions {
+  float momentum = 0.1F, eps = 1e-5F;
+  bool sync = true;  // whether the statistics are those of the global batch, or of each rank's share
+};
+Layer batch_norm(const BatchNormOptions& options = {});
+
 }  // namespace lockstep::nn

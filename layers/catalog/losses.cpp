@@ -1,5 +1,6 @@
 #include "layers/catalog/losses.hpp"
 
+#include "kernels/core/error.hpp"
 #include "layers/ops/elementwise.hpp"
 
 namespace lockstep::nn {
@@ -28,14 +29,24 @@ Loss sigmoid_cross_entropy(Normalize normalize) {
           .greatest_target = 1};
 }
 
-Loss softmax_cross_entropy(Normalize normalize) {
+Loss softmax_cross_entropy(Normalize normalize, float label_smoothing) {
+  if (!(label_smoothing >= 0 && label_smoothing <= 1))
+    refuse("label_smoothing must be from 0 to 1, not {}", label_smoothing);
+  // The loss is linear in the labels.
+  const auto score = [label_smoothing](Value logits, Value target, Value weight) -> Score {
+    if (label_smoothing == 0) return lockstep::softmax_cross_entropy(logits, target, weight);
+    const Value even = full(logits.graph(), logits.spec().with_type(DType::f32), 1 / static_cast<float>(logits.cols()));
+    const Score given = lockstep::softmax_cross_entropy(logits, target, weight * (1 - label_smoothing));
+    return {given.terms + lockstep::softmax_cross_entropy(logits, even, weight * label_smoothing).terms, given.hits};
+  };
   return {.name = "softmax_cross_entropy",
-          .score = lockstep::softmax_cross_entropy,
+          .score = score,
           .normalize = normalize,
           .probabilities = softmax,
           .takes_classes = true,
           .least_target = 0,
-          .greatest_target = 1};
+          .greatest_target = 1,
+          .label_smoothing = label_smoothing};
 }
 
 }  // namespace lockstep::nn

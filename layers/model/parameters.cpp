@@ -11,8 +11,6 @@
 namespace lockstep {
 namespace {
 
-constexpr size_t kAlignment = 128;  // elements: 256 bytes in bf16
-
 // Calls visit(index in PyTorch's order, index in the flat buffer) for each element.
 template <class Visit>
 void for_each_element(const Parameter& parameter, Visit visit) {
@@ -56,6 +54,19 @@ std::vector<float> Parameter::draw(const Initializer& how, unsigned seed) const 
   }
   std::fill(values.begin() + initializer.fixed_begin, values.begin() + initializer.fixed_end, initializer.fixed_value);
   return values;
+}
+
+const Parameter& Statistics::declare(const std::string& name, int64_t count, float value) {
+  if (const Parameter* known = find(name)) return *known;
+  if (settled->memory) fail("{} first appears after the statistics were allocated", name);
+  all.push_back({name, {count}, {DType::f32, {count}}, floats(), Initializer::constant(value, count)});
+  pending->bytes = settled->bytes += round_up<size_t>(count, kPack) * sizeof(float);
+  return all.back();
+}
+
+const Parameter* Statistics::find(const std::string& name) const {
+  const auto found = std::ranges::find(all, name, &Parameter::name);
+  return found == all.end() ? nullptr : &*found;
 }
 
 const Parameter& Parameters::declare(const std::string& name, const Shape& shape, const Shape& stored,

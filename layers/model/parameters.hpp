@@ -21,6 +21,8 @@ struct Initializer {
 
   static Initializer uniform(float bound) { return {Kind::uniform, bound}; }
   static Initializer normal(float deviation) { return {Kind::normal, deviation}; }
+  // For `count` elements. A job's `train.init: {uniform: ...}` leaves them so.
+  static Initializer constant(float value, int64_t count) { return {Kind::uniform, 1, 0, count, value}; }
   // PyTorch's default for a layer whose outputs each see `inputs` values.
   static Initializer for_fan_in(int64_t inputs);
 };
@@ -40,6 +42,19 @@ struct Parameter {
   std::vector<float> draw(const Initializer& how, unsigned seed) const;
 };
 
+// Figures that training measures instead of learning, such as a running mean, in a flat buffer of their own.
+struct Statistics {
+  std::vector<Parameter> all;
+  // A step works on `pending`. At its end that replaces `settled`, or if the step is skipped, the other way round.
+  std::shared_ptr<Region> settled = make_region(0), pending = make_region(0);
+  bool differ_between_ranks = false;  // then the ranks settle on their mean
+
+  // Adds `count` figures that start as `value`, or returns those of that name.
+  const Parameter& declare(const std::string& name, int64_t count, float value);
+  const Parameter* find(const std::string& name) const;
+  size_t floats() const { return settled->bytes / sizeof(float); }
+};
+
 // A model's weights, in one flat buffer in the order of first use. Gradients and optimizer state mirror it.
 class Parameters {
  public:
@@ -56,6 +71,11 @@ class Parameters {
   size_t copies_begin() const { return copies_begin_; }
   void keep_copy_of(const std::string& name);
   const std::shared_ptr<Region>& bf16_weights() const { return bf16_weights_; }
+
+  // Each parameter starts at a multiple of this: 256 bytes in bf16.
+  static constexpr size_t kAlignment = 128;
+
+  Statistics statistics;
 
  private:
   std::vector<Parameter> list_;

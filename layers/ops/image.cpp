@@ -1,5 +1,6 @@
 #include "layers/ops/image.hpp"
 
+#include "kernels/convolution/bands.cuh"
 #include "kernels/convolution/convolution.hpp"
 #include "kernels/convolution/unfold.cuh"
 #include "kernels/core/error.hpp"
@@ -25,21 +26,63 @@ Value unfold(Value image, const Window& window, int groups) {
                        [=, &graph](Value dy) { return graph.compute(portable(Fold{geometry}), {dy}, image.spec()); });
 }
 
+// A strided convolution of one tap reads some pixels only. Their gradient is a plain product, which is then spread out.
+Value image_gradient(ConvolutionProblem problem, Value filter, Value dy, const Spec& image) {
+  Graph& graph = dy.graph();
+  const Window window = problem.window;
+  const bool samples =
+      window.taps() == 1 && window.height.padding + window.width.padding == 0 && dy.rows() < image.rows();
+  problem.result = ConvolutionResult::image;
+  if (samples) problem.window = window_over(dy, 1, 1, 0);
+  const Value dx = graph.compute(std::make_shared<ConvolutionOperation>(problem), {filter, dy},
+                                 samples ? dy.spec().with_cols(image.cols()) : image);
+  return samples ? graph.compute(portable(Unpool{{window, image.layout(), dx.layout(), {}, 0}}), {dx}, image) : dx;
+}
+
 Value convolve_with_cudnn(Value image, Value weight, const Window& window, int groups) {
   Graph& graph = image.graph();
   const auto filters = static_cast<int>(weight.shape()[0]);
-  const auto pass = [=, &graph](ConvolutionResult result, Value first, Value second, const Spec& spec) {
-    const ConvolutionProblem problem{result, window,      static_cast<int>(image.shape()[0]), image.cols(), filters,
-                                     groups, image.type()};
-    return graph.compute(std::make_shared<ConvolutionOperation>(problem), {first, second}, spec);
-  };
+  const ConvolutionProblem forward{ConvolutionResult::output,
+                                   window,
+                                   static_cast<int>(image.shape()[0]),
+                                   image.cols(),
+                                   filters,
+                                   groups,
+                                   image.type()};
   const Value filter = working_copy(weight);
-  const Value y = pass(ConvolutionResult::output, image, filter, output_of(image, window, filters));
-  graph.define_gradient({image, weight}, {y}, [=](Gradients& gradients) {
-    gradients.add(weight, [&] { return pass(ConvolutionResult::filter, image, gradients.of(y), filter.spec()); });
-    gradients.add(image, [&] { return pass(ConvolutionResult::image, filter, gradients.of(y), image.spec()); });
+  const Value y = graph.compute(std::make_shared<ConvolutionOperation>(forward), {image, filter},
+                                output_of(image, window, filters));
+  graph.define_gradient({image, weight}, {y}, [=, &graph](Gradients& gradients) {
+    // The rest of the backward pass waits for the image's gradient, so that starts first.
+    gradients.add(image, [&] { return image_gradient(forward, filter, gradients.of(y), image.spec()); });
+    gradients.add(weight, [&] {
+      ConvolutionProblem problem = forward;
+      problem.result = ConvolutionResult::filter;
+      return graph.compute(std::make_shared<ConvolutionOperation>(problem), {image, gradients.of(y)}, filter.spec());
+    });
   });
   return y;
+}
+
+bool suits_bands(Value image, Value weight, const Window& window, int groups) {
+  const Graph& graph = image.graph();
+  return graph.options().device == DeviceKind::cuda && image.type() == DType::bf16 && groups == 1 &&
+         image.cols() < kPack && weight.rows() % kPack == 0 && !graph.tensor(image).needs_gradient &&
+         window.height.dilation == 1 && window.height.stride > 1 && window.height.kernel > 2 * window.height.stride;
+}
+
+Value convolve_bands(Value image, Value weight, const Window& window) {
+  Graph& graph = image.graph();
+  const BandGeometry shape{window, image.cols()};
+  const Spec bands{image.type(), {image.shape()[0], shape.lines(), window.width.output(), shape.cols()}};
+  const auto regrouped = [shape, &graph](Value source, const Spec& result, int back) {
+    return graph.compute(portable(BandFilter{shape, source.layout(), result.layout(), back}), {source}, result);
+  };
+  const Value filter =
+      with_gradient(weight, regrouped(weight, {image.type(), {weight.rows(), shape.taps(), 1, shape.cols()}}, 0),
+                    [=](Value dy) { return regrouped(dy, weight.spec(), 1); });
+  return convolve_with_cudnn(graph.compute(portable(Bands{shape, image.layout(), bands.layout()}), {image}, bands),
+                             filter, shape.over_bands(), 1);
 }
 
 Value pool(Value input, const Window& window, bool takes_max) {
@@ -101,8 +144,10 @@ Value convolve(Value image, Value weight, Value bias, const Window& window, int 
     refuse("convolve needs a weight of shape {}, not {}", to_text(wanted), to_text(weight.shape()));
   }
   image = cast(image, image.graph().compute_type());
-  if (weight.shape().size() == 2) return linear(unfold(image, window, groups), weight, bias, {.groups = groups});
-  const Value y = convolve_with_cudnn(image, weight, window, groups);
+  const bool is_flat = weight.shape().size() == 2;
+  if (is_flat && !suits_bands(image, weight, window, groups))
+    return linear(unfold(image, window, groups), weight, bias, {.groups = groups});
+  const Value y = is_flat ? convolve_bands(image, weight, window) : convolve_with_cudnn(image, weight, window, groups);
   return bias ? y + bias : y;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/convolution/convolution.hpp"
 #include "kernels/matmul/matmul.hpp"
 #include "kernels/update/update.cuh"
 
@@ -20,11 +21,13 @@ double seconds_for(const Node& node, const Speeds& speeds) {
     for (const Value value : *values) bytes += static_cast<double>(value.spec().bytes());
   }
   const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
+  const auto* convolution = dynamic_cast<const ConvolutionOperation*>(node.operation.get());
   // Most other nodes will be fused with a neighbour.
-  if (product == nullptr) return 0.5 * (1 / speeds.launches + bytes / speeds.bytes);
-  const MatmulProblem& p = product->problem();
-  const double flops = p.input_type == DType::bf16 ? speeds.bf16_flops : speeds.fp32_flops;
-  return 1 / speeds.launches + std::max(2.0 * p.m * p.n * p.k * p.groups / flops, bytes / speeds.bytes);
+  if (product == nullptr && convolution == nullptr) return 0.5 * (1 / speeds.launches + bytes / speeds.bytes);
+  const auto flops_of = [](const MatmulProblem& p) { return 2.0 * p.m * p.n * p.k * p.groups; };
+  const double flops = product != nullptr ? flops_of(product->problem()) : convolution->problem().flops();
+  const double speed = node.inputs[0].type() == DType::bf16 ? speeds.bf16_flops : speeds.fp32_flops;
+  return 1 / speeds.launches + std::max(flops / speed, bytes / speeds.bytes);
 }
 
 StepCosts blank_costs(const Parameters& parameters) {
@@ -32,6 +35,8 @@ StepCosts blank_costs(const Parameters& parameters) {
   costs.floats = parameters.floats();
   std::ranges::transform(parameters.all(), std::back_inserter(costs.starts), &Parameter::offset);
   costs.ready.resize(costs.starts.size());
+  // A norm has two statistics, and with `sync` two collectives.
+  costs.pauses = parameters.statistics.differ_between_ranks ? 1 : parameters.statistics.all.size();
   return costs;
 }
 

@@ -44,6 +44,7 @@ void Exchange::plan(const Graph& graph) {
   costs_ = estimate_costs(graph, parameters, *gradients_, moments);
   schedule_ = plan_exchange(costs_, options_);
   if (options_.type == DType::bf16) bf16_gradients_->bytes = parameters.floats() * size_of(DType::bf16);
+  decays_->bytes = parameters.floats() / UpdateWeights::kSpan;
   size_t held = 0;
   for (const Bucket& run : held_by(0)) held += run.size();
   while (std::ssize(moments_) < moments) moments_.push_back(make_region(held * sizeof(float)));
@@ -55,7 +56,18 @@ void Exchange::append(Graph& graph, Value cursor, const std::vector<TouchedRows>
   if (!std::exchange(is_planned_, true)) collectives_ = std::move(collectives);
 }
 
+void Exchange::mark_decaying_weights() {
+  static_assert(Parameters::kAlignment % UpdateWeights::kSpan == 0);
+  std::vector<unsigned char> decays(decays_->bytes);
+  for (const Parameter& parameter : replica_.parameters.all()) {
+    std::fill_n(&decays[parameter.offset / UpdateWeights::kSpan],
+                ceil_div<size_t>(parameter.stored.stored_elements(), UpdateWeights::kSpan), parameter.shape.size() > 1);
+  }
+  replica_.device().copy_now(decays_->data(replica_.device()), decays.data(), decays.size());
+}
+
 void Exchange::allocate() {
+  if (replica_.job.optimizer.decay_norms_and_biases == 0) mark_decaying_weights();
   if (link_ == nullptr) return;
   std::vector travelling{gradients_, bf16_gradients_};
   if (options_.sharded) travelling.push_back(replica_.parameters.weights());

@@ -48,6 +48,7 @@ class Exchange {
   // The runs of the flat weights that `rank` updates, in the order in which its moments lie.
   std::vector<Bucket> held_by(int rank) const;
   void plan(const Graph& graph);
+  void mark_decaying_weights();
 
   Replica& replica_;
   Communicator* link_;
@@ -61,6 +62,7 @@ class Exchange {
   std::shared_ptr<Region> gradients_ = make_region(0), bf16_gradients_ = make_region(0);
   std::map<std::pair<size_t, DType>, std::shared_ptr<Region>> gathered_;  // tokens and rows, by table
   std::vector<std::shared_ptr<Region>> moments_;
+  std::shared_ptr<Region> decays_ = make_region(0);  // as UpdateWeights reads it
   std::shared_ptr<Region> state_ = make_region(sizeof(UpdateState));
   std::shared_ptr<Region> records_ = make_region(kStepRecords * sizeof(StepRecord), MemoryKind::host);
 };

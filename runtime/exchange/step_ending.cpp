@@ -39,6 +39,7 @@ std::vector<Collective> StepEnding::append(const std::vector<TouchedRows>& table
   });
   decide();
   options_.sharded ? update_sharded() : update_whole();
+  settle_statistics();
   return collectives_;
 }
 
@@ -93,6 +94,18 @@ void StepEnding::decide() {
                               exchange_.total_steps_, summed_.parts(), job.settings.clip_norm};
   graph_.add(portable(decision), {view(gradients_, totals()), graph_.opaque(summed_.region)},
              {graph_.opaque(exchange_.state_), cursor_, graph_.opaque(exchange_.records_)});
+}
+
+void StepEnding::settle_statistics() {
+  const Statistics& statistics = replica_.parameters.statistics;
+  if (statistics.all.empty()) return;
+  const Bucket all{0, statistics.floats()};
+  const Value pending = view(statistics.pending, all);
+  const Peers peers = statistics.differ_between_ranks ? replica_.peers() : Peers{};
+  const Value offered = peers.ranks > 1 ? pending * 1 : pending;
+  if (peers.ranks > 1) peers.sum(offered);
+  graph_.add(portable(SettleStatistics{static_cast<int>(all.size()), peers.ranks}),
+             {graph_.opaque(exchange_.state_), offered}, {view(statistics.settled, all), pending});
 }
 
 void StepEnding::update_whole() {
@@ -176,9 +189,10 @@ void StepEnding::update(const Bucket& run, size_t first_moment, bool writes_bf16
     updated.push_back(view(moment, {first_moment, first_moment + run.size()}));
   const Bucket part = writes_bf16 ? copied(run) : Bucket{0, 0};
   if (part.size() > 0) updated.push_back(copy_of(part));
-  graph_.add(
-      portable(UpdateWeights{replica_.job.optimizer, static_cast<int>(run.size()), static_cast<int>(part.size())}),
-      {graph_.opaque(exchange_.state_), view(gradients_, run)}, updated);
+  const Optimizer& rule = replica_.job.optimizer;
+  const int first = rule.decay_norms_and_biases != 0 ? 0 : static_cast<int>(run.begin);  // equal runs share a kernel
+  graph_.add(portable(UpdateWeights{rule, static_cast<int>(run.size()), static_cast<int>(part.size()), first}),
+             {graph_.opaque(exchange_.state_), view(gradients_, run), graph_.opaque(exchange_.decays_)}, updated);
 }
 
 // The end of `run` that has a bf16 copy.

@@ -24,6 +24,7 @@ class StepEnding {
   void reduce_awaited(const std::vector<TouchedRows>& tables);
   void close();
   void decide();
+  void settle_statistics();
   void update_whole();
   void update_sharded();
 

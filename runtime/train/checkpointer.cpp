@@ -18,7 +18,7 @@ Checkpointer::Checkpointer(Plan& plan, RunFolder* folder, Facts identity)
       identity_(std::move(identity)),
       goes_by_clock_(folder != nullptr && plan.replica().job.settings.checkpoint_every <= 0),
       next_save_(Clock::now() + kInterval),
-      best_{plan.replica().parameters.weights()->bytes, MemoryKind::host},
+      best_{plan.replica().state_floats() * sizeof(float), MemoryKind::host},
       writers_(plan.replica().rank.world.duplicate()) {
   const Job& job = plan.replica().job;
   plan.replica().rank.world.together([&] {
@@ -29,9 +29,7 @@ Checkpointer::Checkpointer(Plan& plan, RunFolder* folder, Facts identity)
 // An epoch can take milliseconds, so this neither waits nor writes.
 void Checkpointer::keep_best() {
   if (!best_.memory) return;
-  Device& device = plan_.replica().device();
-  device.stream(Lane::compute)
-      .copy(best_.memory.get(), plan_.replica().parameters.weights()->data(device), best_.bytes);
+  plan_.replica().copy_state(best_.memory.get());
   has_new_best_ = true;
 }
 
@@ -76,11 +74,12 @@ void Checkpointer::write(Snapshot snapshot, const std::vector<float>& best) {
   }
   // The checkpoint comes last, since it vouches for the other files.
   folder_->metrics().sync();
-  if (!best.empty()) write_safetensors(folder_->path() / RunFolder::kBestWeightsFile, plan_.replica().unpack(best));
+  if (!best.empty())
+    write_safetensors(folder_->path() / RunFolder::kBestWeightsFile, plan_.replica().unpack_state(best));
   if (snapshot.run.is_final)
-    write_safetensors(folder_->path() / RunFolder::kWeightsFile, plan_.replica().unpack(snapshot.flat[0]));
+    write_safetensors(folder_->path() / RunFolder::kWeightsFile, plan_.replica().unpack_state(snapshot.flat[0]));
   Checkpoint checkpoint = to_checkpoint(plan_, std::move(snapshot));
-  checkpoint.job = identity_;
+  checkpoint.job.insert(identity_.begin(), identity_.end());
   folder_->checkpoints().add(step, checkpoint);
 }
 

@@ -36,6 +36,7 @@ void note_optimizer(Facts& facts, const Optimizer& rule) {
   note(facts, "optimizer.nesterov", rule.nesterov != 0);
   note(facts, "optimizer.amsgrad", rule.amsgrad != 0);
   note(facts, "optimizer.centered", rule.centered != 0);
+  note(facts, "optimizer.decay_norms_and_biases", rule.decay_norms_and_biases != 0);
 }
 
 void note_schedule(Facts& facts, const Schedule& schedule) {
@@ -82,6 +83,7 @@ Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std
   note_model(facts, plan);
   note(facts, "loss", job.loss.name);
   note(facts, "loss.normalize", job.loss.normalize == Normalize::count ? "count" : "weight");
+  note(facts, "loss.label_smoothing", job.loss.label_smoothing);
   note_optimizer(facts, job.optimizer);
   note_schedule(facts, job.schedule);
   note(facts, "train.batch", job.settings.batch);

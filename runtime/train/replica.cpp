@@ -1,5 +1,7 @@
 #include "runtime/train/replica.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -13,25 +15,37 @@ DType compute_type_for(Precision precision, DeviceKind device) {
   return narrow ? DType::bf16 : DType::f32;
 }
 
-void pack_from_file(const Parameters& parameters, const std::filesystem::path& path, std::span<float> flat) {
-  const NamedTensors tensors = read_safetensors(path);
-  for (const Parameter& parameter : parameters.all()) {
-    const auto found = tensors.find(parameter.name);
-    if (found == tensors.end())
-      refuse("{} has no tensor {}; layers are named by their index, or by `name`", path.string(), parameter.name);
-    const HostTensor& tensor = found->second;
-    if (tensor.shape != parameter.shape) {
-      refuse("{}: tensor {} has shape {}, but the model and its input need {}", path.string(), parameter.name,
-             to_text(tensor.shape), to_text(parameter.shape));
-    }
-    if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) {
-      refuse("{}: tensor {} holds NaN or infinity", path.string(), parameter.name);
-    }
-    parameter.pack(tensor.values, flat);
+const std::vector<float>& values_for(const Parameter& parameter, const NamedTensors& tensors, const std::string& file) {
+  const auto found = tensors.find(parameter.name);
+  if (found == tensors.end())
+    refuse("{} has no tensor {}; layers are named by their index, or by `name`", file, parameter.name);
+  const HostTensor& tensor = found->second;
+  if (tensor.shape != parameter.shape) {
+    refuse("{}: tensor {} has shape {}, but the model and its input need {}", file, parameter.name,
+           to_text(tensor.shape), to_text(parameter.shape));
   }
-  for (const auto& entry : tensors) {
-    if (parameters.find(entry.first) == nullptr)
-      refuse("{} holds tensor {}, which the model lacks; remove it or add its layer", path.string(), entry.first);
+  if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); }))
+    refuse("{}: tensor {} holds NaN or infinity", file, parameter.name);
+  if (parameter.name.ends_with(".running_var") && std::ranges::min(tensor.values) < 0)
+    refuse("{}: tensor {} holds a negative variance", file, parameter.name);
+  return tensor.values;
+}
+
+// PyTorch counts a norm's batches, which a fixed momentum does not need.
+bool is_batch_count(const Statistics& statistics, const std::string& name) {
+  const std::string layer = name.substr(0, name.rfind('.') + 1);
+  return name == layer + "num_batches_tracked" && statistics.find(layer + "running_mean") != nullptr;
+}
+
+void pack_from_file(const Parameters& parameters, const std::filesystem::path& path, std::span<float> state) {
+  const NamedTensors tensors = read_safetensors(path);
+  const Statistics& statistics = parameters.statistics;
+  for (const Parameter& parameter : parameters.all()) parameter.pack(values_for(parameter, tensors, path), state);
+  for (const Parameter& figures : statistics.all)
+    figures.pack(values_for(figures, tensors, path), state.subspan(parameters.floats()));
+  for (const auto& [name, tensor] : tensors) {
+    if (parameters.find(name) == nullptr && statistics.find(name) == nullptr && !is_batch_count(statistics, name))
+      refuse("{} holds tensor {}, which the model lacks; remove it or add its layer", path.string(), name);
   }
 }
 
@@ -53,8 +67,33 @@ Sharding Replica::sharding_for(const DataSet& set, bool training) const {
                       training && shuffle, settings.seed);
 }
 
+Peers Replica::peers() const {
+  Communicator* link = rank.communicator.get();
+  if (link == nullptr) return {};
+  const auto in_place = [link](Collective::Kind kind) {
+    return [link, kind](Value value) {
+      const auto operation =
+          std::make_shared<CollectiveOperation>(*link, Collective{kind, value.spec().stored_elements()});
+      value.graph().on(Lane::communication, [&] { value.graph().add(operation, {}, {value}); });
+    };
+  };
+  return {link->ranks, in_place(Collective::Kind::all_reduce), in_place(Collective::Kind::all_gather)};
+}
+
+void Replica::tune(const Tuning& kept) {
+  const World& world = rank.world;
+  world.together([&] {
+    if (world.is_root()) tuning = device().tune(kept);
+  });
+  std::vector<uint8_t> roots = nlohmann::json::to_cbor(tuning);
+  world.broadcast_resizing(roots);
+  world.together([&] {
+    if (!world.is_root()) tuning = device().tune(nlohmann::json::from_cbor(roots).get<Tuning>());
+  });
+}
+
 std::vector<float> Replica::initial_weights() const {
-  std::vector<float> flat(parameters.floats());
+  std::vector<float> flat(state_floats());
   if (!rank.world.is_root()) return flat;
   const TrainSettings& settings = job.settings;
   if (!settings.init_file.empty()) {
@@ -64,18 +103,37 @@ std::vector<float> Replica::initial_weights() const {
   for (const Parameter& parameter : parameters.all()) {
     parameter.pack(parameter.draw(settings.init.value_or(parameter.initializer), settings.seed), flat);
   }
+  for (const Parameter& figures : parameters.statistics.all)
+    figures.pack(figures.draw(figures.initializer, 0), std::span(flat).subspan(parameters.floats()));
   return flat;
 }
 
 void Replica::adopt_weights(std::vector<float> flat) {
   rank.world.broadcast(std::as_writable_bytes(std::span(flat)));
   device().copy_now(parameters.weights()->data(device()), flat.data(), parameters.weights()->bytes);
+  for (const auto& region : {parameters.statistics.settled, parameters.statistics.pending}) {
+    if (region->bytes > 0) device().copy_now(region->data(device()), &flat[parameters.floats()], region->bytes);
+  }
   if (compute_type != DType::bf16) return;
-  const auto copied = std::span(flat).subspan(parameters.copies_begin());
+  const auto copied = std::span(flat).first(parameters.floats()).subspan(parameters.copies_begin());
   std::vector<unsigned> pairs(copied.size() / 2);
   for (size_t i = 0; i < pairs.size(); ++i) pairs[i] = bf16_pair(copied[2 * i], copied[2 * i + 1]);
   if (pairs.empty()) return;
   device().copy_now(parameters.bf16_weights()->data(device()), pairs.data(), parameters.bf16_weights()->bytes);
+}
+
+void Replica::copy_state(std::byte* to) const {
+  for (const auto& region : {parameters.weights(), parameters.statistics.settled}) {
+    if (region->bytes > 0) device().stream(Lane::compute).copy(to, region->data(device()), region->bytes);
+    to += region->bytes;
+  }
+}
+
+std::vector<float> Replica::download_state() const {
+  std::vector<float> state(state_floats());
+  copy_state(std::as_writable_bytes(std::span(state)).data());
+  device().finish();
+  return state;
 }
 
 std::vector<float> Replica::download(Region& region) const {
@@ -88,6 +146,13 @@ NamedTensors Replica::unpack(std::span<const float> flat, const std::string& pre
   NamedTensors tensors;
   for (const Parameter& parameter : parameters.all())
     tensors[prefix + parameter.name] = {parameter.shape, parameter.unpack(flat)};
+  return tensors;
+}
+
+NamedTensors Replica::unpack_state(std::span<const float> state, const std::string& prefix) const {
+  NamedTensors tensors = unpack(state, prefix);
+  for (const Parameter& figures : parameters.statistics.all)
+    tensors[prefix + figures.name] = {figures.shape, figures.unpack(state.subspan(parameters.floats()))};
   return tensors;
 }
 

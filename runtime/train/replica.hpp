@@ -21,21 +21,32 @@ class Replica {
   // Evaluation keeps the order of the examples.
   Sharding sharding_for(const DataSet& set, bool training) const;
 
-  // The job's initial weights, as the flat buffer holds them. Does not communicate.
+  Peers peers() const;
+  // Collective, before programs are loaded. The root chooses among kernels, as `kept` says if it can; all follow.
+  void tune(const Tuning& kept);
+
+  // On the host, a model's state is one buffer: the flat weights, then the statistics.
+  size_t state_floats() const { return parameters.floats() + parameters.statistics.floats(); }
+  // The job's initial state. Does not communicate.
   std::vector<float> initial_weights() const;
-  // Collective: all ranks take the root's weights.
+  // Collective: all ranks take the root's state.
   void adopt_weights(std::vector<float> flat);
-  NamedTensors weights() const { return unpack(download(*parameters.weights())); }
+  // Enqueues a copy of the state on the compute lane.
+  void copy_state(std::byte* to) const;
+  std::vector<float> download_state() const;
+  NamedTensors weights() const { return unpack_state(download_state()); }
 
   // Once the compute lane's work is done.
   std::vector<float> download(Region& region) const;
   // A buffer that mirrors the flat weights, as tensors in PyTorch's order, with `prefix` before each name.
   NamedTensors unpack(std::span<const float> flat, const std::string& prefix = "") const;
+  NamedTensors unpack_state(std::span<const float> state, const std::string& prefix = "") const;
 
   const Rank& rank;
   const Job& job;
   const DType compute_type;
   Parameters parameters;
+  Tuning tuning;
   const std::shared_ptr<Region> arena = make_region(0);
 };
 

@@ -8,6 +8,8 @@
 namespace lockstep {
 namespace {
 
+constexpr std::string_view kKernelPrefix = "the kernel for ";
+
 std::string flat_prefix(size_t index) { return index == 0 ? "weights/" : fmt::format("moment{}/", index - 1); }
 
 const std::vector<float>& values_of(const Checkpoint& checkpoint, const std::string& name, const Shape& shape) {
@@ -40,7 +42,7 @@ Snapshot take_snapshot(Plan& plan, const RunState& run) {
   Loader& loader = plan.step().loader();
   Snapshot snapshot{run, plan.step().update_state()};
   snapshot.is_sharded = plan.step().exchange().options().sharded;
-  snapshot.flat.push_back(replica.download(*replica.parameters.weights()));
+  snapshot.flat.push_back(replica.download_state());
   for (const auto& moment : plan.step().exchange().moments()) snapshot.flat.push_back(replica.download(*moment));
   const int share = loader.sharding().share;
   for (const auto& [name, units] : loader.carried().units) {
@@ -62,6 +64,7 @@ RunState restore_snapshot(Plan& plan, Snapshot snapshot) {
   step.loader().seek(snapshot.run.steps_done);
 
   snapshot.flat.resize(1 + step.exchange().moments().size(), std::vector<float>(replica.parameters.floats()));
+  snapshot.flat[0].resize(replica.state_floats());
   replica.adopt_weights(std::move(snapshot.flat[0]));
   for (size_t index = 1; const auto& moment : step.exchange().moments()) {
     std::vector<float>& values = snapshot.flat[index++];
@@ -84,12 +87,15 @@ RunState restore_snapshot(Plan& plan, Snapshot snapshot) {
 
 Checkpoint to_checkpoint(Plan& plan, Snapshot snapshot) {
   Checkpoint checkpoint;
+  for (const auto& [problem, choice] : plan.replica().tuning)
+    checkpoint.job[std::string(kKernelPrefix) + problem] = choice;
   checkpoint.numbers = {{"updates", snapshot.update.updates}, {"plateau_factor", snapshot.update.plateau_factor}};
   snapshot.run.for_each_field(
       [&](const char* name, auto value) { checkpoint.numbers[name] = static_cast<double>(value); });
   for (size_t index = 1; snapshot.is_sharded && index < snapshot.flat.size(); ++index)
     snapshot.flat[index] = plan.step().exchange().join_parts(snapshot.flat[index]);
-  for (size_t index = 0; index < snapshot.flat.size(); ++index)
+  checkpoint.tensors = plan.replica().unpack_state(std::exchange(snapshot.flat[0], {}), flat_prefix(0));
+  for (size_t index = 1; index < snapshot.flat.size(); ++index)
     checkpoint.tensors.merge(plan.replica().unpack(std::exchange(snapshot.flat[index], {}), flat_prefix(index)));
   Loader& loader = plan.step().loader();
   for (auto& [name, lanes] : snapshot.carried) {
@@ -102,6 +108,9 @@ Checkpoint to_checkpoint(Plan& plan, Snapshot snapshot) {
 
 Snapshot from_checkpoint(Plan& plan, const Checkpoint& checkpoint) {
   Snapshot snapshot;
+  for (const auto& [name, choice] : checkpoint.job) {
+    if (name.starts_with(kKernelPrefix)) snapshot.tuning[name.substr(kKernelPrefix.size())] = choice;
+  }
   snapshot.update.updates = static_cast<int>(checkpoint.count("updates", kMostElements));
   snapshot.update.plateau_factor = static_cast<float>(checkpoint.number("plateau_factor"));
   snapshot.run.for_each_field([&]<class Field>(const char* name, Field& field) {
@@ -116,6 +125,11 @@ Snapshot from_checkpoint(Plan& plan, const Checkpoint& checkpoint) {
     std::vector<float>& flat = snapshot.flat.emplace_back(parameters.floats());
     for (const Parameter& parameter : parameters.all())
       parameter.pack(values_of(checkpoint, flat_prefix(index) + parameter.name, parameter.shape), flat);
+  }
+  snapshot.flat[0].resize(plan.replica().state_floats());
+  for (const Parameter& figures : parameters.statistics.all) {
+    figures.pack(values_of(checkpoint, flat_prefix(0) + figures.name, figures.shape),
+                 std::span(snapshot.flat[0]).subspan(parameters.floats()));
   }
   Loader& loader = plan.step().loader();
   for (const auto& [name, units] : loader.carried().units)

@@ -14,9 +14,10 @@ namespace lockstep {
 struct Snapshot {
   RunState run{};
   UpdateState update{};
-  std::vector<std::vector<float>> flat{};               // the weights, then each of the optimizer's moments
+  std::vector<std::vector<float>> flat{};               // the model's state, then each of the optimizer's moments
   std::map<std::string, std::vector<float>> carried{};  // [lanes, units]: this rank's lanes, or all on the root
   bool is_sharded = false;  // whether the moments are this rank's parts, or on the root those of all ranks in a row
+  Tuning tuning{};          // only in one that comes from a checkpoint
 
   // Of all that must be the same on every rank.
   std::string replica_checksum() const;

@@ -1,0 +1,121 @@
+#include "kernels/cuda/tuner.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "kernels/core/files.hpp"
+#include "kernels/cuda/check.hpp"
+#include "kernels/cuda/compiler.hpp"
+
+namespace lockstep {
+namespace {
+
+// Then the remaining choices are left to the defaults, and to the next run.
+constexpr std::chrono::seconds kMostTuningTime{20};
+constexpr double kLeastGain = 0.1;  // so that noise seldom decides, and most runs choose alike
+
+std::filesystem::path cache_file(const std::string& name) {
+  const std::filesystem::path folder = cache_folder();
+  return folder.empty() ? folder : folder / fmt::format("choice-{:016x}.txt", std::hash<std::string>{}(name));
+}
+
+std::optional<std::string> cached_choice(const std::string& name) {
+  std::error_code ignored;
+  return std::filesystem::exists(cache_file(name), ignored) ? std::optional(read_file(cache_file(name))) : std::nullopt;
+}
+
+double milliseconds_for(Device& device, const Kernel& kernel, const Call& call) {
+  constexpr int kRepeats = 3;
+  Stream& stream = device.stream(Lane::compute);
+  const std::array clocks{device.make_event(true), device.make_event(true)};
+  // In a graph, since the host takes longer to launch a short kernel than the GPU to run it.
+  stream.launch(kernel, call);
+  const auto replay = device.capture([&] {
+    for (int repeat = 0; repeat < kRepeats; ++repeat) stream.launch(kernel, call);
+  });
+  replay();
+  stream.record(*clocks[0]);
+  replay();
+  stream.record(*clocks[1]);
+  device.finish();
+  return clocks[1]->milliseconds_since(*clocks[0]) / kRepeats;
+}
+
+}  // namespace
+
+struct Tuner::Entry {
+  Candidates candidates;
+  size_t scratch_bytes = 0;
+  Kernel kernel;
+  std::string choice;  // the number of the maker
+
+  std::optional<Kernel> make(size_t index) const {
+    const std::optional<Kernel> made = candidates.makers[index]();
+    return made && made->scratch_bytes <= scratch_bytes ? made : std::nullopt;
+  }
+
+  // Ignores a choice that is none of these candidates.
+  bool take(const std::string& wanted) {
+    for (size_t index = 0; wanted != choice && index < candidates.makers.size(); ++index) {
+      const std::optional<Kernel> made = std::to_string(index) == wanted ? make(index) : std::nullopt;
+      if (made) std::tie(kernel, choice) = std::pair(*made, wanted);
+    }
+    return wanted == choice;
+  }
+
+  void take_fastest(Device& device) {
+    constexpr int kSmallNumbers = 0x3c;  // as bytes; a GPU is faster on zeros than on data
+    std::vector<Memory> memory;
+    Call call;
+    for (const size_t bytes : candidates.buffer_bytes) {
+      void* start = memory.emplace_back(device.allocate(bytes, MemoryKind::device)).get();
+      call.buffers.at[memory.size() - 1] = start;
+      LOCKSTEP_CHECK(cudaMemset(start, kSmallNumbers, bytes));
+    }
+    call.scratch = memory.emplace_back(device.allocate(scratch_bytes, MemoryKind::device)).get();
+    LOCKSTEP_CHECK(cudaDeviceSynchronize());
+    double least = INFINITY;
+    for (size_t index = 0; index < candidates.makers.size(); ++index) {
+      const std::optional<Kernel> made = make(index);
+      if (!made) continue;
+      const double time = milliseconds_for(device, *made, call);
+      if (time >= (1 - kLeastGain) * least) continue;
+      least = time;
+      std::tie(kernel, choice) = std::pair(*made, std::to_string(index));
+    }
+  }
+};
+
+Kernel Tuner::prepare(const std::string& name, const std::function<Candidates()>& list) {
+  if (!entries_.contains(name)) {
+    Entry made{list(), 0, {}, {}};
+    for (size_t index = 0; made.choice.empty(); ++index) {
+      if (index == made.candidates.makers.size()) fail("no repeatable kernel exists for {}", name);
+      if (const auto first = made.candidates.makers[index]())
+        std::tie(made.kernel, made.choice) = std::pair(*first, std::to_string(index));
+    }
+    made.scratch_bytes =
+        std::max(made.kernel.scratch_bytes, made.candidates.is_worth_timing ? made.candidates.scratch_bytes : 0);
+    entries_[name] = std::make_shared<Entry>(std::move(made));
+  }
+  const std::shared_ptr<Entry>& entry = entries_[name];
+  return {[entry](const Call& call) { entry->kernel.run(call); }, entry->scratch_bytes};
+}
+
+Tuning Tuner::tune(Device& device, const Tuning& given) {
+  const auto deadline = std::chrono::steady_clock::now() + kMostTuningTime;
+  Tuning chosen;
+  for (const auto& [name, entry] : entries_) {
+    if (!entry->candidates.is_worth_timing || entry.use_count() == 1) continue;  // or no program has it
+    const std::optional<std::string> known = given.contains(name) ? given.at(name) : cached_choice(name);
+    if (!(known && entry->take(*known)) && std::chrono::steady_clock::now() < deadline) {
+      entry->take_fastest(device);
+      write_to_cache(cache_file(name), entry->choice);
+    }
+    chosen[name] = entry->choice;
+  }
+  return chosen;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+// Folds into the passes of batch normalization what surrounds it in a ResNet: the sum with a shortcut or with another
+// norm, the ReLU and a max pool, forward and backward. For a graph whose element-wise nodes are not merged yet.
+void fuse_batch_norms(Graph& graph);
+
+}  // namespace lockstep
