@@ -1,5 +1,6 @@
 lockstep_library(kernels
   attention/attention.cpp
+  convolution/tiles.cpp
   core/device.cpp
   core/files.cpp
   core/spec.cpp
@@ -24,11 +25,14 @@ if(LOCKSTEP_HAS_CUDA)
     VERBATIM)
   target_sources(lockstep_kernels PRIVATE
     attention/cudnn.cpp
+    convolution/candidates.cpp
     convolution/cudnn.cpp
     cuda/compiler.cpp
     cuda/cuda_device.cpp
     cuda/marked_range.cpp
     cuda/modules.cpp
+    cuda/tensor_map.cpp
+    cuda/tuner.cpp
     matmul/cublas.cpp
     embedded_kernels.cpp
   )

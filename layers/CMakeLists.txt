@@ -9,6 +9,7 @@ lockstep_library(layers
   model/layer.cpp
   model/parameters.cpp
   ops/attention.cpp
+  ops/batch_norm.cpp
   ops/elementwise.cpp
   ops/embedding.cpp
   ops/image.cpp

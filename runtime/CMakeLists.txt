@@ -59,12 +59,16 @@ lockstep_library(runtime
   program/dense_stacks.cpp
   program/footprint.cpp
   program/fusion.cpp
+  program/interleaving.cpp
   program/memory_plan.cpp
+  program/norm_fusion.cpp
+  program/norm_recomputation.cpp
   program/ordering.cpp
   program/program.cpp
   program/row_tiles.cpp
   program/side_by_side.cpp
   program/slab_schedule.cpp
+  program/tile_fusion.cpp
   results/chart.cpp
   results/report.cpp
   results/scores.cpp

@@ -11,6 +11,7 @@
 #include "layers/catalog/transformer.hpp"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/attention.hpp"
+#include "layers/ops/batch_norm.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/embedding.hpp"
 #include "layers/ops/layer_norm.hpp"

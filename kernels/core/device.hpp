@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -37,6 +38,9 @@ constexpr Lane side_lane(int turn) { return static_cast<Lane>(static_cast<int>(L
 // `host` memory is pinned: the host and the device can both address it.
 enum class MemoryKind { device, host };
 using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+// For each problem that has several kernels, by its name: the one that was chosen.
+using Tuning = std::map<std::string, std::string>;
 
 // A point in a stream. One that was never recorded counts as reached.
 class Event {
@@ -88,6 +92,8 @@ class Device {
   virtual Kernel prepare(const ConvolutionProblem& problem) = 0;
   virtual Kernel prepare(const KernelSource& source) = 0;
   virtual Kernel prepare(const AttentionProblem& problem) = 0;
+  // Before capture: chooses for the problems prepared so far, as `given` says or else by timing.
+  virtual Tuning tune(const Tuning& /*given*/) { return {}; }
 
   // Waits for the compute lane.
   void finish();

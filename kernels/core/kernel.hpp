@@ -30,6 +30,14 @@ struct PortableBody {
   TeamShape team;
 };
 
+// How Hopper's copy engine reads a bf16 tensor. Lists start with the innermost dimension.
+struct TensorMap {
+  std::vector<int> sizes, box, strides;
+  // Only for images that are read window by window: how far the windows' corners lie from the image's.
+  // The box is then {channels, windows}.
+  std::vector<int> first_corner{}, last_corner{};
+};
+
 // A kernel body from a .cuh file, with the values of its fields and its launch shape.
 struct KernelSource {
   std::string name, header;
@@ -40,7 +48,8 @@ struct KernelSource {
   int cluster_blocks = 0;             // 0: no clusters
   bool cooperative = false;           // all blocks are resident at once
   size_t zeroed_scratch_bytes = 0;
-  std::string parts{};  // the arguments of a body that is a template, such as "<A, B>"
+  std::string parts{};            // the arguments of a body that is a template, such as "<A, B>"
+  std::vector<TensorMap> maps{};  // of the first buffers; the body's header then defines run_with_maps
 };
 
 }  // namespace lockstep

@@ -19,8 +19,9 @@ nvrtcResult destroy_program(nvrtcProgram program) { return nvrtcDestroyProgram(&
 std::string program_text(const KernelSource& source) {
   return fmt::format(
       "#define LOCKSTEP_BODY {}\n#define LOCKSTEP_HEADER \"{}\"\n#define LOCKSTEP_KERNEL {}\n"
+      "#define LOCKSTEP_MAPS {}\n"
       "#define LOCKSTEP_THREADS {}\n#define LOCKSTEP_WORDS {}U\n#include \"kernels/cuda/entry.cuh\"\n",
-      source.name + source.parts, source.header, entry_name(source),
+      source.name + source.parts, source.header, entry_name(source), source.maps.size(),
       fmt::format("{}{}", source.threads, source.fills_multiprocessor ? ", 1" : ""), fmt::join(source.words, "U,"));
 }
 
@@ -34,13 +35,22 @@ size_t toolchain_hash() {
   return std::hash<std::string>{}(all);
 }
 
+}  // namespace
+
 std::filesystem::path cache_folder() {
   if (const char* cache = std::getenv("XDG_CACHE_HOME")) return std::filesystem::path(cache) / "lockstep";
   if (const char* home = std::getenv("HOME")) return std::filesystem::path(home) / ".cache" / "lockstep";
   return {};
 }
 
-}  // namespace
+void write_to_cache(const std::filesystem::path& path, const std::string& content) {
+  try {
+    std::filesystem::create_directories(path.parent_path());
+    write_file(path, content);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // A home folder that is full or read-only, as on many clusters, only costs the next start some time.
+  }
+}
 
 std::string entry_name(const KernelSource& source) { return "lockstep_" + source.name; }
 
@@ -79,12 +89,7 @@ std::string compile_kernel_cached(const KernelSource& source, int capability) {
   std::error_code ignored;
   if (std::filesystem::exists(path, ignored)) return read_file(path);
   std::string code = compile_kernel(source, capability);
-  try {
-    std::filesystem::create_directories(folder);
-    write_file(path, code);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // A home folder that is full or read-only, as on many clusters, only costs the next start some time.
-  }
+  write_to_cache(path, code);
   return code;
 }
 

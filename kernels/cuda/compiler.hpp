@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 
@@ -23,5 +24,10 @@ std::string compile_kernel(const KernelSource& source, int capability);
 
 // The same through the user's disk cache, which many processes may share.
 std::string compile_kernel_cached(const KernelSource& source, int capability);
+
+// Empty if the user has none.
+std::filesystem::path cache_folder();
+// Whole or not at all, and without complaint.
+void write_to_cache(const std::filesystem::path& path, const std::string& content);
 
 }  // namespace lockstep

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "kernels/attention/cudnn.hpp"
-#include "kernels/convolution/cudnn.hpp"
+#include "kernels/convolution/candidates.hpp"
 #include "kernels/core/device.hpp"
 #include "kernels/core/spec.hpp"
 #include "kernels/cuda/check.hpp"
@@ -154,13 +154,15 @@ class CudaDevice : public Device {
 
   Kernel prepare(const ConvolutionProblem& problem) override {
     if (!cudnn_) cudnn_.emplace();  // slow to start, so only for models that need it
-    return cudnn_->prepare(problem);
+    return tuner_.prepare(tuning_name(problem, name_), [&] { return candidates_for(problem, *cudnn_, cublas_); });
   }
 
   Kernel prepare(const AttentionProblem& problem) override {
     if (!attention_) attention_.emplace();
     return attention_->prepare(problem);
   }
+
+  Tuning tune(const Tuning& given) override { return tuner_.tune(*this, given); }
 
  private:
   CudaStream& compute() { return streams_[static_cast<size_t>(Lane::compute)]; }
@@ -170,6 +172,7 @@ class CudaDevice : public Device {
   std::vector<CudaStream> streams_;
   Cublas cublas_;
   std::optional<Cudnn> cudnn_;
+  Tuner tuner_;
   Modules modules_;
   std::optional<CudnnAttention> attention_;
 };

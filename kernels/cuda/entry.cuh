@@ -1,6 +1,15 @@
 // The one translation unit that NVRTC compiles. Macros name the kernel body and give its fields as words, so that
 // every shape and option is a compile-time constant.
 #include "kernels/cuda/team.cuh"
+
+namespace lockstep {
+
+struct alignas(64) TensorMaps {
+  char at[larger(LOCKSTEP_MAPS, 1)][128];
+};
+
+}  // namespace lockstep
+
 #include LOCKSTEP_HEADER
 
 namespace lockstep {
@@ -33,6 +42,13 @@ __forceinline__ void run_body(const Buffers& buffers) {
 
 }  // namespace lockstep
 
+#if LOCKSTEP_MAPS > 0
+extern "C" __global__ void __launch_bounds__(LOCKSTEP_THREADS)
+    LOCKSTEP_KERNEL(const lockstep::Buffers buffers, const __grid_constant__ lockstep::TensorMaps maps) {
+  lockstep::run_with_maps<lockstep::Specialization>(buffers, maps);
+}
+#else
 extern "C" __global__ void __launch_bounds__(LOCKSTEP_THREADS) LOCKSTEP_KERNEL(const lockstep::Buffers buffers) {
   lockstep::run_body<lockstep::Specialization>(buffers);
 }
+#endif

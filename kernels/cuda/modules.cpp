@@ -1,9 +1,11 @@
 #include "kernels/cuda/modules.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/cuda/check.hpp"
 #include "kernels/cuda/compiler.hpp"
+#include "kernels/cuda/tensor_map.hpp"
 
 namespace lockstep {
 
@@ -48,8 +50,10 @@ struct Modules::Module {
     if (source.zeroed_scratch_bytes > 0)
       LOCKSTEP_CHECK(cudaMemsetAsync(call.scratch, 0, source.zeroed_scratch_bytes, configuration.stream));
     Buffers buffers = call.buffers;
-    void* arguments = &buffers;
-    LOCKSTEP_CHECK(cudaLaunchKernelExC(&configuration, entry, &arguments));
+    std::vector<CUtensorMap> maps(source.maps.size());
+    for (size_t index = 0; index < maps.size(); ++index) maps[index] = encode(source.maps[index], buffers.at[index]);
+    std::array<void*, 2> arguments{&buffers, maps.data()};
+    LOCKSTEP_CHECK(cudaLaunchKernelExC(&configuration, entry, arguments.data()));
   }
 };
 

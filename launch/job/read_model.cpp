@@ -107,6 +107,11 @@ std::vector<LayerKind> layer_kinds(int vocabulary, bool is_last) {
       {"max_pool", [](Section& keys) { return nn::max_pool(read_pool(keys)); }},
       {"avg_pool", [](Section& keys) { return nn::avg_pool(read_pool(keys)); }},
       {"global_avg_pool", [](Section&) { return nn::global_avg_pool(); }},
+      {"batch_norm",
+       [](Section& keys) {
+         return nn::batch_norm(
+             {keys.number("momentum", 0.1F, {0, 1}), keys.number("eps", 1e-5F, kPositive), keys.flag("sync", true)});
+       }},
       {"flatten", [](Section&) { return nn::flatten(); }},
       {"dropout", [](Section& keys) { return nn::dropout(keys.number("rate", 0.5F, kFraction)); }},
       {"softmax", [](Section&) { return nn::softmax(); }},
@@ -185,7 +190,8 @@ Loss read_loss(const Entry& entry) {
   std::ranges::transform(losses, std::back_inserter(names), &Loss::name);
   Loss loss;
   entry.choice(names, [&](size_t index, Section& keys) {
-    loss = losses[index];
+    const auto smoothing = losses[index].takes_classes ? keys.find("label_smoothing") : std::nullopt;
+    loss = smoothing ? nn::softmax_cross_entropy(Normalize::count, smoothing->number({0, 1})) : losses[index];
     loss.normalize = static_cast<Normalize>(keys.or_default("normalize", "count").one_of({"count", "weight"}));
   });
   return loss;

@@ -12,6 +12,7 @@ void read_rule_options(Section& keys, Optimizer& rule) {
   const auto flag = [&](const char* key, int& value) { value = keys.flag(key, false) ? 1 : 0; };
   number("lr", rule.lr, kNotNegative);
   number("weight_decay", rule.weight_decay, kNotNegative);
+  if (const auto decays = keys.find("decay_norms_and_biases")) rule.decay_norms_and_biases = decays->flag() ? 1 : 0;
   if (rule.kind != OptimizerKind::sgd) number("eps", rule.eps, kPositive);
   switch (rule.kind) {
     case OptimizerKind::sgd:

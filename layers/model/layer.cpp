@@ -44,6 +44,13 @@ Value Scope::table(const std::string& name, const Shape& shape, const Initialize
   return parameter(name, shape, initializer);
 }
 
+Value Scope::statistic(const std::string& name, int64_t count, float value) const {
+  Statistics& all = trace_->parameters.statistics;
+  const Parameter& figures = all.declare(prefix_ + name, count, value);
+  return graph().persistent(figures.stored, graph().options().training ? all.pending : all.settled,
+                            figures.offset * sizeof(float));
+}
+
 Value Scope::dropout(Value x, float rate) const {
   return lockstep::dropout(x, rate, trace_->cursor, trace_->dropout_sites++);
 }

@@ -8,6 +8,7 @@
 
 #include "layers/graph/graph.hpp"
 #include "layers/model/parameters.hpp"
+#include "layers/model/peers.hpp"
 
 namespace lockstep {
 
@@ -62,6 +63,7 @@ struct ModelTrace {
   std::map<std::string, Value> parameter_values{};
   std::vector<LayerSummary> summary{};
   int dropout_sites = 0;
+  Peers peers{};
 };
 
 // A layer's view of the trace: where it stands in the model, and its parameters.
@@ -86,6 +88,10 @@ class Scope {
 
   // An earlier layer's parameter, by its full name. Even a table then has a copy in the compute type.
   Value borrow(const std::string& full_name) const;
+
+  // `count` floats that start as `value`, are saved with the weights and get no gradient. Training may update them in
+  // place; a skipped step's updates are undone.
+  Value statistic(const std::string& name, int64_t count, float value) const;
 
   // A fresh mask at each call, and nothing in evaluation.
   Value dropout(Value x, float rate) const;

@@ -54,6 +54,17 @@ OnnxFlow global_avg_pool(const OnnxScope& scope, const Layer& /*layer*/, const O
   return {scope.graph("Flatten", {scope.graph("GlobalAveragePool", {flow.values})})};
 }
 
+// ONNX has the channels second, where a sequence has its steps.
+OnnxFlow batch_norm(const OnnxScope& scope, const Layer& layer, const OnnxFlow& flow) {
+  const auto turned = [&](const std::string& x) {
+    return flow.valid.empty() ? x : scope.graph("Transpose", {x}, {{"perm", Shape{0, 2, 1}}});
+  };
+  return flow.with(turned(scope.graph("BatchNormalization",
+                                      {turned(flow.values), scope.parameter("weight"), scope.parameter("bias"),
+                                       scope.parameter("running_mean"), scope.parameter("running_var")},
+                                      {{"epsilon", options_of<nn::BatchNormOptions>(layer).eps}})));
+}
+
 OnnxFlow flatten(const OnnxScope& scope, const Layer& /*layer*/, const OnnxFlow& flow) {
   return {scope.graph("Flatten", {scope.masked(flow)})};
 }
@@ -106,6 +117,7 @@ OnnxForms builtin_onnx_forms() {
       {"max_pool", pool},
       {"avg_pool", pool},
       {"global_avg_pool", global_avg_pool},
+      {"batch_norm", batch_norm},
       {"flatten", flatten},
       {"embedding", embedding},
       {"sequence_mean", sequence_mean},

@@ -6,6 +6,7 @@
 
 #include "kernels/map/map.hpp"
 #include "kernels/matmul/matmul.hpp"
+#include "runtime/program/norm_fusion.hpp"
 #include "runtime/program/uses.hpp"
 
 namespace lockstep {
@@ -144,6 +145,7 @@ void remove_dead_nodes(Graph& graph) {
 
 void fuse(Graph& graph) {
   remove_dead_nodes(graph);
+  fuse_batch_norms(graph);
   fold_relus_into_products(graph);
   do {
     remove_dead_nodes(graph);

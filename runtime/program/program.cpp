@@ -10,6 +10,7 @@
 #include "runtime/program/dense_stacks.hpp"
 #include "runtime/program/footprint.hpp"
 #include "runtime/program/fusion.hpp"
+#include "runtime/program/interleaving.hpp"
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/program/ordering.hpp"
 #include "runtime/program/patterns.hpp"
@@ -84,6 +85,7 @@ Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& ar
   fuse_blocks(graph);
   if (graph.options().recomputes) recompute_activations(graph);
   overwrite_spent_inputs(graph);
+  interleave_communication(graph);
   for (const Node& node : graph.nodes()) {
     tasks_.push_back(
         {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});

@@ -33,6 +33,7 @@ Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
       trace_{graph_, replica.parameters, dealt_.cursor, &loader.carried()},
       rules_{{}, loader.set().length} {
   check_structure(loader.set());
+  trace_.peers = replica.peers();
   output_ = job_.model.forward(Scope(trace_), gather_input());
   const Value values = output_.values;
   if (values.shape()[0] != loader.sharding().slots)

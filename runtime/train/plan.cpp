@@ -83,8 +83,9 @@ void Plan::build(const Rank& rank, const Job& job) {
   if (job.test) test_ = std::make_unique<Evaluator>(*replica_, job.test, resident_);
 }
 
-void Plan::start() {
+void Plan::start(const Tuning& kept) {
   const Watchdog::Phase preparing(replica_->rank.world.watchdog(), kPreparing);
+  replica_->tune(kept);
   replica_->rank.world.together([&] {
     step_->exchange().allocate();
     step_->loader().load();

@@ -16,8 +16,9 @@ class Plan {
   // `job` must outlive the plan.
   Plan(const Rank& rank, const Job& job);
 
-  // Collective. Allocates, loads the data and the initial weights, and captures the programs.
-  void start();
+  // Collective. Allocates, loads the data and the initial weights, and captures the programs. A run that
+  // resumes passes the root's `kept` choice of kernels, so that it goes on with the same rounding.
+  void start(const Tuning& kept = {});
 
   Replica& replica() { return *replica_; }
   TrainingStep& step() { return *step_; }
