@@ -10,11 +10,13 @@ add_executable(lockstep_tests
   kernels/sharding_test.cpp
   launch/bad_input_test.cpp
   launch/commands_test.cpp
+  layers/batch_norm_test.cpp
   layers/dropout_test.cpp
   layers/fused_paths_test.cpp
   layers/gradient_test.cpp
   layers/loss_test.cpp
   layers/recurrent_test.cpp
+  layers/resnet_test.cpp
   layers/transformer_test.cpp
   recovery/cluster_test.cpp
   recovery/fault_test.cpp
@@ -24,6 +26,7 @@ add_executable(lockstep_tests
   recovery/runs.cpp
   recovery/signal_test.cpp
   recovery/steering_test.cpp
+  recovery/tuning_test.cpp
   runtime/corpus_test.cpp
   runtime/evaluation_test.cpp
   runtime/formats_test.cpp

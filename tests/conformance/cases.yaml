@@ -160,6 +160,20 @@ norm-residual-conv:
   loss: softmax_cross_entropy
   optimizer: {sgd: {lr: 0.05, momentum: 0.9}}
   train: {batch: 12, epochs: 1}
+norm-stem-smoothed:
+  draw: {examples: 26, shape: [3, 12, 12], classes: 4, weights: true}
+  model:
+    - conv2d: {channels: 8, kernel: 5, stride: 2, padding: 2, bias: false}
+    - batch_norm: {eps: 0.01}
+    - relu
+    - max_pool: {kernel: 3, stride: 2, padding: 1}
+    - residual: {body: [conv2d: {channels: 8, kernel: 1, bias: false}, batch_norm]}
+    - relu
+    - flatten
+    - dense: {units: 4}
+  loss: {softmax_cross_entropy: {label_smoothing: 0.2}}
+  optimizer: {sgd: {lr: 0.05}}
+  train: {batch: 16}
 
 attention-causal:
   draw: {examples: 17, shape: [12], vocab: 19, classes: 19, target_shape: [12]}

@@ -185,6 +185,8 @@ def loss_parts(job: Options, out: Flow, batch: dict[str, Tensor]) -> tuple[Tenso
         target = target.where(out.valid.view(*out.valid.shape, *[1] * (target.dim() - 2)), 0)
     if kind == "softmax_cross_entropy":
         soft = target if target.is_floating_point() else F.one_hot(target, x.shape[-1])
+        smoothing = options.get("label_smoothing", 0)
+        soft = soft.to(x.dtype) * (1 - smoothing) + smoothing / x.shape[-1]
         terms = -(soft * x.log_softmax(-1)).sum(-1, keepdim=True)
     elif kind == "sigmoid_cross_entropy":
         terms = F.binary_cross_entropy_with_logits(x, target.to(x.dtype).view_as(x), reduction="none")

@@ -39,6 +39,8 @@ std::vector<Job> representative_jobs() {
                                 nn::dense({.units = 2}), nn::sequence_mean()});
     return job;
   };
+  const DataSet photos{.input = normal_array({8, 3, 200, 200}), .target = class_array(8, 64)};
+  const Layer widening = nn::conv2d({.channels = 256, .kernel = 1, .bias = false});
   return {
       recurrent(9, {.cell = CellKind::gru_reset_before, .units = 300, .stateful = true}),
       recurrent(1000, {.cell = CellKind::lstm, .units = 1000}),
@@ -70,6 +72,12 @@ std::vector<Job> representative_jobs() {
       augmented(Crop::resized),
       transformer(1, 1 << 18),
       transformer(16, 8),
+      {.train = photos,
+       .valid = photos,
+       .model = nn::sequential({nn::conv2d({.channels = 64, .kernel = 7, .stride = 2}), nn::batch_norm(), nn::relu(),
+                                nn::max_pool({.kernel = 2}), widening, nn::batch_norm(), nn::global_avg_pool()}),
+       .loss = nn::softmax_cross_entropy(),
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}},
   };
 }
 
@@ -106,6 +114,7 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
   job.settings.bucket_mb = 1;
   job.settings.link = {0, 100};
   for (const bool sharded : {false, true}) {
+    if (sharded) job.model = nn::sequential({job.model, nn::batch_norm()});
     job.settings.shard_optimizer = job.settings.bf16_gradients = sharded;
     auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, compile);
     gpu->traits = {GetParam(), 132};
@@ -116,6 +125,7 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
   std::set<std::string> expected = declared_bodies();
   if (GetParam() != 90) expected.erase("PersistentSweep");
   if (GetParam() != 90) expected.erase("HopperAttendGradient");
+  if (GetParam() != 90) std::erase_if(expected, [](const std::string& name) { return name.starts_with("Convolve"); });
   EXPECT_EQ(compiled, expected);
 }
 

@@ -33,6 +33,8 @@ MODELS = {
         "[embedding: {vocab: 11, units: 6}, positions: {steps: 9}, attention: {heads: 3, causal: true}, "
         "layer_norm, dense: {tie: 0}]",
     ),
+    "normed images": ("2 5 5", "[batch_norm: {eps: 0.1}, flatten, batch_norm]"),
+    "normed sequence": ("T 3", "[batch_norm, sequence_mean]"),
     "flat sequence": ("5 3", "[dense: {units: 2}, flatten]"),
     "mean": ("T", "[embedding: {vocab: 11, units: 4}, tanh, dense: {units: 3}, sequence_mean]"),
     "tagger": (
