@@ -6,7 +6,8 @@
     benchmarks/run.py prediction       the forward pass alone
     benchmarks/run.py --only 'ptb-*'   some rows, printed only
 
-Needs PyTorch, torchvision, JAX and optax with CUDA, and PyYAML. Everything compiles side by side first; then each is timed alone.
+Needs PyTorch, torchvision, JAX and optax with CUDA, and PyYAML.
+Everything compiles side by side first; then each is timed alone.
 """
 
 import argparse

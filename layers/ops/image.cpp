@@ -2,6 +2,7 @@
 
 #include "kernels/convolution/bands.cuh"
 #include "kernels/convolution/convolution.hpp"
+#include "kernels/convolution/padded_filter.cuh"
 #include "kernels/convolution/unfold.cuh"
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
@@ -39,19 +40,20 @@ Value image_gradient(ConvolutionProblem problem, Value filter, Value dy, const S
   return samples ? graph.compute(portable(Unpool{{window, image.layout(), dx.layout(), {}, 0}}), {dx}, image) : dx;
 }
 
-Value convolve_with_cudnn(Value image, Value weight, const Window& window, int groups) {
+// Filters of the weight past the first `outputs` are zeros, which fill the padding.
+Value convolve_with_cudnn(Value image, Value weight, const Window& window, int groups, int64_t outputs) {
   Graph& graph = image.graph();
   const auto filters = static_cast<int>(weight.shape()[0]);
   const ConvolutionProblem forward{ConvolutionResult::output,
                                    window,
                                    static_cast<int>(image.shape()[0]),
-                                   image.cols(),
+                                   image.spec().pitch(),
                                    filters,
                                    groups,
                                    image.type()};
   const Value filter = working_copy(weight);
   const Value y = graph.compute(std::make_shared<ConvolutionOperation>(forward), {image, filter},
-                                output_of(image, window, filters));
+                                output_of(image, window, outputs));
   graph.define_gradient({image, weight}, {y}, [=, &graph](Gradients& gradients) {
     // The rest of the backward pass waits for the image's gradient, so that starts first.
     gradients.add(image, [&] { return image_gradient(forward, filter, gradients.of(y), image.spec()); });
@@ -82,7 +84,26 @@ Value convolve_bands(Value image, Value weight, const Window& window) {
       with_gradient(weight, regrouped(weight, {image.type(), {weight.rows(), shape.taps(), 1, shape.cols()}}, 0),
                     [=](Value dy) { return regrouped(dy, weight.spec(), 1); });
   return convolve_with_cudnn(graph.compute(portable(Bands{shape, image.layout(), bands.layout()}), {image}, bands),
-                             filter, shape.over_bands(), 1);
+                             filter, shape.over_bands(), 1, weight.rows());
+}
+
+// With fewer channels, most of a pixel would be padding.
+bool suits_padding(Value image, Value weight, int groups) {
+  return image.graph().options().device == DeviceKind::cuda && groups == 1 && image.cols() > kPack / 2 &&
+         weight.rows() > 1;
+}
+
+Value convolve_padded(Value image, Value weight, const Window& window) {
+  Graph& graph = image.graph();
+  const auto regrouped = [=, &graph](Value source, const Spec& result, int back) {
+    return graph.compute(portable(PadFilter{source.layout(), result.layout(), window.taps(), image.cols(), back}),
+                         {source}, result);
+  };
+  const Spec padded{image.type(),
+                    {pitch_for(weight.rows()), window.height.kernel, window.width.kernel, image.spec().pitch()}};
+  const Value filter =
+      with_gradient(weight, regrouped(weight, padded, 0), [=](Value dy) { return regrouped(dy, weight.spec(), 1); });
+  return convolve_with_cudnn(image, filter, window, 1, weight.rows());
 }
 
 Value pool(Value input, const Window& window, bool takes_max) {
@@ -126,7 +147,7 @@ Window window_over(Value image, Size2 kernel, Size2 stride, Size2 padding, Size2
   return window;
 }
 
-// cuDNN wants tensors without padding. Odd channel counts, like most first layers', also run faster unfolded.
+// Only a weight without padding is stored as cuDNN wants it.
 Shape filter_shape(Value image, const Window& window, int filters, int groups) {
   if (groups < 1 || image.cols() % groups != 0 || filters % groups != 0) {
     refuse("groups ({}) must divide both the input's {} channels and the output's {}", groups, image.cols(), filters);
@@ -144,10 +165,16 @@ Value convolve(Value image, Value weight, Value bias, const Window& window, int 
     refuse("convolve needs a weight of shape {}, not {}", to_text(wanted), to_text(weight.shape()));
   }
   image = cast(image, image.graph().compute_type());
-  const bool is_flat = weight.shape().size() == 2;
-  if (is_flat && !suits_bands(image, weight, window, groups))
+  Value y;
+  if (weight.shape().size() == 4) {
+    y = convolve_with_cudnn(image, weight, window, groups, weight.shape()[0]);
+  } else if (suits_bands(image, weight, window, groups)) {
+    y = convolve_bands(image, weight, window);
+  } else if (suits_padding(image, weight, groups)) {
+    y = convolve_padded(image, weight, window);
+  } else {
     return linear(unfold(image, window, groups), weight, bias, {.groups = groups});
-  const Value y = is_flat ? convolve_bands(image, weight, window) : convolve_with_cudnn(image, weight, window, groups);
+  }
   return bias ? y + bias : y;
 }
 

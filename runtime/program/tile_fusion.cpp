@@ -12,7 +12,8 @@ std::optional<Tiles> tiles_of(const Node& node, const std::vector<int>& inputs) 
   for (const int input : inputs) {
     const Value product = node.inputs[input];
     const auto* convolution = operation_of<ConvolutionOperation>(writer(product));
-    if (convolution == nullptr || readers(product).front() != &node || std::ranges::count(node.inputs, product) > 1)
+    if (convolution == nullptr || product.cols() % kPack != 0 || readers(product).front() != &node ||
+        std::ranges::count(node.inputs, product) > 1)
       continue;
     if (std::optional<Tiles> tiles = tiles_for(convolution->problem(), product.graph().options().gpu)) {
       tiles->pass_buffer = input;

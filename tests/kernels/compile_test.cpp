@@ -56,9 +56,9 @@ std::vector<Job> representative_jobs() {
        .loss = nn::softmax_cross_entropy(),
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}},
       {.train = images,
-       .model =
-           nn::sequential({nn::conv2d({.channels = 8, .kernel = 1}), nn::conv2d({.channels = 6, .kernel = 3}),
-                           nn::max_pool({.kernel = 2}), nn::flatten(), nn::dropout(0.5F), nn::dense({.units = 10})}),
+       .model = nn::sequential({nn::conv2d({.channels = 8, .kernel = 1}), nn::conv2d({.channels = 6, .kernel = 3}),
+                                nn::conv2d({.channels = 4, .kernel = 1, .groups = 2}), nn::max_pool({.kernel = 2}),
+                                nn::flatten(), nn::dropout(0.5F), nn::dense({.units = 10})}),
        .loss = nn::softmax_cross_entropy(),
        .optimizer = Optimizer::of(OptimizerKind::adamw),
        .schedule = {.kind = ScheduleKind::cosine},

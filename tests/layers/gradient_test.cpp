@@ -108,7 +108,8 @@ layer_row("softmax", nn::softmax(), {5, 11}),
                 nn::conv2d({.channels = 4, .kernel = {3, 2}, .stride = {2, 3}, .padding = {1, 2}}), {2, 7, 8, 3}),
       layer_row("conv_dilated_grouped",
                 nn::conv2d({.channels = 6, .kernel = 3, .padding = 1, .dilation = 2, .groups = 2}), {2, 7, 6, 4}),
-      // With channels in multiples of 8, a GPU convolves through cuDNN.
+      layer_row("conv_padded_channels", nn::conv2d({.channels = 10, .kernel = {3, 2}, .padding = 1}), {2, 5, 6, 13}),
+// With channels in multiples of 8, cuDNN takes the weight as it is stored.
       layer_row("conv8", nn::conv2d({.channels = 16, .kernel = 3, .padding = 1}), {2, 6, 5, 8}),
       layer_row("conv8_pointwise", nn::conv2d({.channels = 8, .kernel = 1, .bias = false}), {2, 4, 4, 16}),
       layer_row("conv8_strided", nn::conv2d({.channels = 8, .kernel = {3, 2}, .stride = 2, .padding = {1, 0}}),
