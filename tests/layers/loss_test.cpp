@@ -20,10 +20,11 @@ struct Row {
 
 std::vector<Row> table() {
   const HostTensor one_hot{{2, 2}, {0, 1, 1, 0}};
+  const auto softmax = [](Normalize normalize) { return nn::softmax_cross_entropy(normalize); };
   return {{"mse", nn::mse, one_hot, kHuge * kHuge, {kHuge - 0.5F, -kHuge - 0.5F}},
           {"sigmoid", nn::sigmoid_cross_entropy, one_hot, kHuge / 2, {0.25F, -0.25F}},
-          {"softmax_classes", nn::softmax_cross_entropy, {{2}, {1, 0}}, kHuge, {0.5F, -0.5F}},
-          {"softmax_soft", nn::softmax_cross_entropy, one_hot, kHuge, {0.5F, -0.5F}}};
+          {"softmax_classes", softmax, {{2}, {1, 0}}, kHuge, {0.5F, -0.5F}},
+          {"softmax_soft", softmax, one_hot, kHuge, {0.5F, -0.5F}}};
 }
 
 class LossEdge : public TableTest<Row> {
