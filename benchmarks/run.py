@@ -12,6 +12,7 @@ Everything compiles side by side first; then each is timed alone.
 
 import argparse
 import fnmatch
+import itertools
 import json
 import math
 import os
@@ -40,16 +41,17 @@ class Peer:
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
                                         env=os.environ | PEER_ENVIRONMENT)
 
-    def wait_until_ready(self) -> None:
+    def lines_until(self, last: str) -> list[str]:
         assert self.process.stdout is not None
-        for line in self.process.stdout:
-            if line == "ready\n":
-                return
+        return list(itertools.takewhile(lambda line: line != last + "\n", self.process.stdout))
 
     def measure(self) -> list[Figures]:
-        output, _ = self.process.communicate("\n")
-        print(output, end="", file=sys.stderr)
-        return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+        """Returns as soon as the GPU is free, without waiting for the process to end."""
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+        lines = self.lines_until("done")
+        print(*lines, sep="", end="", file=sys.stderr)
+        return [json.loads(line) for line in lines if line.startswith("{")]
 
 
 def start_peers(rows: list[Row]) -> list[Peer]:
@@ -76,7 +78,7 @@ def measure(rows: list[Row], peers: list[Peer], program: Path) -> list[tuple[Row
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda index: lockstep(index, "check"), range(len(rows))))  # fills the kernel cache
         for peer in peers:
-            peer.wait_until_ready()
+            peer.lines_until("ready")
         theirs = [figures for peer in peers for figures in peer.measure()]
         ours = [json.loads(lockstep(index, "bench", "--json", *row.options)) for index, row in enumerate(rows)]
     return [(row, own, [figures for figures in theirs if figures["workload"] in {peer[-1] for peer in row.peers}])
@@ -119,7 +121,7 @@ def main() -> None:
     texts = {name: table([result for result in results if result[0] in own], TABLES[name][0])
              for name, own in by_table.items()}
     print(*texts.values(), sep="\n\n")
-    if failed := [peer.process.args for peer in peers if peer.process.returncode]:
+    if failed := [peer.process.args for peer in peers if peer.process.wait()]:
         raise SystemExit(f"The tables lack peers that failed, so they were not saved: {failed}")
     page = HERE.parent / "docs" / "performance.md"
     for name in [] if args.only else texts:

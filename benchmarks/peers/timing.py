@@ -39,3 +39,4 @@ def report(contenders: list[Contender], round_ms: float) -> None:
         step_ms = statistics.median(step_milliseconds(contender, turns) for _ in range(5))
         figures = {"step_ms": round(step_ms, 4), "peak_bytes": contender.peak_bytes}
         print(json.dumps({"workload": contender.workload, "mode": contender.mode} | figures), flush=True)
+    print("done", flush=True)

@@ -102,7 +102,7 @@ struct TileProduct {
   static constexpr const char* kPart = "TileProduct";
   static constexpr int kMostSlabs = 8;
   SlabbedWeight weight;
-  int tile_rows;  // 16, 32 or 64
+  int tile_rows;  // a power of two from 16 to 256
   int x_pitch;
   Layout y, gate;
   Activation activation;

@@ -43,7 +43,9 @@ template <class Stage>
 struct SlabWalk {
   static constexpr TileProduct kBody = Stage::kBody;
   static constexpr int kX = 0, kBiasOrGate = 1, kY = 1 + kBody.has_bias + kBody.has_gate;
-  static constexpr int kWarpsDown = kBody.tile_rows == 64 ? 2 : 1;
+  // A warp takes 32 columns where the rows leave enough warps for that.
+  static constexpr int kWarpsDown = smaller(
+      kBody.tile_rows / 16, kTileThreads / 32 / power_of_two_for(ceil_div(kBody.weight.outputs, 32), kSlab / 32));
 
   template <int Turn, class Product>
   __forceinline__ static void add(const Buffers& buffers, Product& product) {
@@ -63,48 +65,65 @@ struct SlabWalk {
   // All outputs from those of `Turn` on.
   template <int Turn>
   __forceinline__ static void multiply(const Buffers& buffers, int first_row) {
-    constexpr TileProduct kFixed = kBody;
-    constexpr int kFirst = kFixed.weight.first_output(Turn), kWidth = kFixed.weight.width(Turn);
-    constexpr int kTile = Stage::kWiring.wires[kY].offset;
-    BlockProduct<kFixed.tile_rows, kWidth, kWarpsDown, kTileThreads / 32 / kWarpsDown> product;
+    constexpr int kFirst = kBody.weight.first_output(Turn), kWidth = kBody.weight.width(Turn);
+    BlockProduct<kBody.tile_rows, kWidth, kWarpsDown, kTileThreads / 32 / kWarpsDown> product;
     await_copies<kBody.turns[Turn].later_fetches>();
     // Read ahead of the product, which hides the wait for device memory.
-    unsigned bias[2 * product.kAcross][2] = {};
-    unsigned gates[2 * product.kDown][2 * product.kAcross] = {};
+    Pair extras[2 * product.kDown][2 * product.kAcross];
     product.for_each_pair([&](int row, int col, int i, int j, const float* /*sums*/) {
-      constexpr TileProduct kOwn = Stage::kBody;
-      constexpr Wiring::Wire kWire = Stage::kWiring.wires[kBiasOrGate];
-      void* source = buffers.at[kBiasOrGate];
-      if (kOwn.has_bias != 0 && i == 0)
-        kOwn.y.load_run<2>(source, 0, kFirst + col, [&](int at, unsigned bits) { bias[j][at] = bits; });
-      if (kOwn.has_gate == 0) return;
-      gates[i][j] = read_as<unsigned>(
-          kWire.buffer < 0 ? kOwn.gate.address(block_memory + kWire.offset, row, kFirst + col)
-                           : kOwn.gate.address(source, smaller(first_row + row, kOwn.gate.rows - 1), kFirst + col));
+      if constexpr (kHasGate) extras[i][j] = gate_at(buffers, first_row, row, kFirst + col);
+      if constexpr (kHasBias)
+        extras[i][j] = i == 0 ? pair_at<kBody.y.type>(buffers.at[kBiasOrGate], kFirst + col) : extras[0][j];
     });
     add<Turn>(buffers, product);
     product.for_each_pair([&](int row, int col, int i, int j, const float* sums) {
-      constexpr TileProduct kOwn = Stage::kBody;
-      constexpr bool kRectifies =
-          kOwn.activation == Activation::relu && kOwn.has_gate == 0 && kOwn.y.type == DType::bf16;
-      float pair[2];
-#pragma unroll
-      for (int at = 0; at < 2; ++at) {
-        pair[at] = kOwn.has_bias != 0 ? sums[at] + kOwn.y.decode(bias[j][at]) : sums[at];
-        if (kOwn.has_gate != 0) {
-          pair[at] *= slope(kOwn.activation, low_bf16(gates[i][j] >> 16 * at));
-        } else if (!kRectifies) {
-          pair[at] = activate(kOwn.activation, pair[at]);
-        }
-        // Padding stays 0, whatever the activation makes of 0.
-        if (kOwn.y.cols % kPack != 0 && kFirst + col + at >= kOwn.y.cols) pair[at] = 0;
-      }
-      if (kRectifies)
-        return write_as(kOwn.y.address(block_memory + kTile, row, kFirst + col), rectified_pair(pair[0], pair[1]));
-      kOwn.y.store_run<2>(block_memory + kTile, row, kFirst + col, [&](int at) { return pair[at]; });
+      store(row, kFirst + col, finish(sums[0], extras[i][j].at[0], kFirst + col),
+            finish(sums[1], extras[i][j].at[1], kFirst + col + 1));
     });
-    constexpr int kNext = Turn + kFixed.weight.depth_slabs();
-    if constexpr (kNext < kFixed.weight.slabs()) multiply<kNext>(buffers, first_row);
+    constexpr int kNext = Turn + kBody.weight.depth_slabs();
+    if constexpr (kNext < kBody.weight.slabs()) multiply<kNext>(buffers, first_row);
+  }
+
+ private:
+  // Plain constants, since the compiler spends long on a copy of the body in each unrolled turn.
+  static constexpr bool kHasBias = kBody.has_bias != 0, kHasGate = kBody.has_gate != 0;
+  static constexpr bool kIsNarrow = kBody.y.type == DType::bf16;
+  static constexpr Activation kActivation = kBody.activation;
+  static constexpr bool kRectifies = kActivation == Activation::relu && !kHasGate && kIsNarrow;
+  using Pair = Vector<float, 2>;
+
+  template <DType Type>
+  __forceinline__ static Pair pair_at(const void* base, long long element) {
+    if constexpr (Type == DType::f32) return read_as<Pair>(static_cast<const float*>(base) + element);
+    const auto bits = read_as<unsigned>(static_cast<const char*>(base) + 2 * element);
+    return {{low_bf16(bits), low_bf16(bits >> 16U)}};
+  }
+
+  __forceinline__ static Pair gate_at(const Buffers& buffers, int first_row, int row, int col) {
+    constexpr int kOffset = Stage::kWiring.wires[kBiasOrGate].offset, kPitch = kBody.gate.pitch,
+                  kRows = kBody.gate.rows;
+    if constexpr (Stage::kWiring.wires[kBiasOrGate].buffer < 0)
+      return pair_at<DType::bf16>(block_memory + kOffset, row * kPitch + col);
+    return pair_at<DType::bf16>(buffers.at[kBiasOrGate], 1LL * smaller(first_row + row, kRows - 1) * kPitch + col);
+  }
+
+  // Padding stays 0, whatever the activation makes of 0.
+  __forceinline__ static float finish(float sum, const float& extra, int col) {
+    constexpr int kCols = kBody.y.cols;
+    if constexpr (kHasBias) sum += extra;
+    if constexpr (kHasGate) sum *= slope(kActivation, extra);
+    if constexpr (!kHasGate && !kRectifies) sum = activate(kActivation, sum);
+    return kCols % kPack == 0 || col < kCols ? sum : 0;
+  }
+
+  __forceinline__ static void store(int row, int col, float low, float high) {
+    constexpr int kOffset = Stage::kWiring.wires[kY].offset, kPitch = kBody.y.pitch;
+    char* place = block_memory + kOffset + (row * kPitch + col) * (kIsNarrow ? 2 : 4);
+    if constexpr (kIsNarrow) {
+      write_as(place, kRectifies ? rectified_pair(low, high) : bf16_pair(low, high));
+    } else {
+      write_as(place, Pair{{low, high}});
+    }
   }
 };
 

@@ -51,11 +51,11 @@ struct Stage {
   template <class Fixed>
   __forceinline__ static void run_items(const Buffers& buffers, int block) {
     using Team = GpuTeam<Fixed>;
-    constexpr auto kOwn = Fixed::kBody;
+    constexpr int kAll = Fixed::kBody.items();
     constexpr int kItems = kWiring.items_per_block, kAtOnce = kTileThreads / Team::kSize;
     constexpr int kFirstThread = 32 * kWiring.first_warp;
     const unsigned thread = (threadIdx.x + kTileThreads - kFirstThread) % kTileThreads;
-    const int end = smaller((block + 1) * kItems, kOwn.items());
+    const int end = smaller((block + 1) * kItems, kAll);
 #pragma unroll 4
     for (int turn = 0; turn < ceil_div(kItems, kAtOnce); ++turn) {
       const int first = block * kItems + turn * kAtOnce;
@@ -64,7 +64,7 @@ struct Stage {
       // A team past the end must join its warp's reductions, but with no share of the work.
       Team team;
       if (item >= end) team.member = 1 << 20;
-      kOwn(smaller(item, end - 1), team, buffers);
+      Fixed::kBody(smaller(item, end - 1), team, buffers);
     }
   }
 };

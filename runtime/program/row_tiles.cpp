@@ -113,6 +113,7 @@ class TilePlan {
     }
     KernelSource frame = source_of(RowTiles<>{rows_per_block_}, blocks_, kTileThreads);
     frame.shared_bytes = tiles_at_ + tile_bytes_;
+    frame.fills_multiprocessor = true;
     kernel.node =
         wires_.node(fmt::format("{} x {} rows, {} stages", blocks_, rows_per_block_, stages_.size()), frame, parts);
     return kernel;
@@ -322,7 +323,7 @@ const MatmulProblem* as_narrow_product(const Node& node) {
 std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes, int rows, const std::set<int>& wanted) {
   const std::vector<Stage> stages = stages_of(nodes, wanted);
   const GpuTraits& gpu = nodes.front().outputs.front().graph().options().gpu;
-  const int enough = std::max(16, power_of_two_for(ceil_div(rows, gpu.multiprocessors), 64));
+  const int enough = std::max(16, power_of_two_for(ceil_div(rows, gpu.multiprocessors), 256));
   for (int tile_rows = enough; tile_rows >= 16; tile_rows /= 2) {
     for (const int reach : {std::numeric_limits<int>::max(), 2}) {
       TilePlan plan(stages, wanted, tile_rows, reach);

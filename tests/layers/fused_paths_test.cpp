@@ -52,6 +52,7 @@ std::vector<Row> table() {
   const Layer block = nn::residual({{nn::dense({.units = 48, .bias = false}), tanh}});
   return {
       stack("events", 5000, 28, {128, 128, 128}, nn::relu(), nn::sigmoid_cross_entropy(), 1),
+      stack("large_batch", 20001, 16, {64, 24}, tanh, nn::softmax_cross_entropy(), 3),
       stack("odd_widths", 101, 5, {100, 7, 50}, tanh, nn::softmax_cross_entropy(), 3),
       stack("widest", 4300, 10, {256, 256, 200}, gelu, nn::mse(), 2),
       stack("wide_input", 300, 784, {64, 32}, dropping, nn::softmax_cross_entropy(), 10),

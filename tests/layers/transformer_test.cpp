@@ -63,9 +63,10 @@ Layer feed_forward(int width) {
 
 using Transformer = BackendTest;
 
+// Narrower layers would join a dense stack, and take the sums with them.
 TEST_P(Transformer, LayerNormsTakeInTheResidualSumsAndTheBiasGradients) {
   const auto trace = [](Probe& probe) {
-    return probe.apply(nn::sequential({feed_forward(20), feed_forward(20), nn::layer_norm()}), Shape{1100, 20});
+    return probe.apply(nn::sequential({feed_forward(188), feed_forward(188), nn::layer_norm()}), Shape{1100, 188});
   };
   expect_parity(backend(), trace);
   const Probe fused(backend(), trace);
