@@ -69,7 +69,7 @@ struct SlabWalk {
     BlockProduct<kBody.tile_rows, kWidth, kWarpsDown, kTileThreads / 32 / kWarpsDown> product;
     await_copies<kBody.turns[Turn].later_fetches>();
     // Read ahead of the product, which hides the wait for device memory.
-    Pair extras[2 * product.kDown][2 * product.kAcross];
+    Pair extras[2 * product.kDown][2 * product.kAcross] = {};
     product.for_each_pair([&](int row, int col, int i, int j, const float* /*sums*/) {
       if constexpr (kHasGate) extras[i][j] = gate_at(buffers, first_row, row, kFirst + col);
       if constexpr (kHasBias)
