@@ -99,7 +99,7 @@ def assert_matches(folder, run, session, given, *options):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_layer(folder, random, name):
     shape, model = MODELS[name]
-    target = np.zeros((20, 5, 2) if name in ("tagger", "writer") else (20, 2))
+    target = np.zeros((20, 5, 2) if name in ("residual", "tagger", "writer") else (20, 2))
     data = {"train": folder.save(**examples(random, shape, 20, 5), target=target), "standardize": shape != "T"}
     run = folder.train(data, [*yaml.safe_load(model), {"dense": {"units": 2}}], "mse", lr=1e-3)
     session = exported(folder, run)
