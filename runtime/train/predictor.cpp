@@ -60,7 +60,8 @@ void Predictor::append_output(int64_t turn, std::vector<float>& share) {
     share.insert(share.end(), row, row + ptrdiff_t{rows_at_once} * batch_.cols());
 }
 
-void Predictor::run(const std::function<void(std::span<const float>)>& take, int passes) {
+// An error, such as a broken image or a full disk, reaches all ranks, so that they unwind and drop what they wrote.
+void Predictor::run(const std::function<void(std::span<const float>)>& take, int passes) try {
   const Sharding sharding = loader_->sharding();
   const size_t example_size = element_count(batch_.shape) / sharding.slots;
   const World& world = replica_.rank.world;
@@ -71,13 +72,20 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take, int
   std::vector<float> share;
   for (int64_t step = 0, launched = 0, turn = 0; step < steps; ++step) {
     share.clear();
-    for (int left = sharding.micro_batches; left > 0; --left, ++turn) {
-      while (launched < std::min(turn + kAhead, turns)) launch(launched++);
-      append_output(turn, share);
-    }
+    world.together([&] {
+      for (int left = sharding.micro_batches; left > 0; --left, ++turn) {
+        while (launched < std::min(turn + kAhead, turns)) launch(launched++);
+        append_output(turn, share);
+      }
+    });
     if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * example_size));
-    if (world.is_root()) take(std::span(share).first(sharding.batch_size(static_cast<int>(step)) * example_size));
+    world.together([&] {
+      if (world.is_root()) take(std::span(share).first(sharding.batch_size(static_cast<int>(step)) * example_size));
+    });
   }
+} catch (const SharedError&) {
+  replica_.device().finish();  // the batches ahead still use the memory
+  throw;
 }
 
 size_t Predictor::device_bytes() const { return lockstep::device_bytes({program_.get()}); }
