@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Builds Lockstep and trains Fashion-MNIST under mpirun: in full on all GPUs, or briefly on two CPU ranks.
+# Arguments go to CMake.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source launch/setup.sh
 
 install_packages dataset-fashion-mnist
-build_into build -DLOCKSTEP_TESTS=OFF
+build_into build -DLOCKSTEP_TESTS=OFF "$@"
 
 job=examples/fashion_mnist.yaml
 if build/lockstep check "$job" --device cuda 2>/dev/null; then

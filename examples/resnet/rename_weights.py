@@ -8,6 +8,7 @@ Needs numpy and safetensors.
 import argparse
 import re
 
+import numpy as np
 from safetensors.numpy import load_file, save_file
 
 STEM = {"conv1": 0, "bn1": 1}
@@ -37,8 +38,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("source")
     parser.add_argument("result")
+    parser.add_argument("--classes", type=int, help="start the last layer from zeros, with so many outputs")
     arguments = parser.parse_args()
     tensors = load_file(arguments.source)
+    if arguments.classes:
+        tensors["fc.weight"] = np.zeros((arguments.classes, tensors["fc.weight"].shape[1]), np.float32)
+        tensors["fc.bias"] = np.zeros(arguments.classes, np.float32)
     blocks = sorted(set(map(block_of, tensors)) - {()})
     save_file({renamed(name, blocks): values for name, values in tensors.items()}, arguments.result)
 

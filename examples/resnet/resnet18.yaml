@@ -1,5 +1,5 @@
 # ResNet-18 (He et al. 2016) in torchvision's form, for 1,000 classes. See docs/resnets.md.
-# The data is random, so that the job runs as it stands: name your own files instead.
+# The data is random, so that the job runs as it stands: for your own, replace the whole `data` section.
 data:
   shape: [3, 224, 224]
   train:

@@ -39,7 +39,7 @@ void add_trace(Options add, Arguments& into) {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> kAll = {
-      {"init", "FILE", "Write a commented starting job for a data file", init_command,
+      {"init", "FILE", "Write a commented starting job for a data file or a folder of images", init_command,
        [](Options add, Arguments& into) {
          add("target", po::value(&into.target)->value_name("WHERE"),
              "the column, key or file to predict; by default a guess");
@@ -173,6 +173,11 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
     }
     po::notify(given);
     if (has_subject && arguments.subject.empty()) throw po::error(command.subject + " is missing");
+  } catch (const po::too_many_positional_options_error&) {
+    refuse(
+        "more words were given than `{}` takes; put a glob, or a value with spaces, in quotes; see `lockstep {} "
+        "--help`",
+        command.name, command.name);
   } catch (const po::error& error) {
     refuse("{}; see `lockstep {} --help`", error.what(), command.name);
   }

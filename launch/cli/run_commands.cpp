@@ -7,6 +7,7 @@
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
 #include "launch/job/job_file.hpp"
+#include "runtime/data/image_files.hpp"
 #include "runtime/export/onnx_export.hpp"
 #include "runtime/train/evaluator.hpp"
 #include "runtime/train/predictor.hpp"
@@ -58,6 +59,12 @@ std::vector<Source> sources_to_score(const TrainedModel& trained, const Argument
   return sources;
 }
 
+// Floats may have been normalised in any way before training saw them.
+void warn_of_unknown_scaling(const World& world, const Job& job, const DataSet& set) {
+  if (world.is_root() && holds_image_files(*set.input) && !job.schema.has_pixels)
+    print_warning("the model was trained on floats; the result is right only if those were pixels from 0 to 1");
+}
+
 // `loss` counts a weight of 2 as two examples, whatever the job divides by.
 NamedValues figures_of(const Metrics& metrics) {
   NamedValues figures;
@@ -103,17 +110,22 @@ void eval_command(const World& world, const Arguments& arguments) {
   DataSet set;
   std::string name = "files";
   with_reader(world, trained.data.options, trained.job.schema, [&](DataReader& reader) {
-    if (!arguments.inputs.empty()) {
+    const bool names_roles = !(arguments.target + arguments.weight + arguments.length).empty() ||
+                             !arguments.keys.empty() || !arguments.labels.empty();
+    if (!arguments.inputs.empty() && trained.data.is_corpus() && !names_roles) {
+      const Paths files(arguments.inputs.begin(), arguments.inputs.end());
+      set = open_set(trained.data.corpus_like_training(files), reader, trained.job);
+    } else if (!arguments.inputs.empty()) {
       set = reader.read(sources_to_score(trained, arguments));
       if (!set.target) refuse("{} has no target; give --target, or a --label for each --input", set.input->name());
-    } else if (!(arguments.target + arguments.weight + arguments.length).empty() || !arguments.keys.empty() ||
-               !arguments.labels.empty()) {
+    } else if (names_roles) {
       refuse("--key, --target, --label, --weight and --length go with --input");
     } else {
       std::tie(set, name) = trained.open_held_set(reader);
     }
     trained.check_input(*set.input);
   });
+  warn_of_unknown_scaling(world, trained.job, set);
   const Metrics metrics = evaluate(Rank(world, arguments.device), trained.job, set);
   if (!world.is_root()) return;
   if (arguments.json) return print_json(metrics, name, set.examples(), trained.job.schema.classes);
@@ -130,7 +142,12 @@ void predict_command(const World& world, const Arguments& arguments) {
   DataSet set;
   KeptColumns kept;
   with_reader(world, options, trained.job.schema, [&](DataReader& reader) {
-    set = reader.read({source});
+    try {
+      set = reader.read({source});
+    } catch (const InputError& error) {
+      if (!trained.data.is_corpus()) throw;
+      refuse("`predict` takes an array of tokens [N, T]; `eval` scores a text or token file ({})", error.what());
+    }
     trained.check_input(*set.input);
     std::error_code ignored;
     for (const fs::path& file : reader.files_read()) {
@@ -139,6 +156,7 @@ void predict_command(const World& world, const Arguments& arguments) {
     }
     if (world.is_root()) kept = reader.keep(source, arguments.kept);
   });
+  warn_of_unknown_scaling(world, trained.job, set);
   if (trained.job.schema.has_lengths && !set.length && world.is_root())
     print_warning("the model was trained with lengths, but none were given, so every step counts as valid");
   predict(Rank(world, arguments.device), trained.job, set, arguments.output, arguments.probabilities, std::move(kept));

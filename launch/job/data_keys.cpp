@@ -16,6 +16,15 @@ Source DataKeys::like_training(const Paths& files) const {
   return source;
 }
 
+DataKeys::Set DataKeys::corpus_like_training(const Paths& files) const {
+  if (const auto* tokens = std::get_if<TokenCorpus>(&train))
+    return TokenCorpus{files, tokens->steps, tokens->raw_bytes};
+  if (files.size() != 1) refuse("a text is one file, but {} were given; join them", files.size());
+  Text text = std::get<Text>(train);
+  text.path = files[0];
+  return text;
+}
+
 DataSet open_set(const DataKeys::Set& set, DataReader& reader, const Job& job) {
   if (const auto* sources = std::get_if<DataKeys::Sources>(&set))
     return sources->empty() ? DataSet{} : reader.read(*sources);

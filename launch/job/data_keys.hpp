@@ -28,6 +28,11 @@ struct DataKeys {
 
   // Other files that are laid out as the first of the training set: with the roles that it has inside its input's.
   Source like_training(const Paths& files) const;
+
+  // Whether each token's target is the next one.
+  bool is_corpus() const { return !std::holds_alternative<Sources>(train); }
+  // Other files, cut and read as the training corpus is.
+  Set corpus_like_training(const Paths& files) const;
 };
 
 // A text is cut as the job's model and batch need it.

@@ -156,6 +156,17 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   return notes;
 }
 
+// Such a model reads its targets from its input, and its scores look excellent.
+void note_looking_ahead(const Facts& layer_options, Names& notes) {
+  for (const auto& [key, value] : layer_options) {
+    const bool is_causal = key.ends_with(".attention.causal");
+    if ((is_causal || key.ends_with(".bidirectional")) && YAML::Node(value).as<bool>(is_causal) != is_causal) {
+      notes.push_back(fmt::format("{} is {}, so the model sees the tokens that it is to predict; set it to {}", key,
+                                  value, is_causal));
+    }
+  }
+}
+
 Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file,
                   const std::vector<std::string>& overrides) {
   const Entry root = parse(file, overrides);
@@ -163,6 +174,7 @@ Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& f
   Job job = read_recipe(root, data, [](const DataKeys::Text& text) { return read_text(text.path); });
   notes = open_data(job, data, data_section(root), store);
   list_options(root.node()["model"], "model", job.layer_options);
+  if (data.is_corpus()) note_looking_ahead(job.layer_options, notes);
   // The checksums of the data see neither of these.
   job.layer_options["data.classes"] = fmt::format("[{}]", listed(job.schema.classes));
   job.layer_options["the checksum of data.standardize"] =
@@ -216,10 +228,17 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
   trained.job = read_recipe(root, trained.data,
                             [&](const DataKeys::Text&) { return read_text(folder / RunFolder::kVocabularyFile); });
   Section data = data_section(root);
-  trained.example_shape = read_shape(data.required("shape"));
-  const bool needs_fitted = trained.data.standardize.value_or(false);
-  if (const auto fitted = needs_fitted ? data.required("fitted") : data.find("fitted"))
-    trained.job.schema = read_fitted(*fitted);
+  // A job that was put beside published weights has no `fitted`, and says everything itself.
+  const ImageOptions& images = trained.data.options.images;
+  const bool has_framing = !images.size.empty();
+  trained.example_shape = has_framing && !data.find("shape")
+                              ? Shape{images.channels == 1 ? 1 : 3, images.size[0], images.size[1]}
+                              : read_shape(data.required("shape"));
+  const bool needs_fitted = trained.data.standardize.value_or(false) && !trained.data.scaling;
+  const auto fitted = needs_fitted ? data.required("fitted") : data.find("fitted");
+  trained.job.schema =
+      fitted ? read_fitted(*fitted)
+             : Schema{.classes = trained.data.classes, .scaling = trained.data.scaling, .has_pixels = has_framing};
   trained.job.settings.init_file = folder / RunFolder::kWeightsFile;
   return trained;
 }

@@ -11,6 +11,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/data_reader.hpp"
+#include "runtime/data/image_folder.hpp"
 #include "runtime/formats/archive.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/formats/table_reader.hpp"
@@ -95,10 +96,12 @@ std::string as_yaml(const Value& value) {
   return out.c_str();
 }
 
+std::string as_seen_from(const fs::path& folder, const fs::path& path) {
+  return as_yaml((path.is_absolute() ? path : fs::proximate(path, folder)).string());
+}
+
 std::string describe_source(const Source& source, const fs::path& folder) {
-  const auto path_of = [&](const Paths& files) {
-    return as_yaml((files[0].is_absolute() ? files[0] : fs::proximate(files[0], folder)).string());
-  };
+  const auto path_of = [&](const Paths& files) { return as_seen_from(folder, files[0]); };
   if (source.files.empty())
     return fmt::format("    input: {}\n    target: {}\n", path_of(source.input.files), path_of(source.target.files));
   constexpr std::array kRemarks{"the features", "what to predict; check this guess", "one per example",
@@ -152,10 +155,66 @@ const char* body_for(const Shape& example) {
   return "  - dense: {units: 128}\n  - relu\n  - dense: {units: 128}\n  - relu\n";
 }
 
+// All sections but `data`.
+std::string recipe(const std::string& body, const Head& head, int examples) {
+  return fmt::format(R"(model:
+{}  - dense: {{units: {}}}  # {}
+loss: {}
+optimizer: {{adamw: {{lr: 3e-3}}}}  # lower the rate if the loss jumps about
+schedule: cosine  # the rate falls to 0 over the run
+train:
+  batch: {}  # over all ranks together
+  epochs: 30
+)",
+                     body, head.units, head.remark, head.loss, std::clamp(examples / 32, 8, 256));
+}
+
+constexpr const char* kHeldOutShare = "  valid: 0.2  # a random fifth is held out, and scored after each epoch\n";
+
+// `root` holds a folder for each class, or else `train` and other sets that do.
+std::string job_for_images(const fs::path& root, const fs::path& folder, HostStore& store) {
+  constexpr int64_t kLargestSide = 64;
+  const auto holds_folders = [&](const char* name) {
+    std::error_code ignored;
+    return std::ranges::any_of(fs::directory_iterator(root / name, ignored),
+                               [&](const fs::directory_entry& entry) { return entry.is_directory(ignored); });
+  };
+  const bool is_split = holds_folders("train");
+  const fs::path train = is_split ? root / "train" : root;
+  DataReader reader(store);
+  const DataSet set = reader.read({{.input = {.files = {train}}}});
+  const Names& classes = reader.schema().classes;
+  if (classes.size() < 2) refuse("{} needs a folder of images for each of at least two classes", train.string());
+  const Shape first = set.input->example_shape();
+  const int64_t side = std::min({first[1], first[2], kLargestSide});
+
+  std::string text =
+      fmt::format("# {} images.\ndata:\n  train: {{folder: {}}}\n", set.examples(), as_seen_from(folder, train));
+  const auto* valid = std::ranges::find_if(kValidationFolders, holds_folders);
+  text += is_split && valid != kValidationFolders.end()
+              ? fmt::format("  valid: {{folder: {}}}\n", as_seen_from(folder, root / *valid))
+              : kHeldOutShare;
+  text += fmt::format(R"(  images: {{size: {}}}  # each is resized, and cut to this square
+  augment: [random_crop: {{padding: {}}}]  # add flip, if a mirror image has the same class
+  standardize: true  # scales each channel by its mean and deviation
+)",
+                      side, side / 8);
+  std::string body;
+  for (const int channels : {32, 64, 128}) {
+    body += fmt::format("  - conv2d: {{channels: {}, kernel: 3, stride: 2, padding: 1, bias: false}}\n", channels) +
+            "  - batch_norm\n  - relu\n";
+  }
+  return text + recipe(body + "  - global_avg_pool\n", choose_head(*set.target, classes), set.examples());
+}
+
 }  // namespace
 
 std::string starter_job(const fs::path& data, const std::string& target, const fs::path& folder) {
   HostStore store;
+  if (is_image_path(data)) {
+    if (!target.empty()) refuse("the classes of images are the names of their folders; drop --target");
+    return job_for_images(data, folder, store);
+  }
   const FileKind kind = kind_of_file(data);
   if (kind == FileKind::array && target.empty())
     refuse("{} is a single array; name the file of its targets with --target", data.string());
@@ -169,22 +228,11 @@ std::string starter_job(const fs::path& data, const std::string& target, const f
 
   std::string text = fmt::format("# {} examples of shape {}.\n", set.examples(), to_text(set.input->example_shape()));
   if (!schema.features.empty()) text += fmt::format("# Features: {}\n", listed(schema.features));
-  text += "data:\n  train:\n" + describe_source(source, folder) +
-          "  valid: 0.2  # a random fifth is held out, and scored after each epoch\n";
+  text += "data:\n  train:\n" + describe_source(source, folder) + kHeldOutShare;
   text += fmt::format("  standardize: {}  # scales each feature by its mean and deviation\n", !schema.has_pixels);
   if (!head.classes.empty()) text += fmt::format("  classes: {}\n", as_yaml(head.classes));
   if (kind == FileKind::table) text += "  missing: error  # for cells without a number; or drop, or {fill: 0}\n";
-  return text + fmt::format(R"(model:
-{}  - dense: {{units: {}}}  # {}
-loss: {}
-optimizer: {{adamw: {{lr: 3e-3}}}}  # lower the rate if the loss jumps about
-schedule: cosine  # the rate falls to 0 over the run
-train:
-  batch: {}  # over all ranks together
-  epochs: 30
-)",
-                            body_for(set.input->example_shape()), head.units, head.remark, head.loss,
-                            std::clamp(set.examples() / 32, 8, 256));
+  return text + recipe(body_for(set.input->example_shape()), head, set.examples());
 }
 
 }  // namespace lockstep

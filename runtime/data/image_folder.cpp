@@ -6,6 +6,7 @@
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/formats/image_file.hpp"
+#include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -59,6 +60,10 @@ struct Listing {
 
 bool is_in_a_folder(const std::string& name) { return name.find('/') != std::string::npos; }
 
+bool names_a_held_out_set(const std::string& name) {
+  return name == "test" || std::ranges::count(kValidationFolders, name) > 0;
+}
+
 void label_by_folders(Listing& listing, Piece& piece) {
   Names loose;
   std::ranges::remove_copy_if(listing.images, std::back_inserter(loose), is_in_a_folder);
@@ -75,6 +80,10 @@ void label_by_folders(Listing& listing, Piece& piece) {
     codes.push_back(static_cast<float>(known.code_of(name.substr(0, name.find('/')), source)));
   piece.set.target = array_in_memory({std::ssize(listing.images)}, std::move(codes), source);
   piece.labels = known.labels();
+  if (std::ranges::count(piece.labels, "train") > 0 && std::ranges::any_of(piece.labels, names_a_held_out_set)) {
+    piece.notes.push_back(fmt::format("{}: its folders {} are taken as the classes; did you mean {}?", source,
+                                      listed(piece.labels), (listing.root / "train").string()));
+  }
 }
 
 }  // namespace

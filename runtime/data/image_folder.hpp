@@ -6,6 +6,9 @@
 
 namespace lockstep {
 
+// As they are usually named, beside `train`.
+inline constexpr std::array kValidationFolders{"val", "valid", "validation"};
+
 // A folder, or a file that is named like an image.
 bool is_image_path(const std::filesystem::path& path);
 

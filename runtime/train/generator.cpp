@@ -87,6 +87,11 @@ int sample(std::span<const float> logits, const Sampling& sampling, unsigned pos
 std::string generate(const Rank& rank, const Job& job, int context, const Sampling& sampling) {
   std::vector<int> text;
   rank.world.together([&] {
+    if (!job.vocabulary && job.model.takes_tokens()) {
+      refuse(
+          "the model was trained on numbered tokens, so the text that they stand for is unknown; train it on a `text`, "
+          "or export it and sample with your tokenizer");
+    }
     if (!job.vocabulary) refuse("only a model that was trained on a text corpus can generate text");
     if (sampling.tokens < 0 || !(sampling.temperature >= 0))
       refuse("the number of tokens and the temperature must be at least 0");

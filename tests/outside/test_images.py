@@ -200,7 +200,10 @@ def test_a_model_trained_on_arrays_takes_files(folder, random):
     arrays = folder.save(input=x, target=np.arange(3))
     run = folder.train({"train": arrays, "valid": {"folder": "digits"}}, SMALL, SOFTMAX)
     expected = folder.evaluate(run, "--input", "input.npy", "--target", "target.npy")
-    assert folder.evaluate(run)["loss"] == expected["loss"]
+    assert folder.evaluate(run)["loss"] == expected["loss"] and not folder.said
+    run = folder.train({"train": folder.save(input=x / 64 - 2, target=np.arange(3))}, SMALL, SOFTMAX)
+    folder.predict(run, "--input", "digits")
+    assert "trained on floats" in folder.said
 
 
 def windows(image, size, padding):
@@ -334,6 +337,34 @@ def test_damage_inside_a_file_ends_all_ranks_and_the_run_resumes(folder, random,
     (folder / "pets/dog/z.jpg").write_bytes(sound)
     assert "Resuming" in folder.run(*command)
     assert_same_model(folder / "hurt", run, 1e-5)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_damage_that_predict_meets_leaves_no_file(folder, random, ranks):
+    run = folder.train(write_classes(folder, random, each=10), SMALL, SOFTMAX, batch=3, epochs=1)
+    sound = encoded(noise(random, 60, 60), "PNG")
+    (folder / "pets/dog/8.png").write_bytes(sound[:900] + sound[-12:])
+    (folder / "out.csv").write_text("earlier scores")
+    folder.refuses(["predict", run, "--input", "pets", "--output", "out.csv"], "dog/8.png", ranks=ranks)
+    assert [path.read_text() for path in folder.path.glob("out.csv*")] == ["earlier scores"]
+
+
+def test_init_writes_a_job_that_learns_a_folder(folder, random):
+    for part, (channel, name), i in itertools.product(["train", "val"], enumerate(["red", "green", "blue"]), range(6)):
+        pixels = np.array(noise(random, *random.integers(12, 20, 2))) // 2
+        pixels[..., channel] += 100
+        save(Image.fromarray(pixels), folder / f"colours/{part}/{name}/{i}.png")
+    (folder / "jobs").mkdir()
+    folder.run("init", "colours", "--output", "jobs/split.yaml")
+    folder.run("train", "jobs/split.yaml", "--out", "run")
+    scores = folder.evaluate("run")
+    assert (scores["classes"], scores["examples"], scores["accuracy"]) == (["blue", "green", "red"], 18, 1)
+
+    folder.run("init", "colours/train")
+    assert "14 examples" in folder.run("check", "job.yaml") and not folder.said
+    folder.run("check", "job.yaml", "--set", "data.train.folder=colours")
+    assert "did you mean" in folder.said
+    folder.refuses(["init", "colours/train/red", "--output", "other.yaml"], "folder for each class")
 
 
 def test_mistakes_in_the_job(folder, random):

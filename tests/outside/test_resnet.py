@@ -9,8 +9,10 @@ import sys
 
 import numpy as np
 import onnxruntime
+import yaml
 from huggingface_hub import hf_hub_download
 from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image
 from safetensors.numpy import load_file
 
 from conftest import ROOT
@@ -37,12 +39,18 @@ def logits_of(x, tensors):
     return x.mean((2, 3)) @ tensors["fc.weight"].T + tensors["fc.bias"]
 
 
-def test_published_weights(folder, random):
+def published_run(folder, *options):
+    """Returns the file as it was published."""
     published = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
     (folder / "run").mkdir()
     shutil.copy(ROOT / "examples/resnet/resnet18.yaml", folder / "run/job.yaml")
     script = ROOT / "examples/resnet/rename_weights.py"
-    subprocess.run([sys.executable, script, published, folder / "run/model.safetensors"], check=True)
+    subprocess.run([sys.executable, script, published, folder / "run/model.safetensors", *options], check=True)
+    return published
+
+
+def test_published_weights(folder, random):
+    published = published_run(folder)
     images = random.normal(size=(2, 3, 14, 14)).repeat(16, 2).repeat(16, 3).astype("f4")
     want = logits_of(images, load_file(published))
 
@@ -51,3 +59,27 @@ def test_published_weights(folder, random):
     folder.run("export", "run", "model.onnx")
     session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
     np.testing.assert_allclose(session.run(None, {"input": images})[0], want, rtol=0, atol=1e-4)
+
+
+def test_published_weights_on_a_file_with_the_manuals_data_section(folder, random):
+    published = published_run(folder)
+    section = yaml.safe_load((ROOT / "docs/images.md").read_text().split("```yaml")[1].split("```")[0])
+    job = folder / "run/job.yaml"
+    job.write_text(yaml.safe_dump(yaml.safe_load(job.read_text()) | section))
+    pixels = random.integers(0, 256, (16, 16, 3), np.uint8).repeat(16, 0).repeat(16, 1)
+    Image.fromarray(pixels).save(folder / "photo.png")
+    centre = pixels[None, 16:-16, 16:-16]
+    normalized = (centre / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    want = logits_of(normalized.transpose(0, 3, 1, 2), load_file(published))
+
+    np.testing.assert_allclose(folder.predict("run", "--input", "photo.png"), want, rtol=0, atol=1e-4)
+    folder.run("export", "run", "model.onnx")
+    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
+    np.testing.assert_allclose(session.run(None, {"input": centre.transpose(0, 3, 1, 2)})[0], want, rtol=0, atol=1e-4)
+
+
+def test_a_new_last_layer_starts_with_even_odds(folder, random):
+    published_run(folder, "--classes", "4")
+    images = folder.save(input=random.normal(size=(1, 3, 224, 224)))["input"]
+    got = folder.predict("run", "--input", images, "--probabilities", "--set", "model.18.dense.units=4")
+    np.testing.assert_array_equal(got, [[0.25] * 4])
