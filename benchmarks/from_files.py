@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+
 from workloads import HERE
 
 # The inputs' shape and type, the classes, the epochs, and what else the job's data has.
