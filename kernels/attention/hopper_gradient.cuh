@@ -51,10 +51,10 @@ class HeadBlock {
   // Calls load(tile, stage) for each tile ahead of work(tile, stage), and begin() once earlier copies have arrived.
   template <class Load, class Begin, class Work>
   __forceinline__ static void stream(int first, int end, Load load, Begin begin, Work work) {
-    end_group_of_copies();
+    close_copy_group();
     const auto load_if_any = [&](int tile, int stage) {
       if (tile < end) load(tile, stage);
-      end_group_of_copies();
+      close_copy_group();
     };
 #pragma unroll
     for (int stage = 0; stage < kStages - 1; ++stage) load_if_any(first + stage, stage);
@@ -203,7 +203,7 @@ class KeyBlock : HeadBlock<Fixed> {
       staged(stage, 0).start_loading(this->projected(Base::kQueries), tile * kTile);
       staged(stage, 1).start_loading(this->mixed_gradient(), tile * kTile);
       if (threadIdx.x < kNoteBytes / 16)
-        start_copy(this->notes(tile) + 4 * threadIdx.x, notes_in(stage) + 16 * threadIdx.x);
+        copy_pack(this->notes(tile) + 4 * threadIdx.x, notes_in(stage) + 16 * threadIdx.x);
     };
     const auto begin = [&] {
       keys_ = own(0).read();

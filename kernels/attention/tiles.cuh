@@ -1,7 +1,8 @@
 // Tiles of 64 x 64 for one Hopper warpgroup, in shared memory and in registers, and their asynchronous products.
 #pragma once
 
-#include "kernels/math/layout.cuh"
+#include "kernels/cuda/copies.cuh"
+#include "kernels/cuda/hopper.cuh"
 
 namespace lockstep {
 
@@ -35,18 +36,15 @@ __forceinline__ Factor rounded(const Sums& sums) {
   return factor;
 }
 
-__forceinline__ void start_copy(const void* from, char* to, bool exists = true) {
-  asm volatile(
-      "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
-      "l"(from), "r"(exists ? 16 : 0)
-      : "memory");
+__forceinline__ void copy_pack(const void* from, char* to, bool exists = true) {
+  start_copy(static_cast<unsigned>(__cvta_generic_to_shared(to)), from, exists);
 }
-__forceinline__ void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Until the whole block's copies, but for the last `Pending` groups, can be read and multiplied.
 template <int Pending>
 __forceinline__ void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;\nfence.proxy.async.shared::cta;" ::"n"(Pending) : "memory");
+  await_own_copies<Pending>();
+  hopper::publish_writes();
   __syncthreads();
 }
 
@@ -74,8 +72,8 @@ struct SharedTile {
 #pragma unroll
     for (int down = 0; down < 64; down += 16) {
       const bool exists = strip.exists(first_step + row + down);
-      start_copy(exists ? strip.at(first_step + row, col) + (strip.at(down, 0) - strip.start) : strip.start,
-                 at(row, col) + down * 128, exists);
+      copy_pack(exists ? strip.at(first_step + row, col) + (strip.at(down, 0) - strip.start) : strip.start,
+                at(row, col) + down * 128, exists);
     }
   }
 
@@ -115,7 +113,7 @@ template <bool Adds>
 __forceinline__ void start_product(Sums& sums, Factor& left, const SharedTile& right) {
   left.pin_all();
   sums.pin_all();
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  hopper::begin_products();
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
     asm volatile(
@@ -128,7 +126,7 @@ __forceinline__ void start_product(Sums& sums, Factor& left, const SharedTile& r
         : "r"(left.at[4 * k]), "r"(left.at[4 * k + 1]), "r"(left.at[4 * k + 2]), "r"(left.at[4 * k + 3]),
           "l"(right.descriptor() + k * (Adds ? 16 * 128 : 32) / 16), "r"(Adds || k > 0 ? 1 : 0), "n"(Adds ? 1 : 0));
   }
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  hopper::end_products();
 }
 
 #undef LOCKSTEP_SUMS4
@@ -136,7 +134,7 @@ __forceinline__ void start_product(Sums& sums, Factor& left, const SharedTile& r
 // Until all products but the last `Pending` are done, among them that of `sums`.
 template <int Pending>
 __forceinline__ void wait_for_product(Sums& sums) {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+  hopper::await_products<Pending>();
   sums.pin_all();
 }
 

@@ -203,16 +203,16 @@ __forceinline__ void run_with_maps(const Buffers& buffers, const TensorMaps& map
       Block::freed(stage).initialize(kWarps);
     }
     Block::turns().initialize(kWarps);
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    hopper::publish_writes();
   }
   __syncthreads();
   asm volatile("griddepcontrol.wait;" ::: "memory");  // as in entry.cuh
   // The copier's warps hand their registers to the teams.
   if (threadIdx.x >= Tiles::kTeams * Tiles::kTeamThreads) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    hopper::lower_registers<40>();
     if (threadIdx.x == Tiles::kTeams * Tiles::kTeamThreads) Block::copy_operands(maps.at[0], maps.at[1]);
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    hopper::raise_registers<232>();
     Buffers of_pass{};
 #pragma unroll
     for (int i = 2; i < Buffers::kLimit; ++i) of_pass.at[i - 2] = buffers.at[i];

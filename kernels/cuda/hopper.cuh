@@ -28,6 +28,19 @@ struct Barrier {
   }
 };
 
+// Lets the copy engine and warpgroup products see what this thread has written to shared memory.
+__forceinline__ void publish_writes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// For a whole warpgroup. One takes the registers that another has given up.
+template <int PerThread>
+__forceinline__ void lower_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PerThread));
+}
+template <int PerThread>
+__forceinline__ void raise_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(PerThread));
+}
+
 __forceinline__ void copy_box(unsigned to, const void* map, Barrier done, int first, int second, int third) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], "

@@ -1,6 +1,7 @@
 // A warp's bf16 matrix instruction, and the loads that feed it. For GPUs only.
 #pragma once
 
+#include "kernels/cuda/copies.cuh"
 #include "kernels/math/layout.cuh"
 
 namespace lockstep {
@@ -33,17 +34,13 @@ __forceinline__ unsigned rectified_pair(float low, float high) {
 
 // Starts to copy 16 bytes, or zeros in their place, into the block's memory.
 __forceinline__ void copy_soon(int offset, const void* source, bool exists = true) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(offset)), "l"(source),
-               "r"(exists ? 16 : 0)
-               : "memory");
+  start_copy(shared_address(offset), source, exists);
 }
-
-__forceinline__ void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Until all but the last `Later` groups have arrived, for the whole block.
 template <int Later>
 __forceinline__ void await_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Later) : "memory");
+  await_own_copies<Later>();
   __syncthreads();
 }
 

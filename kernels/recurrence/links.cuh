@@ -2,6 +2,7 @@
 // two mailboxes. A block sends exchange e + 1 only after it has read e, so e + 2 never overtakes a reader.
 #pragma once
 
+#include "kernels/cuda/hopper.cuh"
 #include "kernels/recurrence/group.cuh"
 
 namespace lockstep {
@@ -16,9 +17,7 @@ class ClusterLink {
   // Shared memory must be zeroed and the block in step.
   __forceinline__ explicit ClusterLink(const Buffers&) {
     if (kBlocks == 1) return;
-    if (threadIdx.x < 2 * Fixed::kBody.streams) {
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(8 * threadIdx.x)) : "memory");
-    }
+    if (threadIdx.x < 2 * Fixed::kBody.streams) hopper::Barrier{shared_address(8 * threadIdx.x)}.initialize(1);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     meet();
   }
@@ -55,8 +54,7 @@ class ClusterLink {
     if (kBlocks == 1) return meet_other_role();
     constexpr int kBytes = Fixed::kBody.exchange_bytes();
     const unsigned barrier = shared_address(8 * (2 * stream + exchange % 2U));
-    if (role_thread() == 0)
-      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "n"(kBytes) : "memory");
+    if (role_thread() == 0) hopper::Barrier{barrier}.arrive_expecting(kBytes);
     unsigned done;
     unsigned tries = 0;
     do {
@@ -116,9 +114,7 @@ class GridLink {
     const long long first_stream = blockIdx.x / kBlocks * Fixed::kBody.streams;
     counters_ = buffers.as<char>(ForwardSlot::scratch) + first_stream * PersistentSweep::kCounterBytes;
     mailboxes_ = buffers.as<char>(ForwardSlot::scratch) + kCounters + 2 * first_stream * kPerGroup * kBytes;
-    if (threadIdx.x < 2)
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(8 * threadIdx.x)), "n"(kRoleThreads)
-                   : "memory");
+    if (threadIdx.x < 2) hopper::Barrier{shared_address(8 * threadIdx.x)}.initialize(kRoleThreads);
     __syncthreads();
   }
 

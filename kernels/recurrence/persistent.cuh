@@ -1,6 +1,7 @@
 // The persistent engine: one launch takes a sweep through all its steps. tiling.cuh explains the scheme.
 #pragma once
 
+#include "kernels/cuda/hopper.cuh"
 #include "kernels/recurrence/cell_warps.cuh"
 #include "kernels/recurrence/product_warps.cuh"
 
@@ -23,11 +24,11 @@ __forceinline__ void PersistentSweep::run(const Buffers& buffers) {
 
   const Link<Fixed> link(buffers);
   if (threadIdx.x < kRoleThreads) {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegistersOfBothRoles - kCellRegisters));
+    hopper::raise_registers<kRegistersOfBothRoles - kCellRegisters>();
     ProductWarps<Fixed>(buffers, link).run(longest);
     link.close();
   } else {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCellRegisters));
+    hopper::lower_registers<kCellRegisters>();
     CellWarps<Fixed>(buffers, link).run(longest);
     link.close();
   }

@@ -1,0 +1,19 @@
+// Copies into shared memory that run in the background. For GPUs only.
+#pragma once
+
+namespace lockstep {
+
+// 16 bytes, or zeros in their place. `to` is an offset into shared memory's window.
+__forceinline__ void start_copy(unsigned to, const void* from, bool exists = true) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(exists ? 16 : 0) : "memory");
+}
+
+__forceinline__ void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Until all but this thread's last `Later` groups have arrived.
+template <int Later>
+__forceinline__ void await_own_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Later) : "memory");
+}
+
+}  // namespace lockstep
