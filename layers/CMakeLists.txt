@@ -10,14 +10,16 @@ lockstep_library(layers
   model/parameters.cpp
   ops/attention.cpp
   ops/batch_norm.cpp
+  ops/convolution.cpp
   ops/elementwise.cpp
   ops/embedding.cpp
-  ops/image.cpp
   ops/layer_norm.cpp
   ops/linear.cpp
   ops/pooled_convolution.cpp
+  ops/pooling.cpp
   ops/recurrence.cpp
   ops/reshape.cpp
   ops/softmax.cpp
+  ops/window.cpp
 )
 target_link_libraries(lockstep_layers PUBLIC lockstep_kernels PRIVATE ZLIB::ZLIB)

@@ -55,23 +55,28 @@ lockstep_library(runtime
   formats/table_layout.cpp
   formats/table_reader.cpp
   formats/token_file.cpp
-  program/block_fusion.cpp
-  program/dense_stacks.cpp
-  program/footprint.cpp
-  program/fusion.cpp
-  program/interleaving.cpp
   program/memory_plan.cpp
-  program/norm_fusion.cpp
-  program/norm_recomputation.cpp
   program/ordering.cpp
   program/program.cpp
-  program/row_tiles.cpp
-  program/side_by_side.cpp
-  program/slab_schedule.cpp
-  program/tile_fusion.cpp
+  program/temporaries.cpp
   results/chart.cpp
   results/report.cpp
   results/scores.cpp
+  rewrite/block_fusion.cpp
+  rewrite/dead_nodes.cpp
+  rewrite/interleaving.cpp
+  rewrite/map_fusion.cpp
+  rewrite/norms/norm_fusion.cpp
+  rewrite/norms/norm_recomputation.cpp
+  rewrite/norms/tile_fusion.cpp
+  rewrite/overwriting.cpp
+  rewrite/recomputation.cpp
+  rewrite/rewrite.cpp
+  rewrite/stacks/dense_stacks.cpp
+  rewrite/stacks/row_tiles.cpp
+  rewrite/stacks/side_by_side.cpp
+  rewrite/stacks/slab_schedule.cpp
+  rewrite/stacks/stages.cpp
   scaling/measurement.cpp
   scaling/plot.cpp
   scaling/report.cpp

@@ -2,21 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "kernels/core/portable.hpp"
+
 namespace lockstep {
 namespace {
 
 constexpr int kMostStepsOfFewTiles = 18;
-
-class TiledOperation : public Operation {
- public:
-  TiledOperation(std::string name, KernelSource source) : name_(std::move(name)), source_(std::move(source)) {}
-  std::string name() const override { return name_; }
-  Kernel prepare(Device& device) const override { return device.prepare(source_); }
-
- private:
-  std::string name_;
-  KernelSource source_;
-};
 
 // An image's gradient is a convolution of the output's.
 WindowAxis reversed(const WindowAxis& axis) {
@@ -64,9 +55,8 @@ std::shared_ptr<const Operation> tiled_operation(const Tiles& tiles, KernelSourc
                {.sizes = {channels, tiles.window.taps(), filters},
                 .box = {Tiles::kDepth, 1, Tiles::kUnitChannels},
                 .strides = {1, 1, 1}}};
-  std::string name =
-      fmt::format("{} {}x{}x{}", body.name, tiles.pixels(), tiles.outputs, tiles.window.taps() * tiles.inputs);
-  return std::make_shared<TiledOperation>(std::move(name), std::move(body));
+  return gpu_only(std::move(body),
+                  fmt::format("{}x{}x{}", tiles.pixels(), tiles.outputs, tiles.window.taps() * tiles.inputs));
 }
 
 }  // namespace lockstep

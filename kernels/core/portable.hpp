@@ -25,15 +25,16 @@ KernelSource source_of(const Body& body, int blocks, int threads) {
   return {Body::kName, Body::kHeader, words_of(body), blocks, threads};
 }
 
+// With a team for each item.
 template <class Body>
-PortableBody described(const Body& body) {
-  return {Body::kName, words_of(body), body.items(), body.team()};
+KernelSource source_of(const Body& body) {
+  const int threads = body.team().block_threads();
+  return source_of(body, ceil_div(body.items(), threads / body.team().size), threads);
 }
 
 template <class Body>
-Kernel prepare_generated(Device& device, const Body& body) {
-  const int threads = body.team().block_threads();
-  return device.prepare(source_of(body, ceil_div(body.items(), threads / body.team().size), threads));
+PortableBody described(const Body& body) {
+  return {Body::kName, words_of(body), body.items(), body.team()};
 }
 
 // By value, which tells the compiler that the kernel's stores cannot change the shapes or the addresses.
@@ -48,7 +49,7 @@ LOCKSTEP_HOST_LOOP void run_on_host(const Body body, const Buffers buffers) {
 
 template <class Body>
 Kernel prepare_portable(Device& device, const Body& body) {
-  if (device.kind() == DeviceKind::cuda) return prepare_generated(device, body);
+  if (device.kind() == DeviceKind::cuda) return device.prepare(source_of(body));
   return {[body](const Call& call) { run_on_host(body, call.buffers); }};
 }
 

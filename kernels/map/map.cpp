@@ -24,15 +24,16 @@ std::string MapOperation::name() const {
 
 Kernel MapOperation::prepare(Device& device) const {
   if (device.kind() == DeviceKind::cpu) return prepare_interpreter(*this);
-  return with_body(*this, [&](const auto& body) { return prepare_generated(device, body); });
+  return with_body(*this, [&](const auto& body) { return device.prepare(source_of(body)); });
 }
 
 PortableBody MapOperation::body() const {
   return with_body(*this, [](const auto& body) { return described(body); });
 }
 
-MapOperation MapOperation::of(Traversal how, const Layout& operand, const Layout& where) {
-  return {how, {operand, 1, 1, {{.operand = 0}}, {{operand, 1}}}, where};
+std::shared_ptr<const Operation> sum_of_parts(const Layout& parts, const Layout& total) {
+  return std::make_shared<MapOperation>(Traversal::sum_rows, Expression{parts, 1, 1, {{.operand = 0}}, {{parts, 1}}},
+                                        total);
 }
 
 }  // namespace lockstep

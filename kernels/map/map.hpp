@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "kernels/core/operation.hpp"
 #include "kernels/map/expression.cuh"
 
@@ -16,13 +18,13 @@ class MapOperation : public Operation {
   Kernel prepare(Device& device) const override;
   PortableBody body() const;
 
-  // Copies or sums one operand as it is.
-  static MapOperation of(Traversal how, const Layout& operand, const Layout& where);
-
   Traversal traversal;
   Expression expression;
   Layout result;
 };
+
+// Adds up the rows of one input into `total`.
+std::shared_ptr<const Operation> sum_of_parts(const Layout& parts, const Layout& total);
 
 Kernel prepare_interpreter(const MapOperation& map);
 

@@ -18,8 +18,13 @@ MatmulOperand weights(const Spec& spec, int groups, bool transposed = false) {
 }
 
 // Sizes that end within a row's padding halve cuBLASLt's speed or worse, so they take the padding in where they can.
-int padded_rows(Value weight) {
-  return weight.graph().tensor(weight).has_zero_rows ? pitch_for(weight.rows()) : weight.rows();
+// These give one group's size.
+int width_of(const Spec& activation, int groups) {
+  return groups == 1 ? activation.pitch() : activation.cols() / groups;
+}
+
+int height_of(Value weight, int groups) {
+  return groups == 1 && weight.graph().tensor(weight).has_zero_rows ? pitch_for(weight.rows()) : weight.rows() / groups;
 }
 
 Value multiply(MatmulProblem problem, std::vector<Value> inputs, const Spec& result, int groups) {
@@ -54,10 +59,10 @@ Value linear(Value x, Value weight, Value bias, const LinearOptions& options) {
   const Value weight_working = working_copy(weight);
   std::vector inputs{x_working, weight_working};
   if (bias) inputs.push_back(type == graph.compute_type() ? working_copy(bias) : cast(bias, type));
-  const Value y = multiply({x.rows(), groups == 1 ? padded_rows(weight_working) : weight.rows() / groups,
-                            groups == 1 ? weight.spec().pitch() : weight.cols(), activations(x.spec(), groups),
-                            weights(weight.spec(), groups, true), activations(result, groups)},
-                           inputs, result, groups);
+  const Value y =
+      multiply({x.rows(), height_of(weight_working, groups), width_of(x.spec(), groups), activations(x.spec(), groups),
+                weights(weight.spec(), groups, true), activations(result, groups)},
+               inputs, result, groups);
   graph.define_gradient({x, weight, bias}, {y}, [=](Gradients& gradients) {
     const Value dy = working_copy(gradients.of(y));
     gradients.add(weight, [&] { return linear_weight_gradient(dy, x_working, groups); });
@@ -70,8 +75,8 @@ Value linear(Value x, Value weight, Value bias, const LinearOptions& options) {
 Value linear_weight_gradient(Value dy, Value x, int groups) {
   const Spec dw{DType::f32, {dy.cols(), x.cols() / groups}};
   const Value result =
-      multiply({groups == 1 ? dy.spec().pitch() : dw.rows() / groups, groups == 1 ? dw.pitch() : dw.cols(), x.rows(),
-                activations(dy.spec(), groups, true), activations(x.spec(), groups), weights(dw, groups)},
+      multiply({width_of(dy.spec(), groups), width_of(x.spec(), groups), x.rows(), activations(dy.spec(), groups, true),
+                activations(x.spec(), groups), weights(dw, groups)},
                {dy, x}, dw, groups);
   x.graph().tensor(result).has_zero_rows = groups == 1;
   return result;
@@ -79,10 +84,9 @@ Value linear_weight_gradient(Value dy, Value x, int groups) {
 
 Value linear_input_gradient(Value dy, Value weight, int groups) {
   const Spec dx = dy.spec().with_cols(static_cast<int64_t>(weight.cols()) * groups);
-  return multiply(
-      {dy.rows(), groups == 1 ? dx.pitch() : weight.cols(), groups == 1 ? padded_rows(weight) : weight.rows() / groups,
-       activations(dy.spec(), groups), weights(weight.spec(), groups), activations(dx, groups)},
-      {dy, weight}, dx, groups);
+  return multiply({dy.rows(), width_of(dx, groups), height_of(weight, groups), activations(dy.spec(), groups),
+                   weights(weight.spec(), groups), activations(dx, groups)},
+                  {dy, weight}, dx, groups);
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include "kernels/map/map.hpp"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/window.hpp"
 
 namespace lockstep {
 namespace {
@@ -30,10 +31,9 @@ bool suits_one_kernel(const Convolution& convolution, const Window& pooling) {
 }
 
 // parts [count, stored elements of `whole`] -> `whole`
-Value sum_of_parts(Value parts, const Spec& whole) {
+Value sum_into(const Spec& whole, Value parts) {
   const Layout total{DType::f32, 1, parts.cols(), parts.spec().pitch()};
-  return parts.graph().compute(
-      std::make_shared<MapOperation>(MapOperation::of(Traversal::sum_rows, parts.layout(), total)), {parts}, whole);
+  return parts.graph().compute(sum_of_parts(parts.layout(), total), {parts}, whole);
 }
 
 Value in_one_kernel(const Convolution& convolution, Activation kind, const Window& pooling) {
@@ -43,8 +43,7 @@ Value in_one_kernel(const Convolution& convolution, Activation kind, const Windo
   const Value bias = convolution.bias;
   std::vector inputs{image, working_copy(weight)};
   if (bias) inputs.push_back(cast(bias, DType::f32));
-  const Value y = graph.temporary(
-      {DType::bf16, {image.shape()[0], pooling.height.output(), pooling.width.output(), weight.rows()}});
+  const Value y = graph.temporary(output_of(image, pooling, weight.rows()));
   const Value winners = graph.temporary(y.spec().with_type(DType::u8));
   const PooledGeometry shape{convolution.window, pooling,          image.layout(), inputs[1].layout(),
                              y.layout(),         winners.layout(), kind,           bias ? 1 : 0};
@@ -61,7 +60,7 @@ Value in_one_kernel(const Convolution& convolution, Activation kind, const Windo
     const Value bias_parts = graph.temporary({DType::f32, {parts, y.cols()}});
     graph.add(gpu_only(source_of(PooledConvolutionGradient{shape, parts}, parts * shape.slabs(), 32 * kWarps)),
               {image, y, gradients.of(y), winners}, {weight_parts, bias_parts});
-    gradients.add(weight, [&] { return sum_of_parts(weight_parts, weight.spec().with_type(DType::f32)); });
+    gradients.add(weight, [&] { return sum_into(weight.spec().with_type(DType::f32), weight_parts); });
     gradients.add(bias, [&] { return sum_all_rows(bias_parts); });
   });
   return y;

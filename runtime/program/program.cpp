@@ -2,77 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "kernels/core/marked_range.hpp"
-#include "kernels/matmul/matmul.hpp"
-#include "runtime/program/block_fusion.hpp"
-#include "runtime/program/dense_stacks.hpp"
-#include "runtime/program/footprint.hpp"
-#include "runtime/program/fusion.hpp"
-#include "runtime/program/interleaving.hpp"
-#include "runtime/program/memory_plan.hpp"
 #include "runtime/program/ordering.hpp"
-#include "runtime/program/patterns.hpp"
+#include "runtime/program/temporaries.hpp"
+#include "runtime/rewrite/rewrite.hpp"
 
 namespace lockstep {
-namespace {
-
-// Reusing memory makes the new owner wait for the old one. To keep lanes apart, small buffers are never reused, and
-// those that another lane touches stay reserved for a few more tasks. The branch also starts early.
-constexpr size_t kSmallestReused = size_t{64} << 10U;
-constexpr int kSideLaneSlack = 8;
-constexpr int kBranchSlack = 12;
-constexpr size_t kSmallestLent = size_t{1} << 20U;
-
-// Products this long fill a GPU many times over, so that little is gained by letting lanes run apart around them.
-std::set<size_t> operands_of_long_products(const Graph& graph) {
-  constexpr double kLongProduct = 1e11;  // multiplications
-  std::set<size_t> ids;
-  for (const Node& node : graph.nodes()) {
-    const auto* product = operation_of<MatmulOperation>(&node);
-    if (product == nullptr || 1.0 * product->problem().m * product->problem().n * product->problem().k < kLongProduct)
-      continue;
-    for (const Value input : node.inputs) ids.insert(input.id());
-    ids.insert(node.outputs[0].id());
-  }
-  return ids;
-}
-
-// Large gradients lend their memory to temporaries until they are written. In the plan they lie before the arena,
-// kept apart by gaps that nothing may take.
-class Lenders {
- public:
-  Lenders(const Graph& graph, std::vector<Lifetime>& lifetimes) {
-    const int count = static_cast<int>(graph.nodes().size());
-    std::set<int> seen;
-    for (int index = 0; index < count; ++index) {
-      for (const Value value : graph.nodes()[index].outputs) {
-        const Tensor& tensor = graph.tensor(value);
-        const size_t bytes = tensor.spec.bytes() / kPlanAlignment * kPlanAlignment;
-        if (!tensor.is_free_until_written || bytes < kSmallestLent || !seen.insert(value.id()).second) continue;
-        places_[end_] = tensor.place;
-        lifetimes.push_back({bytes, index, count, end_, true});
-        lifetimes.push_back({kPlanAlignment, 0, count, end_ + bytes, true});
-        end_ += bytes + kPlanAlignment;
-      }
-    }
-  }
-
-  size_t end() const { return end_; }
-
-  Place place_of(const Lifetime& lifetime, const std::shared_ptr<Region>& arena) const {
-    if (lifetime.offset >= end_) return {arena, lifetime.offset - end_, lifetime.bytes};
-    const auto& [start, lent] = *std::prev(places_.upper_bound(lifetime.offset));
-    return {lent.region, lent.offset + lifetime.offset - start, lifetime.bytes};
-  }
-
- private:
-  std::map<size_t, Place> places_;
-  size_t end_ = 0;
-};
-
-}  // namespace
 
 const char* name_of(Lane lane) {
   constexpr std::array kNames{"compute", "branch", "side 0", "side 1", "side 2", "communication", "transfer"};
@@ -80,12 +16,7 @@ const char* name_of(Lane lane) {
 }
 
 Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& arena) : device_(device) {
-  fuse(graph);
-  fuse_dense_stacks(graph);
-  fuse_blocks(graph);
-  if (graph.options().recomputes) recompute_activations(graph);
-  overwrite_spent_inputs(graph);
-  interleave_communication(graph);
+  rewrite(graph);
   for (const Node& node : graph.nodes()) {
     tasks_.push_back(
         {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});
@@ -99,42 +30,15 @@ Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& ar
 }
 
 void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region>& arena) {
-  const int count = static_cast<int>(tasks_.size());
-  std::vector<Lifetime> lifetimes(graph.tensor_count() + count);  // the tensors, then each task's scratch
-  const std::set<size_t> freed_at_once = operands_of_long_products(graph);
-  const auto use = [&](size_t which, size_t bytes, int index) {
-    Lifetime& lifetime = lifetimes[which];
-    const bool is_small = bytes < kSmallestReused;
-    const Lane lane =
-        device_.kind() == DeviceKind::cpu || freed_at_once.contains(which) ? Lane::compute : tasks_[index].lane;
-    const int lead = lane == Lane::branch ? kBranchSlack : 0;
-    const int slack = lane <= Lane::branch ? lead : kSideLaneSlack;
-    lifetime.bytes = bytes;
-    if (lifetime.first < 0) lifetime.first = is_small ? 0 : std::max(index - lead, 0);
-    lifetime.last = std::max(lifetime.last, is_small ? count : index + slack);
-  };
-  for (int index = 0; index < count; ++index) {
-    for (const auto* values : {&graph.nodes()[index].inputs, &graph.nodes()[index].outputs}) {
-      for (const Value value : *values) {
-        if (!graph.tensor(value).is_persistent()) use(value.id(), graph.tensor(value).bytes(), index);
-      }
-    }
-    use(graph.tensor_count() + index, tasks_[index].kernel.scratch_bytes, index);
-  }
-  const Lenders lenders(graph, lifetimes);
-  const size_t needed = plan_memory(lifetimes) - lenders.end();
-  if (needed > arena->bytes && arena->memory) throw std::logic_error("a program outgrows an arena that is in use");
-  arena->bytes = std::max(arena->bytes, needed);
-
-  const auto in_arena = [&](size_t which) { return lenders.place_of(lifetimes[which], arena); };
+  const std::vector<Place> places = lay_out_temporaries(graph, tasks_, device_.kind(), arena);
   const auto place_of = [&](Value value) {
-    return graph.tensor(value).is_persistent() ? graph.tensor(value).place : in_arena(value.id());
+    return graph.tensor(value).is_persistent() ? graph.tensor(value).place : places[value.id()];
   };
-  for (int index = 0; index < count; ++index) {
+  for (size_t index = 0; index < tasks_.size(); ++index) {
     Task& task = tasks_[index];
     std::ranges::transform(graph.nodes()[index].inputs, std::back_inserter(task.reads), place_of);
     std::ranges::transform(graph.nodes()[index].outputs, std::back_inserter(task.writes), place_of);
-    if (task.kernel.scratch_bytes > 0) task.scratch = in_arena(graph.tensor_count() + index);
+    if (task.kernel.scratch_bytes > 0) task.scratch = places[graph.tensor_count() + index];
   }
 }
 

@@ -1,7 +1,7 @@
 #include "tests/support/probe.hpp"
 
 #include "kernels/batch/cursor.cuh"
-#include "runtime/program/fusion.hpp"
+#include "runtime/rewrite/dead_nodes.hpp"
 
 namespace lockstep::test {
 namespace {

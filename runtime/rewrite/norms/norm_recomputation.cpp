@@ -1,10 +1,10 @@
-#include "runtime/program/norm_recomputation.hpp"
+#include "runtime/rewrite/norms/norm_recomputation.hpp"
 
 #include <set>
 
 #include "kernels/convolution/tiles.hpp"
-#include "runtime/program/fusion.hpp"
-#include "runtime/program/patterns.hpp"
+#include "runtime/rewrite/dead_nodes.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,17 +5,9 @@
 #include <set>
 #include <vector>
 
-#include "kernels/matmul/matmul.hpp"
 #include "layers/graph/graph.hpp"
 
 namespace lockstep {
-
-// Each block reads all of a product's weights, which only pays for narrow ones.
-constexpr int kMostNarrowWeights = 256 * 256;
-constexpr int kWidestRow = 1024;
-
-// Null unless the node multiplies whole rows by a narrow bf16 weight.
-const MatmulProblem* as_narrow_product(const Node& node);
 
 struct RowTilesKernel {
   Node node;

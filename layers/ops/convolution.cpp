@@ -1,7 +1,6 @@
-#include "layers/ops/image.hpp"
+#include "kernels/convolution/convolution.hpp"
 
 #include "kernels/convolution/bands.cuh"
-#include "kernels/convolution/convolution.hpp"
 #include "kernels/convolution/padded_filter.cuh"
 #include "kernels/convolution/unfold.cuh"
 #include "kernels/core/error.hpp"
@@ -9,14 +8,12 @@
 #include "kernels/pool/pool.cuh"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/image.hpp"
 #include "layers/ops/linear.hpp"
+#include "layers/ops/window.hpp"
 
 namespace lockstep {
 namespace {
-
-Spec output_of(Value image, const Window& window, int64_t channels) {
-  return {image.type(), {image.shape()[0], window.height.output(), window.width.output(), channels}};
-}
 
 Value unfold(Value image, const Window& window, int groups) {
   Graph& graph = image.graph();
@@ -66,6 +63,15 @@ Value convolve_with_cudnn(Value image, Value weight, const Window& window, int g
   return y;
 }
 
+// `weight` in another arrangement. make_body(from, to, back) gives the kernel for the way there, or back.
+template <class MakeBody>
+Value regrouped(Value weight, const Spec& arrangement, MakeBody make_body) {
+  const auto copy = [make_body](Value source, const Spec& result, int back) {
+    return source.graph().compute(portable(make_body(source.layout(), result.layout(), back)), {source}, result);
+  };
+  return with_gradient(weight, copy(weight, arrangement, 0), [=](Value dy) { return copy(dy, weight.spec(), 1); });
+}
+
 bool suits_bands(Value image, Value weight, const Window& window, int groups) {
   const Graph& graph = image.graph();
   return graph.options().device == DeviceKind::cuda && image.type() == DType::bf16 && groups == 1 &&
@@ -77,12 +83,10 @@ Value convolve_bands(Value image, Value weight, const Window& window) {
   Graph& graph = image.graph();
   const BandGeometry shape{window, image.cols()};
   const Spec bands{image.type(), {image.shape()[0], shape.lines(), window.width.output(), shape.cols()}};
-  const auto regrouped = [shape, &graph](Value source, const Spec& result, int back) {
-    return graph.compute(portable(BandFilter{shape, source.layout(), result.layout(), back}), {source}, result);
-  };
-  const Value filter =
-      with_gradient(weight, regrouped(weight, {image.type(), {weight.rows(), shape.taps(), 1, shape.cols()}}, 0),
-                    [=](Value dy) { return regrouped(dy, weight.spec(), 1); });
+  const Value filter = regrouped(weight, {image.type(), {weight.rows(), shape.taps(), 1, shape.cols()}},
+                                 [=](const Layout& from, const Layout& to, int back) {
+                                   return BandFilter{shape, from, to, back};
+                                 });
   return convolve_with_cudnn(graph.compute(portable(Bands{shape, image.layout(), bands.layout()}), {image}, bands),
                              filter, shape.over_bands(), 1, weight.rows());
 }
@@ -94,58 +98,15 @@ bool suits_padding(Value image, Value weight, int groups) {
 }
 
 Value convolve_padded(Value image, Value weight, const Window& window) {
-  Graph& graph = image.graph();
-  const auto regrouped = [=, &graph](Value source, const Spec& result, int back) {
-    return graph.compute(portable(PadFilter{source.layout(), result.layout(), window.taps(), image.cols(), back}),
-                         {source}, result);
-  };
   const Spec padded{image.type(),
                     {pitch_for(weight.rows()), window.height.kernel, window.width.kernel, image.spec().pitch()}};
-  const Value filter =
-      with_gradient(weight, regrouped(weight, padded, 0), [=](Value dy) { return regrouped(dy, weight.spec(), 1); });
+  const Value filter = regrouped(weight, padded, [=](const Layout& from, const Layout& to, int back) {
+    return PadFilter{from, to, window.taps(), image.cols(), back};
+  });
   return convolve_with_cudnn(image, filter, window, 1, weight.rows());
 }
 
-Value pool(Value input, const Window& window, bool takes_max) {
-  if (2 * window.height.padding > window.height.kernel || 2 * window.width.padding > window.width.kernel) {
-    refuse("padding must be at most half the kernel");
-  }
-  Graph& graph = input.graph();
-  const Value image = cast(input, graph.compute_type());
-  const Value y = graph.temporary(output_of(image, window, image.cols()));
-  const Spec winners = y.spec().with_type(window.taps() <= 256 ? DType::u8 : DType::i32);
-  const PoolGeometry geometry{window, image.layout(), y.layout(), winners.layout(), takes_max ? 1 : 0};
-  std::vector outputs{y};
-  if (takes_max) outputs.push_back(graph.temporary(winners));
-  graph.add(portable(Pool{geometry}), {image}, outputs);
-  return with_gradient(image, y, [=, &graph](Value dy) {
-    std::vector inputs = outputs;
-    inputs[0] = dy;
-    return graph.compute(portable(Unpool{geometry}), inputs, image.spec());
-  });
-}
-
 }  // namespace
-
-Window window_over(Value image, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation) {
-  const Shape& shape = image.shape();
-  if (shape.size() != 4) {
-    refuse("it needs images [N, C, H, W], but each example has shape {}", to_text({shape.begin() + 1, shape.end()}));
-  }
-  const Window window{{static_cast<int>(shape[1]), kernel.height, stride.height, padding.height, dilation.height},
-                      {static_cast<int>(shape[2]), kernel.width, stride.width, padding.width, dilation.width}};
-  constexpr int kLargest = 1 << 14;
-  for (const WindowAxis& axis : {window.height, window.width}) {
-    const auto [least, most] = std::minmax({axis.kernel, axis.stride, axis.dilation, axis.padding + 1});
-    if (least < 1 || most > kLargest)
-      refuse("kernel, stride and dilation must be from 1 to {}, and padding from 0", kLargest);
-    if (axis.extent() > axis.input + 2 * axis.padding) {
-      refuse("a window of {} x {} does not fit an image of {} x {}; use a smaller kernel or add padding",
-             window.height.extent(), window.width.extent(), shape[1], shape[2]);
-    }
-  }
-  return window;
-}
 
 // Only a weight without padding is stored as cuDNN wants it.
 Shape filter_shape(Value image, const Window& window, int filters, int groups) {
@@ -177,8 +138,5 @@ Value convolve(Value image, Value weight, Value bias, const Window& window, int 
   }
   return bias ? y + bias : y;
 }
-
-Value max_pool(Value image, const Window& window) { return pool(image, window, true); }
-Value average_pool(Value image, const Window& window) { return pool(image, window, false); }
 
 }  // namespace lockstep

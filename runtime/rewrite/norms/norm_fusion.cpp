@@ -1,19 +1,15 @@
-#include "runtime/program/norm_fusion.hpp"
+#include "runtime/rewrite/norms/norm_fusion.hpp"
 
 #include <algorithm>
 
 #include "kernels/batch_norm/gradient.cuh"
 #include "kernels/batch_norm/normalize.cuh"
 #include "kernels/core/portable.hpp"
-#include "runtime/program/fusion.hpp"
-#include "runtime/program/norm_recomputation.hpp"
-#include "runtime/program/patterns.hpp"
-#include "runtime/program/tile_fusion.hpp"
+#include "runtime/rewrite/dead_nodes.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 namespace {
-
-constexpr int kRelu = static_cast<int>(Activation::relu);
 
 // Puts `body` in the place of `last`, whose outputs it takes. What it replaces is dead afterwards.
 template <class Body>
@@ -27,7 +23,7 @@ void absorb_sum_and_relu(Graph& graph, Node& node) {
   Node* reader = sole_reader(node.outputs[0]);
   std::vector<Value> inputs = node.inputs;
   if (body.relu != 0) return;
-  if (is_plain_map(reader, Opcode::activate, kRelu)) {
+  if (is_plain_map(reader, Opcode::activate, Activation::relu)) {
     body.relu = 1;
   } else if (body.adds == 0 && is_plain_map(reader, Opcode::add) && reader->inputs[0] != reader->inputs[1]) {
     const Value addend = reader->inputs[reader->inputs[0] == node.outputs[0] ? 1 : 0];
@@ -92,7 +88,7 @@ void pair_passes(Node& node) {
 // The mask that a fused norm writes for the ReLU whose slope `slopes` holds. Empty if it is anything else.
 Value mask_for(Graph& graph, Value slopes) {
   const Node* map = graph.producer(slopes);
-  Node* node = is_plain_map(map, Opcode::slope, kRelu) ? writer(map->inputs[0]) : nullptr;
+  Node* node = is_plain_map(map, Opcode::slope, Activation::relu) ? writer(map->inputs[0]) : nullptr;
   const auto* norm = body_of<BatchNormalize>(node);
   if (norm == nullptr || norm->relu == 0) return {};
   if (norm->writes_mask == 0) {
@@ -177,14 +173,15 @@ void for_each(Graph& graph, Rewrite rewrite) {
 
 }  // namespace
 
+bool has_batch_norms(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) { return body_of<BatchNormalize>(&node) != nullptr; });
+}
+
 void fuse_batch_norms(Graph& graph) {
-  if (std::ranges::none_of(graph.nodes(), [](const Node& node) { return body_of<BatchNormalize>(&node); })) return;
   for_each<BatchNormalize>(graph, [&](Node& node) { absorb_sum_and_relu(graph, node); });
   for_each<BatchNormSums>(graph, pair_passes);
   for_each<BatchNormSums>(graph, [&](Node& node) { absorb_relu_gradient(graph, node); });
   for_each<BatchNormalize>(graph, [](Node& node) { absorb_pool(node, sole_reader(node.outputs[0])); });
-  recompute_around_norms(graph);
-  fuse_convolutions_with_norms(graph);
 }
 
 }  // namespace lockstep

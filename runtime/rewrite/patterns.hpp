@@ -2,12 +2,16 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
+#include <vector>
 
 #include "kernels/core/portable.hpp"
 #include "kernels/map/map.hpp"
 #include "layers/graph/graph.hpp"
 
 namespace lockstep {
+
+inline bool is_persistent(Value value) { return value.graph().tensor(value).is_persistent(); }
 
 template <class Kind>
 const Kind* operation_of(const Node* node) {
@@ -20,13 +24,25 @@ const Body* body_of(const Node* node) {
   return operation == nullptr ? nullptr : &operation->body();
 }
 
-// Whether the node does just `opcode`, on inputs of its output's type and shape.
-inline bool is_plain_map(const Node* node, Opcode opcode, int variant = 0) {
+inline const MapOperation* as_map(const Node* node, Traversal traversal) {
   const auto* map = operation_of<MapOperation>(node);
-  if (map == nullptr || map->traversal != Traversal::elements || map->expression.size != arity(opcode) + 1)
-    return false;
+  return map != nullptr && map->traversal == traversal ? map : nullptr;
+}
+
+inline bool sums_rows(const Node& node) { return as_map(&node, Traversal::sum_rows) != nullptr; }
+
+// Null unless the node sums the rows of one input as they are.
+inline const MapOperation* as_plain_total(const Node* node) {
+  const MapOperation* map = as_map(node, Traversal::sum_rows);
+  return map != nullptr && map->expression.size == 1 ? map : nullptr;
+}
+
+// Whether the node does just `opcode`, on inputs of its output's type and shape.
+inline bool is_plain_map(const Node* node, Opcode opcode, Activation kind = {}) {
+  const MapOperation* map = as_map(node, Traversal::elements);
+  if (map == nullptr || map->expression.size != arity(opcode) + 1 || node->outputs.size() != 1) return false;
   const Instruction& last = map->expression.code[arity(opcode)];
-  return last.opcode == opcode && last.variant == variant && std::ssize(node->inputs) == arity(opcode) &&
+  return last.opcode == opcode && last.variant == static_cast<int>(kind) && std::ssize(node->inputs) == arity(opcode) &&
          std::ranges::all_of(node->inputs, [&](Value input) { return input.spec() == node->outputs[0].spec(); });
 }
 
@@ -41,21 +57,31 @@ inline std::vector<Node*> readers(Value value) {
 // These two are null for a persistent value, which a rewrite must leave as it is.
 inline Node* sole_reader(Value value) {
   const std::vector<Node*> found = readers(value);
-  return found.size() == 1 && !value.graph().tensor(value).is_persistent() ? found.front() : nullptr;
+  return found.size() == 1 && !is_persistent(value) ? found.front() : nullptr;
 }
 
 inline Node* writer(Value value) {
-  if (value.graph().tensor(value).is_persistent()) return nullptr;
+  if (is_persistent(value)) return nullptr;
   for (auto node = value.graph().nodes().rbegin(); node != value.graph().nodes().rend(); ++node) {
     if (std::ranges::count(node->outputs, value) > 0) return &*node;
   }
   return nullptr;
 }
 
-inline bool sums_rows(const Node& node) {
-  const auto* map = operation_of<MapOperation>(&node);
-  return map != nullptr && map->traversal == Traversal::sum_rows;
-}
+// Who writes and who reads each temporary tensor, by index, as the graph stood when this was made.
+struct Uses {
+  explicit Uses(const Graph& graph) : writer(graph.tensor_count(), -1), readers(graph.tensor_count()) {
+    for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
+      for (const Value input : graph.nodes()[index].inputs) readers[input.id()].insert(index);
+      for (const Value output : graph.nodes()[index].outputs) {
+        if (!is_persistent(output)) writer[output.id()] = index;
+      }
+    }
+  }
+
+  std::vector<int> writer;
+  std::vector<std::set<int>> readers;
+};
 
 // Whether two nodes must keep their order.
 inline bool are_ordered(const Node& a, const Node& b) {

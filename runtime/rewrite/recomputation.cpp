@@ -1,11 +1,11 @@
-#include "runtime/program/footprint.hpp"
+#include "runtime/rewrite/recomputation.hpp"
 
 #include <algorithm>
 #include <limits>
 #include <map>
 
-#include "runtime/program/fusion.hpp"
-#include "runtime/program/uses.hpp"
+#include "runtime/rewrite/dead_nodes.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 namespace {
@@ -118,7 +118,7 @@ class Recomputation {
   // Not if it communicates or updates anything in place, nor if what it read has changed since.
   bool can_repeat(int index) const {
     const Node& node = original_[index];
-    const auto is_written_once = [&](Value x) { return !graph_.tensor(x).is_persistent() && writes_[x.id()] == 1; };
+    const auto is_written_once = [&](Value x) { return !is_persistent(x) && writes_[x.id()] == 1; };
     const auto is_unchanged = [&](Value input) {
       const auto changes_it = [&](Value x) {
         return x == input || graph_.tensor(x).place.overlaps(graph_.tensor(input).place);
@@ -145,22 +145,6 @@ void recompute_activations(Graph& graph) {
   if (backward == graph.nodes().begin()) return;
   const Recomputation done(graph, static_cast<int>(backward - graph.nodes().begin()));
   remove_dead_nodes(graph);
-}
-
-void overwrite_spent_inputs(Graph& graph) {
-  const Uses uses(graph);
-  for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-    Node& node = graph.nodes()[index];
-    for (Value& output : node.outputs) {
-      const Value spent = graph.tensor(output).may_overwrite;
-      if (!spent || spent.spec() != output.spec() || uses.writer[spent.id()] < 0 || uses.writer[output.id()] < 0 ||
-          std::ranges::count(node.inputs, spent) != 1 || *uses.readers[spent.id()].rbegin() != index)
-        continue;
-      for (const int reader : uses.readers[output.id()])
-        std::ranges::replace(graph.nodes()[reader].inputs, Value(output), spent);
-      output = spent;
-    }
-  }
 }
 
 }  // namespace lockstep

@@ -1,10 +1,11 @@
-#include "runtime/program/dense_stacks.hpp"
+#include "runtime/rewrite/stacks/dense_stacks.hpp"
 
 #include <algorithm>
 
-#include "runtime/program/patterns.hpp"
-#include "runtime/program/row_tiles.hpp"
-#include "runtime/program/side_by_side.hpp"
+#include "runtime/rewrite/patterns.hpp"
+#include "runtime/rewrite/stacks/row_tiles.hpp"
+#include "runtime/rewrite/stacks/side_by_side.hpp"
+#include "runtime/rewrite/stacks/stages.hpp"
 
 namespace lockstep {
 namespace {
@@ -93,7 +94,7 @@ class Stack {
       if (summing == 2) is_taken_[index + 1] = true;
       if (summing == 0 || !add_to_weight_gradient(node)) stages_.push_back(node);
       // Totals and persistent outputs are whole only once the kernel has ended.
-      if (summing > 0 || node.outputs[0].graph().tensor(node.outputs[0]).is_persistent()) later_.push_back(node);
+      if (summing > 0 || is_persistent(node.outputs[0])) later_.push_back(node);
     }
     is_taken_[index] = true;
     last_ = index;
@@ -102,7 +103,7 @@ class Stack {
 
   // A bias's gradient costs its weight's next to nothing.
   bool add_to_weight_gradient(const Node& total) {
-    if (operation_of<MapOperation>(&total)->expression.size != 1 || weight_gradients_.empty()) return false;
+    if (as_plain_total(&total) == nullptr || weight_gradients_.empty()) return false;
     Node& product = weight_gradients_.back();
     if (product.outputs.size() > 1 || total.inputs != std::vector{product.inputs[0]}) return false;
     product.outputs.push_back(total.outputs[0]);
@@ -112,14 +113,13 @@ class Stack {
   // How many nodes from `index` on sum all rows into one: 1, 2 by way of partial sums, or 0 if they do not.
   int nodes_of_total(int index) const {
     const Node& node = nodes_[index];
-    const auto* map = operation_of<MapOperation>(&node);
-    if (map == nullptr || map->traversal != Traversal::sum_rows || !keeps_to_rows(node, *map, rows_)) return 0;
+    const auto* map = as_map(&node, Traversal::sum_rows);
+    if (map == nullptr || !keeps_to_rows(node, *map, rows_)) return 0;
     if (map->result.rows == 1) return 1;
     const Node* next = sole_reader(node.outputs[0]);
-    const auto* total = operation_of<MapOperation>(next);
-    const bool adds_parts = total != nullptr && next == &node + 1 && total->traversal == Traversal::sum_rows &&
-                            total->expression.size == 1 && total->result.rows == 1 &&
-                            total->result.cols == map->result.cols;
+    const auto* total = as_plain_total(next);
+    const bool adds_parts =
+        total != nullptr && next == &node + 1 && total->result.rows == 1 && total->result.cols == map->result.cols;
     return adds_parts ? 2 : 0;
   }
 
@@ -129,7 +129,6 @@ class Stack {
     const Node& node = nodes_[index];
     const bool is_held_back = any_is_ordered(between, node);
     const bool feeds = any_is_ordered(stages_, node);
-    const auto is_persistent = [](Value value) { return value.graph().tensor(value).is_persistent(); };
     if (feeds && !is_held_back && works_row_by_row(node, rows_) && std::ranges::none_of(node.outputs, is_persistent) &&
         has_room_for(node)) {
       stages_.insert(stages_.begin(), node);

@@ -1,4 +1,4 @@
-#include "runtime/program/block_fusion.hpp"
+#include "runtime/rewrite/block_fusion.hpp"
 
 #include <algorithm>
 
@@ -6,8 +6,8 @@
 #include "kernels/layer_norm/layer_norm.cuh"
 #include "kernels/map/store_and_sum.cuh"
 #include "kernels/matmul/matmul.hpp"
-#include "runtime/program/fusion.hpp"
-#include "runtime/program/uses.hpp"
+#include "runtime/rewrite/dead_nodes.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,30 +15,9 @@ namespace {
 // Anything smaller is still in the cache when a side lane sums it.
 constexpr size_t kSmallestSummedInPassing = size_t{16} << 20U;
 
-class StoreAndSumOperation : public Operation {
- public:
-  explicit StoreAndSumOperation(const StoreAndSumRows& body) : body_(body) {}
-  std::string name() const override { return StoreAndSumRows::kName; }
-  Kernel prepare(Device& device) const override { return prepare_generated(device, body_); }
-
- private:
-  StoreAndSumRows body_;
-};
-
-template <class Body>
-const Body* as_body(const Node& node) {
-  const auto* operation = dynamic_cast<const PortableOperation<Body>*>(node.operation.get());
-  return operation == nullptr ? nullptr : &operation->body();
-}
-
-// Whether `node` adds two temporaries that are laid out like their sum.
-bool is_plain_sum(const Graph& graph, const Node& node) {
-  const MapOperation* map = as_map(node);
-  const auto is_whole = [&](Value x) { return x.spec() == node.outputs[0].spec() && !graph.tensor(x).is_persistent(); };
-  return map != nullptr && map->traversal == Traversal::elements && map->expression.size == 3 &&
-         map->expression.code[2].opcode == Opcode::add && node.inputs.size() == 2 && node.outputs.size() == 1 &&
-         map->expression.code[0].opcode == Opcode::load && map->expression.code[1].opcode == Opcode::load &&
-         std::ranges::all_of(node.inputs, is_whole) && is_whole(node.outputs[0]);
+bool adds_temporaries(const Node& node) {
+  return is_plain_map(&node, Opcode::add) && std::ranges::none_of(node.inputs, is_persistent) &&
+         !is_persistent(node.outputs[0]);
 }
 
 void add_before_norm(Graph& graph, const Uses& uses, int index) {
@@ -46,8 +25,8 @@ void add_before_norm(Graph& graph, const Uses& uses, int index) {
   const Value x = node.inputs[0];
   if (uses.writer[x.id()] < 0 || *uses.readers[x.id()].begin() != index) return;
   Node& sum = graph.nodes()[uses.writer[x.id()]];
-  if (!is_plain_sum(graph, sum)) return;
-  LayerNorm norm = *as_body<LayerNorm>(node);
+  if (!adds_temporaries(sum)) return;
+  LayerNorm norm = *body_of<LayerNorm>(&node);
   norm.adds = 1;
   node.operation = portable(norm);
   node.inputs[0] = sum.inputs[0];
@@ -61,10 +40,10 @@ void add_after_norm_gradient(Graph& graph, const Uses& uses, int index) {
   const Value dx = node.outputs[0];
   if (uses.readers[dx.id()].size() != 1) return;
   Node& sum = graph.nodes()[*uses.readers[dx.id()].begin()];
-  if (!is_plain_sum(graph, sum)) return;
+  if (!adds_temporaries(sum)) return;
   const Value other = sum.inputs[sum.inputs[0] == dx ? 1 : 0];
   if (uses.writer[other.id()] >= index) return;
-  LayerNormGradient gradient = *as_body<LayerNormGradient>(node);
+  LayerNormGradient gradient = *body_of<LayerNormGradient>(&node);
   gradient.adds = 1;
   node.operation = portable(gradient);
   node.inputs.push_back(other);
@@ -74,14 +53,14 @@ void add_after_norm_gradient(Graph& graph, const Uses& uses, int index) {
 
 // cuBLASLt's GELU is too rough for float32.
 void gelu_after_product(Graph& graph, const Uses& uses, Node& node) {
-  const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
+  const auto* product = operation_of<MatmulOperation>(&node);
   if (product == nullptr || graph.options().device != DeviceKind::cuda) return;
   MatmulProblem problem = product->problem();
   const Value x = node.outputs[0];
   const std::set<int>& readers = uses.readers[x.id()];
   if (!problem.bias || problem.relu || x.type() != DType::bf16 || uses.writer[x.id()] < 0 || readers.empty()) return;
   Node& gelu = graph.nodes()[*readers.begin()];
-  if (!is_plain(Activation::gelu, gelu) || graph.tensor(gelu.outputs[0]).is_persistent()) return;
+  if (!is_plain_map(&gelu, Opcode::activate, Activation::gelu) || is_persistent(gelu.outputs[0])) return;
   problem.gelu = true;
   problem.keeps_gelu_input = readers.size() > 1;
   node.operation = std::make_shared<MatmulOperation>(problem);
@@ -91,12 +70,12 @@ void gelu_after_product(Graph& graph, const Uses& uses, Node& node) {
 
 // The node that sums all rows of `x` into one, at once or from partial sums. Null if there is none.
 Node* total_of(Graph& graph, const Uses& uses, Value x) {
-  if (graph.tensor(x).is_persistent()) return nullptr;
+  if (is_persistent(x)) return nullptr;
   for (const int reader : uses.readers[x.id()]) {
     Node& node = graph.nodes()[reader];
-    const MapOperation* map = as_map(node);
-    if (map == nullptr || map->traversal != Traversal::sum_rows || map->expression.size != 1 || node.inputs[0] != x ||
-        map->expression.domain.rows != x.rows() || map->expression.domain.cols != x.cols())
+    const MapOperation* map = as_plain_total(&node);
+    if (map == nullptr || node.inputs[0] != x || map->expression.domain.rows != x.rows() ||
+        map->expression.domain.cols != x.cols())
       continue;
     if (Node* total = map->result.rows == 1 ? &node : total_of(graph, uses, node.outputs[0])) return total;
   }
@@ -106,9 +85,7 @@ Node* total_of(Graph& graph, const Uses& uses, Value x) {
 // Lets `total` sum a new output of `producer`, which holds `count` partial sums.
 Layout hand_over_parts(Graph& graph, Node& producer, Node& total, int count) {
   const Value parts = graph.temporary({DType::f32, {count, total.outputs[0].cols()}});
-  Expression expression = as_map(total)->expression;
-  expression.domain = expression.operands[0].layout = parts.layout();
-  total.operation = std::make_shared<MapOperation>(Traversal::sum_rows, expression, as_map(total)->result);
+  total.operation = sum_of_parts(parts.layout(), as_plain_total(&total)->result);
   total.inputs = {parts};
   producer.outputs.push_back(parts);
   return parts.layout();
@@ -117,10 +94,9 @@ Layout hand_over_parts(Graph& graph, Node& producer, Node& total, int count) {
 void sum_rows_in_passing(Graph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes()) {
-    const auto* norm = as_body<LayerNormGradient>(node);
-    const MapOperation* map = as_map(node);
-    const bool is_large_map = map != nullptr && map->traversal == Traversal::elements &&
-                              graph.options().device == DeviceKind::cuda &&
+    const auto* norm = body_of<LayerNormGradient>(&node);
+    const MapOperation* map = as_map(&node, Traversal::elements);
+    const bool is_large_map = map != nullptr && graph.options().device == DeviceKind::cuda &&
                               node.outputs[0].spec().bytes() >= kSmallestSummedInPassing &&
                               node.outputs[0].cols() >= StoreAndSumRows::team().interleave * kPack;
     Node* total = norm != nullptr || is_large_map ? total_of(graph, uses, node.outputs[0]) : nullptr;
@@ -132,7 +108,7 @@ void sum_rows_in_passing(Graph& graph) {
       node.operation = portable(gradient);
     } else {
       const Layout parts = hand_over_parts(graph, node, *total, StoreAndSumRows::parts_for(map->result.rows));
-      node.operation = std::make_shared<StoreAndSumOperation>(StoreAndSumRows{map->expression, map->result, parts});
+      node.operation = gpu_only(source_of(StoreAndSumRows{map->expression, map->result, parts}));
     }
   }
 }
@@ -142,8 +118,8 @@ void sum_rows_in_passing(Graph& graph) {
 void fuse_blocks(Graph& graph) {
   const Uses uses(graph);
   for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-    if (as_body<LayerNorm>(graph.nodes()[index]) != nullptr) add_before_norm(graph, uses, index);
-    if (as_body<LayerNormGradient>(graph.nodes()[index]) != nullptr) add_after_norm_gradient(graph, uses, index);
+    if (body_of<LayerNorm>(&graph.nodes()[index]) != nullptr) add_before_norm(graph, uses, index);
+    if (body_of<LayerNormGradient>(&graph.nodes()[index]) != nullptr) add_after_norm_gradient(graph, uses, index);
     gelu_after_product(graph, uses, graph.nodes()[index]);
   }
   remove_dead_nodes(graph);

@@ -1,4 +1,4 @@
-#include "runtime/program/slab_schedule.hpp"
+#include "runtime/rewrite/stacks/slab_schedule.hpp"
 
 #include <algorithm>
 

@@ -1,12 +1,12 @@
-#include "runtime/program/side_by_side.hpp"
+#include "runtime/rewrite/stacks/side_by_side.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "runtime/program/patterns.hpp"
-#include "runtime/program/row_tiles.hpp"
-#include "runtime/program/wires.hpp"
+#include "runtime/rewrite/patterns.hpp"
+#include "runtime/rewrite/stacks/stages.hpp"
+#include "runtime/rewrite/stacks/wires.hpp"
 
 namespace lockstep {
 namespace {
@@ -54,9 +54,7 @@ Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
     for (int64_t elements = int64_t{body.m} * body.n; Value & output : products[i].outputs) {
       const Value partial = graph.temporary({DType::f32, {body.splits, std::exchange(elements, body.m)}});
       const Layout total{DType::f32, 1, partial.cols(), partial.cols()};
-      sums.push_back({std::make_shared<MapOperation>(MapOperation::of(Traversal::sum_rows, partial.layout(), total)),
-                      {partial},
-                      {std::exchange(output, partial)}});
+      sums.push_back({sum_of_parts(partial.layout(), total), {partial}, {std::exchange(output, partial)}});
     }
   }
   return side_by_side(products, std::move(parts), "weight gradients", shared_bytes);

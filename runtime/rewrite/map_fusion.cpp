@@ -1,30 +1,17 @@
-#include "runtime/program/fusion.hpp"
+#include "runtime/rewrite/map_fusion.hpp"
 
 #include <algorithm>
-#include <optional>
 #include <set>
 
 #include "kernels/map/map.hpp"
 #include "kernels/matmul/matmul.hpp"
-#include "runtime/program/norm_fusion.hpp"
-#include "runtime/program/uses.hpp"
+#include "runtime/rewrite/dead_nodes.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 namespace {
 
-void fold_relus_into_products(Graph& graph) {
-  const Uses uses(graph);
-  for (Node& node : graph.nodes()) {
-    const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
-    if (product == nullptr || product->problem().groups > 1 || graph.tensor(node.outputs[0]).is_persistent()) continue;
-    const std::set<int>& readers = uses.readers[node.outputs[0].id()];
-    if (readers.size() != 1 || !is_plain(Activation::relu, graph.nodes()[*readers.begin()])) continue;
-    MatmulProblem problem = product->problem();
-    problem.relu = true;
-    node.operation = std::make_shared<MatmulOperation>(problem);
-    node.outputs = std::exchange(graph.nodes()[*readers.begin()].outputs, {});
-  }
-}
+const MapOperation& map_of(const Node& node) { return *operation_of<MapOperation>(&node); }
 
 // Builds one expression out of several, sharing equal operands and instructions.
 class Splicer {
@@ -34,7 +21,7 @@ class Splicer {
   // Appends the expression of `node`, reading the output of `producer` from its expression instead of from memory.
   // Returns the register of the result.
   int append(const Node& node, const Node* producer) {
-    const Expression& source = as_map(node)->expression;
+    const Expression& source = map_of(node).expression;
     std::vector<int> registers;
     for (Instruction now : std::span(source.code, source.size)) {
       if (producer != nullptr && now.opcode == Opcode::load && node.inputs[now.operand] == producer->outputs[0]) {
@@ -58,7 +45,7 @@ class Splicer {
     expression_.operand_count = static_cast<int>(operands_.size());
     std::ranges::copy(code_, expression_.code);
     std::ranges::copy(operands_, expression_.operands);
-    node.operation = std::make_shared<MapOperation>(as_map(node)->traversal, expression_, as_map(node)->result);
+    node.operation = std::make_shared<MapOperation>(map_of(node).traversal, expression_, map_of(node).result);
     node.inputs = inputs_;
     return true;
   }
@@ -91,7 +78,7 @@ bool is_cheap(const Expression& expression) {
 
 bool inputs_change_between(const Graph& graph, int producer, int consumer) {
   for (const Value input : graph.nodes()[producer].inputs) {
-    if (!graph.tensor(input).is_persistent()) continue;
+    if (!is_persistent(input)) continue;
     for (int between = producer + 1; between < consumer; ++between) {
       for (const Value output : graph.nodes()[between].outputs) {
         if (graph.tensor(output).place.overlaps(graph.tensor(input).place)) return true;
@@ -103,11 +90,11 @@ bool inputs_change_between(const Graph& graph, int producer, int consumer) {
 
 bool inline_an_input(Graph& graph, const Uses& uses, int index) {
   Node& node = graph.nodes()[index];
-  const Layout domain = as_map(node)->expression.domain;
+  const Layout domain = map_of(node).expression.domain;
   for (const Value input : node.inputs) {
     const int writer = uses.writer[input.id()];
-    const MapOperation* map = writer < 0 ? nullptr : as_map(graph.nodes()[writer]);
-    if (map == nullptr || map->traversal != Traversal::elements || input.rows() != domain.rows) continue;
+    const MapOperation* map = writer < 0 ? nullptr : as_map(&graph.nodes()[writer], Traversal::elements);
+    if (map == nullptr || input.rows() != domain.rows) continue;
     const bool is_broadcast = map->expression.size == 1 && map->expression.code[0].opcode < Opcode::dropout_mask;
     if (input.cols() != domain.cols && !is_broadcast) continue;
     if (uses.readers[input.id()].size() > 1 && !is_cheap(map->expression)) continue;
@@ -119,37 +106,36 @@ bool inline_an_input(Graph& graph, const Uses& uses, int index) {
   return false;
 }
 
-bool merge_maps(Graph& graph) {
+bool inline_inputs(Graph& graph) {
   const Uses uses(graph);
   bool changed = false;
   for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-    while (as_map(graph.nodes()[index]) != nullptr && inline_an_input(graph, uses, index)) changed = true;
+    while (operation_of<MapOperation>(&graph.nodes()[index]) != nullptr && inline_an_input(graph, uses, index))
+      changed = true;
   }
   return changed;
 }
 
 }  // namespace
 
-void remove_dead_nodes(Graph& graph) {
-  std::vector<bool> needed(graph.tensor_count());
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    if (std::ranges::none_of(
-            node->outputs, [&](Value output) { return needed[output.id()] || graph.tensor(output).is_persistent(); })) {
-      node->operation = nullptr;
+void fold_relus_into_products(Graph& graph) {
+  const Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    const auto* product = operation_of<MatmulOperation>(&node);
+    if (product == nullptr || product->problem().groups > 1 || is_persistent(node.outputs[0])) continue;
+    const std::set<int>& readers = uses.readers[node.outputs[0].id()];
+    if (readers.size() != 1 || !is_plain_map(&graph.nodes()[*readers.begin()], Opcode::activate, Activation::relu))
       continue;
-    }
-    for (const Value input : node->inputs) needed[input.id()] = true;
+    MatmulProblem problem = product->problem();
+    problem.relu = true;
+    node.operation = std::make_shared<MatmulOperation>(problem);
+    node.outputs = std::exchange(graph.nodes()[*readers.begin()].outputs, {});
   }
-  std::erase_if(graph.nodes(), [](const Node& node) { return !node.operation; });
+  remove_dead_nodes(graph);
 }
 
-void fuse(Graph& graph) {
-  remove_dead_nodes(graph);
-  fuse_batch_norms(graph);
-  fold_relus_into_products(graph);
-  do {
-    remove_dead_nodes(graph);
-  } while (merge_maps(graph));
+void merge_maps(Graph& graph) {
+  while (inline_inputs(graph)) remove_dead_nodes(graph);
 }
 
 }  // namespace lockstep

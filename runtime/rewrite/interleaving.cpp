@@ -1,8 +1,8 @@
-#include "runtime/program/interleaving.hpp"
+#include "runtime/rewrite/interleaving.hpp"
 
 #include <algorithm>
 
-#include "runtime/program/patterns.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 
@@ -11,7 +11,7 @@ void interleave_communication(Graph& graph) {
   auto place = nodes.begin();  // just behind the node that moved last
   // A layer's own collectives work on temporaries.
   const auto is_of_a_bucket = [&](const Node& node) {
-    return node.lane == Lane::communication && graph.tensor(node.outputs[0]).is_persistent();
+    return node.lane == Lane::communication && is_persistent(node.outputs[0]);
   };
   auto node = std::ranges::find_if(nodes, is_of_a_bucket);
   for (; node != nodes.end() && node->lane == Lane::communication; ++node) {

@@ -1,8 +1,8 @@
-#include "runtime/program/tile_fusion.hpp"
+#include "runtime/rewrite/norms/tile_fusion.hpp"
 
 #include "kernels/convolution/tiles.hpp"
-#include "runtime/program/fusion.hpp"
-#include "runtime/program/patterns.hpp"
+#include "runtime/rewrite/dead_nodes.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 namespace {
