@@ -12,10 +12,12 @@ namespace {
 
 void check_sets(const Job& job) {
   if (!job.train || !job.model.forward || !job.loss.score) refuse("a job needs training data, a model and a loss");
+  const Shape trained = job.train.input->example_shape();
   for (const DataSet* set : {&job.valid, &job.test}) {
-    if (*set && !job.accepts(set->input->example_shape(), job.train.input->example_shape())) {
-      refuse("{} has examples of shape {}, but those of {} have shape {}", set->input->name(),
-             to_text(set->input->example_shape()), job.train.input->name(), to_text(job.train.input->example_shape()));
+    if (!*set) continue;
+    if (const Shape shape = set->input->example_shape(); !job.accepts(shape, trained)) {
+      refuse("{} has examples of shape {}, but those of {} have shape {}", set->input->name(), to_text(shape),
+             job.train.input->name(), to_text(trained));
     }
   }
 }
@@ -46,6 +48,12 @@ Plan::Plan(const Rank& rank, const Job& job) {
           rank.device->kind() == DeviceKind::cuda ? "GPU" : "host", bytes_to_text(device_bytes()), rank.device->name(),
           bytes_to_text(rank.device->free_bytes()));
     }
+  });
+  // Where the data lies decides how far a host runs ahead, and so at which step it learns of a request to stop or save.
+  double streaming_ranks = resident_ ? 0 : 1;
+  rank.world.sum({&streaming_ranks, 1});
+  rank.world.together([&] {
+    if (streaming_ranks > 0 && std::exchange(resident_, false)) build(rank, job);
     check_settings(job.settings);
     rank.world.watchdog().set_timeout(job.settings.timeout);
     check_data("train", job.train, step_->rules());

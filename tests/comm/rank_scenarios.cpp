@@ -1,6 +1,6 @@
 // Programs that ranks_test.cpp starts under mpirun, on a GPU if they see one.
 //
-//   rank_scenarios overlap|failure|straggler
+//   rank_scenarios overlap|failure|straggler|crowded
 #include <lockstep/lockstep.hpp>
 
 #include <algorithm>
@@ -161,13 +161,30 @@ void straggler(const World& world) {
   if (world.is_root()) fmt::print("{}", to_text(point));
 }
 
+// Rank 1 must stream, as on a GPU with less free memory. Prints how many ranks keep the data, without and with that.
+void crowded(const World& world) {
+  const Rank rank(world, DeviceChoice::automatic);
+  for (const bool must_stream : {false, world.rank() == 1}) {
+    const ColumnPtr values = random_array({64}, Distribution::normal, 0, 0);
+    const Job job{.train = {.input = random_array({64, 4}, Distribution::normal, 0, 0), .target = values},
+                  .model = nn::dense({.units = 1}),
+                  .loss = nn::mse(),
+                  .settings = {.batch = 8, .epochs = 1, .stream_data = must_stream}};
+    double keepers = Plan(rank, job).is_resident() ? 1 : 0;
+    world.sum({&keepers, 1});
+    if (world.is_root()) fmt::print("{} keep it\n", keepers);
+  }
+}
+
 }  // namespace
 
 int main(int count, char** words) {
   return run_ranks([&](const World& world) {
     const std::string scenario = count == 2 ? words[1] : "";
     if (scenario == "straggler") return straggler(world);
-    if (scenario != "overlap" && scenario != "failure") refuse("usage: rank_scenarios overlap|failure|straggler");
+    if (scenario == "crowded") return crowded(world);
+    if (scenario != "overlap" && scenario != "failure")
+      refuse("usage: rank_scenarios overlap|failure|straggler|crowded");
     (scenario == "overlap" ? overlap : failure)(world);
   });
 }

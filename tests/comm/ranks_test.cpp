@@ -104,6 +104,12 @@ TEST_P(UnderMpirun, AFailureOnOneRankEndsAllAndIsPrintedOnce) {
   EXPECT_FALSE(std::filesystem::exists(folder_ / "run/model.safetensors"));
 }
 
+TEST_P(UnderMpirun, AllRanksStreamIfOneMust) {
+  const Outcome outcome = run_program(folder_, {"tests/rank_scenarios", "crowded"}, {2, backend()});
+  ASSERT_TRUE(succeeded(outcome));
+  EXPECT_TRUE(contains(outcome.out, "2 keep it\n0 keep it\n"));
+}
+
 TEST_P(UnderMpirun, TheSpiralsExampleLearns) {
   // Its 320 steps would take too long on ranks that share a GPU.
   ASSERT_TRUE(succeeded(run_program(folder_, {"examples/spirals", "run"}, {backend().is_gpu() ? 1 : 2, backend()})));
