@@ -4,7 +4,8 @@
 #include <optional>
 
 #include "layers/model/layer.hpp"
-#include "layers/ops/image.hpp"
+#include "layers/ops/convolution.hpp"
+#include "layers/ops/pooling.hpp"
 
 namespace lockstep::nn {
 

@@ -1,6 +1,7 @@
-#include "kernels/convolution/convolution.hpp"
+#include "layers/ops/convolution.hpp"
 
 #include "kernels/convolution/bands.cuh"
+#include "kernels/convolution/convolution.hpp"
 #include "kernels/convolution/padded_filter.cuh"
 #include "kernels/convolution/unfold.cuh"
 #include "kernels/core/error.hpp"
@@ -8,9 +9,7 @@
 #include "kernels/pool/pool.cuh"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
-#include "layers/ops/image.hpp"
 #include "layers/ops/linear.hpp"
-#include "layers/ops/window.hpp"
 
 namespace lockstep {
 namespace {

@@ -7,7 +7,6 @@
 #include "kernels/map/map.hpp"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
-#include "layers/ops/window.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "layers/ops/image.hpp"
+#include "layers/ops/convolution.hpp"
+#include "layers/ops/pooling.hpp"
 
 namespace lockstep {
 

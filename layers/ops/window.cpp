@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
-#include "layers/ops/image.hpp"
 
 namespace lockstep {
 
