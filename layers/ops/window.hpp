@@ -1,4 +1,4 @@
-// Operations on images, which inside a graph are [batch, height, width, channels].
+// Windows over images, which inside a graph are [batch, height, width, channels].
 #pragma once
 
 #include "kernels/convolution/window.cuh"
@@ -18,11 +18,7 @@ struct Size2 {
 // Refuses a value that is no image, and a window that does not fit it.
 Window window_over(Value image, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation = 1);
 
-// The shape that convolve() wants its weight in. The elements are always ordered [filters, height, width, channels].
-Shape filter_shape(Value image, const Window& window, int filters, int groups);
-Value convolve(Value image, Value weight, Value bias, const Window& window, int groups);
-
-Value max_pool(Value image, const Window& window);
-Value average_pool(Value image, const Window& window);
+// An image with a pixel for each place of `window` over `image`.
+Spec output_of(Value image, const Window& window, int64_t channels);
 
 }  // namespace lockstep
