@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "kernels/core/device.hpp"
@@ -77,7 +78,9 @@ class CpuStream : public Stream {
 
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(int threads) { openblas_set_num_threads(threads); }
+  explicit CpuDevice(int threads) {
+    if (std::getenv("OPENBLAS_NUM_THREADS") == nullptr) openblas_set_num_threads(threads);
+  }
 
   DeviceKind kind() const override { return DeviceKind::cpu; }
   std::string name() const override { return "CPU"; }
