@@ -4,8 +4,7 @@
 #include <optional>
 
 #include "layers/model/layer.hpp"
-#include "layers/ops/convolution.hpp"
-#include "layers/ops/pooling.hpp"
+#include "layers/ops/image.hpp"
 
 namespace lockstep::nn {
 

@@ -1,7 +1,6 @@
-#include "layers/ops/convolution.hpp"
+#include "kernels/convolution/convolution.hpp"
 
 #include "kernels/convolution/bands.cuh"
-#include "kernels/convolution/convolution.hpp"
 #include "kernels/convolution/padded_filter.cuh"
 #include "kernels/convolution/unfold.cuh"
 #include "kernels/core/error.hpp"
@@ -9,7 +8,9 @@
 #include "kernels/pool/pool.cuh"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/image.hpp"
 #include "layers/ops/linear.hpp"
+#include "layers/ops/window.hpp"
 
 namespace lockstep {
 namespace {

@@ -7,6 +7,7 @@
 #include "kernels/map/map.hpp"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/window.hpp"
 
 namespace lockstep {
 namespace {

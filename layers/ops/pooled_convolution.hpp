@@ -1,7 +1,6 @@
 #pragma once
 
-#include "layers/ops/convolution.hpp"
-#include "layers/ops/pooling.hpp"
+#include "layers/ops/image.hpp"
 
 namespace lockstep {
 

@@ -1,10 +1,10 @@
-#include "layers/ops/pooling.hpp"
-
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
 #include "kernels/pool/pool.cuh"
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/image.hpp"
+#include "layers/ops/window.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "layers/ops/image.hpp"
 
 namespace lockstep {
 

@@ -1,22 +1,9 @@
-// Windows over images, which inside a graph are [batch, height, width, channels].
 #pragma once
 
 #include "kernels/convolution/window.cuh"
 #include "layers/graph/graph.hpp"
 
 namespace lockstep {
-
-struct Size2 {
-  int height = 0, width = 0;
-
-  Size2() = default;
-  Size2(int both) : height(both), width(both) {}
-  Size2(int rows, int cols) : height(rows), width(cols) {}
-  bool operator==(const Size2&) const = default;
-};
-
-// Refuses a value that is no image, and a window that does not fit it.
-Window window_over(Value image, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation = 1);
 
 // An image with a pixel for each place of `window` over `image`.
 Spec output_of(Value image, const Window& window, int64_t channels);
