@@ -52,7 +52,8 @@ add_executable(lockstep_tests
 if(LOCKSTEP_HAS_CUDA)
   target_sources(lockstep_tests PRIVATE kernels/compile_test.cpp)
 endif()
-target_link_libraries(lockstep_tests PRIVATE lockstep::lockstep GTest::gtest_main nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(lockstep_tests PRIVATE lockstep::lockstep GTest::gtest_main nlohmann_json::nlohmann_json ZLIB::ZLIB
+                      PkgConfig::lockstep_images)
 
 # The tests start these under mpirun.
 add_executable(rank_scenarios comm/rank_scenarios.cpp)

@@ -36,7 +36,8 @@ struct Stage {
 #pragma unroll
     for (int i = 0; i < kWires.count; ++i) {
       const Wiring::Wire wire = kWires.wires[i];
-      own.at[i] = wire.buffer >= 0 ? all.at[wire.buffer] : block_memory + (wire.offset - first_row * wire.row_bytes);
+      own.at[i] =
+          wire.buffer >= 0 ? all.at[wire.buffer] : block_memory + (wire.offset - 1LL * first_row * wire.row_bytes);
     }
     if constexpr (kWires.meets_first != 0) __syncthreads();
     const int block = blockIdx.x - kWires.first_block;

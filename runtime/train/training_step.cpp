@@ -33,7 +33,7 @@ TrainingStep::TrainingStep(Replica& replica, bool resident)
   for (const int width : widths_.all())
     by_width_.push_back({loader_.sharding().micro_batches > 1 ? plan(width, false) : nullptr, plan(width, true)});
   const bool is_gpu = replica.device().kind() == DeviceKind::cuda;
-  if (is_gpu && resident && programs().size() == 1 && replica.job.settings.trace_file.empty() &&
+  if (is_gpu && loader_.is_resident() && programs().size() == 1 && replica.job.settings.trace_file.empty() &&
       exchange_.estimated_costs().backward_end < kShortStepSeconds)
     steps_per_launch_ = kShortStepsPerLaunch;
   // A GPU needs enough queued to ride out the host's hiccups.

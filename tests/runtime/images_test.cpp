@@ -1,6 +1,9 @@
 // Augmentation on every back end. tests/outside/test_images.py compares files and pixels with Pillow.
+#include <png.h>
+
 #include <cmath>
 
+#include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
 #include "tests/support/training.hpp"
 
@@ -82,6 +85,37 @@ INSTANTIATE_TEST_SUITE_P(
                                      Case{"resized-wide", 10, {.crop = Crop::resized, .flip = 0.5F}, false}),
                      every_backend()),
     ByName{});
+
+// Crops of files are cut on the host, so even a small set is streamed, and no step may be launched after its batch is
+// gone.
+using CroppedFiles = BackendTest;
+
+TEST_P(CroppedFiles, TrainAlikeWhetherOrNotStreamingIsAskedFor) {
+  const Scratch folder;
+  constexpr int kFiles = 40, kSide = 12;
+  const ColumnPtr noise = random_array({kFiles, kSide, kSide}, Distribution::integers, 256, 1);
+  for (int file = 0; file < kFiles; ++file) {
+    const std::vector<float> values = noise->values(file, 1);
+    const std::vector<uint8_t> pixels(values.begin(), values.end());
+    const std::filesystem::path path = folder / fmt::format("images/{}/{}.png", file % 2, file);
+    std::filesystem::create_directories(path.parent_path());
+    png_image image{};
+    image.version = PNG_IMAGE_VERSION;
+    image.width = image.height = kSide;
+    ASSERT_NE(png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), 0, nullptr), 0);
+  }
+  Job job = load_job(folder.write("job.yaml",
+                                  "data: {train: {folder: images}, images: {size: 8}, augment: [random_resized_crop]}\n"
+                                  "model: [flatten, dense: {units: 2}]\n"
+                                  "loss: softmax_cross_entropy\n"
+                                  "optimizer: {sgd: {lr: 0.1}}\n"
+                                  "train: {batch: 2, epochs: 1}\n"));
+  const Trained usual = train_on(backend(), job);
+  job.settings.stream_data = true;
+  EXPECT_TRUE(is_close(usual.weights, train_on(backend(), job).weights, 0));
+}
+
+INSTANTIATE_TEST_SUITE_P(Images, CroppedFiles, every_device(), ByName{});
 
 // The expected figures are those of 200,000 calls of torchvision's RandomResizedCrop.get_params.
 TEST(ResizedCrop, IsDistributedAsTorchvisions) {

@@ -28,7 +28,7 @@ bool take_over(TileStage& stage, const Node& node) {
   if (code.size() == 2 && has(Opcode::activate)) {
     stage.activation = static_cast<Activation>(code[1].variant);
   } else if (code.size() == 4 && node.inputs.size() == 2 && has(Opcode::slope) && has(Opcode::multiply) &&
-             !stage.product->bias) {
+             code[slope->a].opcode == Opcode::load && !stage.product->bias) {
     const Value gate = node.inputs[code[slope->a].operand];
     if (gate == y || gate.spec() != y.spec() || y.type() != DType::bf16) return false;
     stage.activation = static_cast<Activation>(slope->variant);
@@ -81,7 +81,7 @@ std::vector<TileStage> stages_of(const std::vector<Node>& nodes, const std::set<
     TileStage stage{node, as_narrow_product(node)};
     if (stage.product != nullptr && stage.product->relu) stage.activation = Activation::relu;
     const Value x = stage.product != nullptr ? node.inputs[0] : Value{};
-    if (x && std::ranges::none_of(nodes, [&](const Node& other) { return has(other.outputs, x); })) {
+    if (x && std::ranges::none_of(stages, [&](const TileStage& earlier) { return has(earlier.node.outputs, x); })) {
       stage.node.inputs[0] = x.graph().temporary(x.spec());  // a product needs its rows in a tile
       stages.push_back({{nullptr, {x}, {stage.node.inputs[0]}}});
     }
