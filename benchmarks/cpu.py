@@ -22,13 +22,13 @@ from torch_step import build  # noqa: E402
 
 
 def torch_milliseconds(workload: str) -> float:
-    net, loss = build(workload)
+    net, output, loss_of = build(workload)
     optimizer = torch.optim.AdamW(net.parameters(), lr=1e-4, fused=True)
     times = []
     for _ in range(8):
         start = time.process_time()
         optimizer.zero_grad()
-        loss().backward()
+        loss_of(output()).backward()
         optimizer.step()
         times.append(time.process_time() - start)
     return 1e3 * statistics.median(times[2:])
