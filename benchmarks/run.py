@@ -80,7 +80,10 @@ def measure(rows: list[Row], peers: list[Peer], program: Path) -> list[tuple[Row
         for peer in peers:
             peer.lines_until("ready")
         theirs = [figures for peer in peers for figures in peer.measure()]
-        ours = [json.loads(lockstep(index, "bench", "--json", *row.options)) for index, row in enumerate(rows)]
+        ours = []
+        for index, row in enumerate(rows):
+            ours.append(json.loads(lockstep(index, "bench", "--json", *row.options)))
+            print(row.name, *row.options, json.dumps(ours[-1]), file=sys.stderr)
     return [(row, own, [figures for figures in theirs if figures["workload"] in {peer[-1] for peer in row.peers}])
             for row, own in zip(rows, ours, strict=True)]
 
