@@ -41,6 +41,7 @@ class TilePlan {
       }
     }
     std::vector<Lifetime> lifetimes;
+    lifetimes.reserve(tiles_.size());
     for (const auto& entry : tiles_) lifetimes.push_back(entry.second.lifetime);
     tile_bytes_ = static_cast<int>(plan_memory(lifetimes));
     for (size_t i = 0; auto& entry : tiles_) entry.second.lifetime = lifetimes[i++];
@@ -197,8 +198,8 @@ class TilePlan {
         if (stage.is_tile[index++]) layout.pitch = tiles_.at(value.id()).pitch;
       }
       part = Part::of(map.body());
-    } else {
-      part = Part::of(stage.node.operation->row_wise_body().value());
+    } else if (const auto body = stage.node.operation->row_wise_body()) {
+      part = Part::of(*body);
     }
     part.wiring.items_per_block = sums_rows(stage.node) ? part.items / blocks_ : part.items / rows * rows_per_block_;
     part.wiring.first_warp = next_warp_;
