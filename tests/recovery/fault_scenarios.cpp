@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <mutex>
 #include <thread>
 
 using namespace lockstep;
@@ -36,19 +37,21 @@ extern "C" int fsync(int fd) {
 
 namespace {
 
-// Zeros, from a disk that calls `on_read` with the number of examples asked for.
+// Zeros, from a disk that calls `on_read` with the number of examples asked for, one thread at a time.
 class WatchedColumn : public Column {
  public:
   explicit WatchedColumn(std::function<void(int64_t)> on_read)
       : Column({"a disk", {4096, 4}}), on_read_(std::move(on_read)) {}
 
   void read(int64_t /*first*/, int64_t count, void* out) const override {
+    const std::lock_guard lock(mutex_);
     on_read_(count);
     std::memset(out, 0, count * example_bytes());
   }
 
  private:
   std::function<void(int64_t)> on_read_;
+  mutable std::mutex mutex_;
 };
 
 Job streamed_job(int steps, std::function<void(int64_t)> on_read) {
