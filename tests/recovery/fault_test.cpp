@@ -57,6 +57,8 @@ TEST_P(Fault, ARankThatIsAliveButStuckIsNamedEvenIfTheAbortHangs) {
 
 TEST_P(Fault, MemoryStaysFlatOverAHundredThousandSteps) {
   if (backend().is_gpu()) runs_.launch.ranks = 1;  // ranks that share a GPU would take an hour
+  // Blocks that a thread keeps for reuse would count as taken.
+  runs_.launch.around_rank = "env GLIBC_TUNABLES=glibc.malloc.tcache_count=0";
   const Outcome outcome = run_scenario(runs_, "memory");
   ASSERT_TRUE(succeeded(outcome));
   ASSERT_EQ(occurrences(outcome.out, "growth "), runs_.launch.ranks);
