@@ -107,30 +107,30 @@ def table(results: list[tuple[Row, Figures, list[Figures]]], heading: str) -> st
     return "\n".join([*lines, "", summary])
 
 
+def run_table(name: str, program: Path, only: list[str] | None) -> None:
+    heading, all_rows = TABLES[name]
+    rows = [row for row in all_rows() if any(fnmatch.fnmatch(row.name, pattern) for pattern in only or ["*"])]
+    if not rows:
+        raise SystemExit(f"No row of {name} matches")
+    peers = start_peers(rows)
+    text = table(measure(rows, peers, program), heading)
+    print(text, flush=True)
+    if failed := [peer.process.args for peer in peers if peer.process.wait()]:
+        raise SystemExit(f"The table lacks peers that failed, so it was not saved: {failed}")
+    if not only:
+        page = HERE.parent / "docs" / "performance.md"
+        before, after = re.split(f"(?<=<!-- {name} -->\n).*(?=<!-- /{name} -->)", page.read_text(), flags=re.DOTALL)
+        page.write_text(before + text + "\n" + after)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--program", type=Path, default=HERE.parent / "build" / "lockstep")
     parser.add_argument("tables", nargs="*", default=["workloads"], help=", ".join(TABLES))
     parser.add_argument("--only", nargs="+", metavar="PATTERN")
     args = parser.parse_args()
-    by_table = {name: [row for row in TABLES[name][1]()
-                       if any(fnmatch.fnmatch(row.name, pattern) for pattern in args.only or ["*"])]
-                for name in args.tables}
-    if not all(by_table.values()):
-        parser.error("no row matches")
-    rows = [row for own in by_table.values() for row in own]
-    peers = start_peers(rows)
-    results = measure(rows, peers, args.program)
-    texts = {name: table([result for result in results if result[0] in own], TABLES[name][0])
-             for name, own in by_table.items()}
-    print(*texts.values(), sep="\n\n")
-    if failed := [peer.process.args for peer in peers if peer.process.wait()]:
-        raise SystemExit(f"The tables lack peers that failed, so they were not saved: {failed}")
-    page = HERE.parent / "docs" / "performance.md"
-    for name in [] if args.only else texts:
-        pattern = f"(?<=<!-- {name} -->\n).*(?=<!-- /{name} -->)"
-        before, after = re.split(pattern, page.read_text(), flags=re.DOTALL)
-        page.write_text(before + texts[name] + "\n" + after)
+    for name in args.tables:  # one at a time, since the peers of several would not fit the GPU
+        run_table(name, args.program, args.only)
 
 
 if __name__ == "__main__":
