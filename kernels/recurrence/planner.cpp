@@ -8,7 +8,7 @@ namespace lockstep {
 namespace {
 
 constexpr int kLargestCluster = 16;
-constexpr int kMostSharedBytes = 227 * 1024;
+
 constexpr int kMostUnitsPerBlock = 128;
 constexpr int kMostElementsPerThread = 6;  // over all streams
 
@@ -70,7 +70,7 @@ std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTrait
         break;
       share_registers(plan);
       const bool can_start = resident_groups(plan, gpu) >= (plan.in_cluster != 0 ? 1 : plan.groups());
-      if (can_start && plan.shared_bytes() <= kMostSharedBytes) plans.push_back(plan);
+      if (can_start && plan.shared_bytes() <= gpu.shared_bytes()) plans.push_back(plan);
     }
   }
   std::ranges::stable_sort(plans, {}, [&](const PersistentSweep& plan) { return cost(plan, gpu, sharers); });

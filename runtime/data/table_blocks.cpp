@@ -31,11 +31,20 @@ LOCKSTEP_HOST_LOOP void write_block(std::span<const double> rows, size_t width, 
   std::fill(distances + rows.size(), distances + kBlockRows * width, 0.0F);
 }
 
+// A row's values are origins[i] + distances[i].
+struct StoredRow {
+  const double* origins;
+  const float* distances;
+
+  StoredRow(const std::byte* blocks, size_t width, size_t row)
+      : origins(reinterpret_cast<const double*>(blocks + row / kBlockRows * block_bytes(width))),
+        distances(reinterpret_cast<const float*>(origins + width) + row % kBlockRows * width) {}
+};
+
 LOCKSTEP_HOST_LOOP void read_rows(const std::byte* blocks, size_t width, size_t start, size_t taken, size_t first,
                                   size_t count, double* __restrict out) {
   for (size_t row = first; row < first + count; ++row, out += taken) {
-    const auto* origins = reinterpret_cast<const double*>(blocks + row / kBlockRows * block_bytes(width));
-    const float* distances = reinterpret_cast<const float*>(origins + width) + row % kBlockRows * width;
+    const auto [origins, distances] = StoredRow(blocks, width, row);
     for (size_t i = 0; i < taken; ++i) out[i] = origins[start + i] + distances[start + i];
   }
 }
@@ -50,8 +59,7 @@ class TableColumn : public ExactColumn {
   }
 
   void prefetch(int64_t row) const override {
-    const auto* origins = reinterpret_cast<const double*>(blocks_.get() + row / kBlockRows * block_bytes(width_));
-    const float* distances = reinterpret_cast<const float*>(origins + width_) + row % kBlockRows * width_;
+    const auto [origins, distances] = StoredRow(blocks_.get(), width_, row);
     prefetch_bytes(origins + start_, example_elements() * sizeof(double));
     prefetch_bytes(distances + start_, example_elements() * sizeof(float));
   }
