@@ -40,13 +40,16 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
   for (auto& event : batch_ends_) event = replica.device().make_event(false);
 }
 
+Evaluator::Evaluator(Replica& replica, const DataSet& set)
+    : Evaluator(replica, set,
+                !set.is_vast() && should_be_resident(replica.device(), replica.job.settings, stored_bytes(set))) {}
+
 std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& set, bool new_replica) {
   const World& world = replica.rank.world;
   std::unique_ptr<Evaluator> evaluator;
   std::vector<float> weights;
   world.together([&] {
-    evaluator = std::make_unique<Evaluator>(
-        replica, set, !set.is_vast() && should_be_resident(replica.device(), replica.job.settings, stored_bytes(set)));
+    evaluator = std::make_unique<Evaluator>(replica, set);
     if (new_replica) {
       evaluator->rules().check(world);
       weights = replica.initial_weights();

@@ -27,6 +27,8 @@ struct Metrics {
 class Evaluator {
  public:
   Evaluator(Replica& replica, const DataSet& set, bool resident);
+  // Keeps the set on the device if there is room now.
+  Evaluator(Replica& replica, const DataSet& set);
   // Collective. One that is ready to run. For a `new_replica`, it also checks the set and loads the job's weights.
   static std::unique_ptr<Evaluator> started(Replica& replica, const DataSet& set, bool new_replica);
 

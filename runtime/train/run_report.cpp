@@ -8,6 +8,11 @@
 namespace lockstep {
 namespace {
 
+// A sample would break the lanes of a stateful model.
+bool scores_a_sample(const Job& job) {
+  return !job.model.is_stateful && !job.vocabulary && job.train.input->format().index_bound == 0;
+}
+
 // Spread over the whole set, which may be sorted by class.
 DataSet sample_of(const Job& job) {
   constexpr int64_t kMostExamples = 20'000, kMostBytes = int64_t{16} << 20U;
@@ -27,14 +32,20 @@ Scores scores_of(Evaluator* evaluator) {
 
 }  // namespace
 
+void foresee_report(Replica& replica) {
+  if (replica.device().kind() == DeviceKind::cpu || !scores_a_sample(replica.job)) return;
+  const size_t training_bytes = replica.arena->bytes;
+  replica.rank.world.together([&] { const Evaluator planned(replica, sample_of(replica.job)); });
+  replica.arena->bytes = training_bytes;
+}
+
 void write_report(Plan& plan, RunFolder* folder) {
   Replica& replica = plan.replica();
   const Job& job = replica.job;
   const World& world = replica.rank.world;
   Report report;
   report.valid = scores_of(plan.valid());
-  // A sample would break the lanes of a stateful model.
-  if (!job.model.is_stateful && !job.vocabulary && job.train.input->format().index_bound == 0) {
+  if (scores_a_sample(job)) {
     replica.device().finish();
     *replica.arena = {};
     report.train = scores_of(Evaluator::started(replica, sample_of(job), false).get());

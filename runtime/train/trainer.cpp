@@ -63,6 +63,7 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
   world.broadcast(std::as_writable_bytes(std::span(&start, 1)));
   if (start == Start::not_at_all) return;
 
+  foresee_report(plan.replica());
   plan.start(snapshot.tuning);
   const RunState state = start == Start::afresh ? RunState{} : restore_snapshot(plan, std::move(snapshot));
   world.together([&] {
