@@ -11,7 +11,8 @@ constexpr int size_of(DType type) { return type == DType::u8 ? 1 : type == DType
 
 constexpr int kPack = 8;
 
-constexpr int pitch_for(int cols) { return cols == 1 ? 1 : round_up(cols, kPack); }
+// Without a branch, which would keep GCC from vectorizing a loop around it.
+constexpr int pitch_for(int cols) { return round_up(cols, kPack) - static_cast<int>(cols == 1) * (kPack - 1); }
 
 // Neighbouring columns of one row: the unit of work of most kernels.
 struct Pack {

@@ -44,7 +44,9 @@ struct CellStep {
           sweep.state().load(h, sequence, unit) + unit_side(sweep).load(buffers.at[kProduct], sequence, unit));
     }
     const Moment at = moment(buffers, sequence);
-    width == kWide ? step<kWide>(buffers, sequence, unit, at) : step<1>(buffers, sequence, unit, at);
+    // Only a GRU's step needs h in float32. Other cells meet it at a sequence's last step alone, which saves traffic.
+    const bool keeps_h = sweep.cell.reads_previous() || buffers.argument + 1 == length(buffers, sequence);
+    width == kWide ? step<kWide>(buffers, sequence, unit, at, keeps_h) : step<1>(buffers, sequence, unit, at, keeps_h);
   }
 
   // Training the usual cells gets loops in which every choice is a constant.
@@ -63,9 +65,9 @@ struct CellStep {
         const Moment at = moment(buffers, sequence);
         LOCKSTEP_INDEPENDENT
         for (int unit = 0, end = at.live ? sweep.units : 0; unit < end; ++unit)
-          known.step<1>(buffers, sequence, unit, {at.row, true});
+          known.step<1>(buffers, sequence, unit, {at.row, true}, true);
         for (int unit = 0; !at.live && unit < sweep.units; ++unit)
-          known.step<1>(buffers, sequence, unit, {at.row, false});
+          known.step<1>(buffers, sequence, unit, {at.row, false}, true);
       }
     } else {
       each_item(*this, buffers);
@@ -79,8 +81,12 @@ struct CellStep {
     return sweep.gate_in(tensor, gate - Cell::first_gate(phase));
   }
 
+  LOCKSTEP_INLINE int length(const Buffers& buffers, int sequence) const {
+    return smaller(buffers.as<int>(ForwardSlot::lengths)[sequence], sweep.steps);
+  }
+
   LOCKSTEP_INLINE Moment moment(const Buffers& buffers, int sequence) const {
-    return sweep.moment(sequence, buffers.as<int>(ForwardSlot::lengths)[sequence], buffers.argument);
+    return sweep.moment(sequence, length(buffers, sequence), buffers.argument);
   }
 
   LOCKSTEP_INLINE void start(const Buffers& buffers, int sequence, int unit) const {
@@ -93,20 +99,27 @@ struct CellStep {
   }
 
   template <int Width>
-  LOCKSTEP_INLINE void step(const Buffers& buffers, int sequence, int unit, Moment at) const {
+  LOCKSTEP_INLINE void step(const Buffers& buffers, int sequence, int unit, Moment at, bool keeps_h) const {
     const Layout layout = sweep.state();
     const bool uses_c = sweep.cell.has_c() || sweep.cell.phases() > 1;
     void* h = buffers.at[sweep.end_slot()];
     void* c = buffers.at[sweep.end_slot() + 1];
     CellState states[Width] = {};
     Fetched raw[Width] = {};
-    layout.load_run<Width>(h, sequence, unit, [&](int i, unsigned bits) { states[i].h = layout.decode(bits); });
-    if (uses_c)
-      layout.load_run<Width>(c, sequence, unit, [&](int i, unsigned bits) { states[i].c = layout.decode(bits); });
+    const auto load = [&](const Layout& from, void* tensor, float CellState::*part) {
+      from.load_run<Width>(tensor, sequence, unit, [&](int i, unsigned bits) { states[i].*part = from.decode(bits); });
+    };
+    if (sweep.backward == 0 && !sweep.cell.reads_previous()) {
+      load(unit_side(sweep), buffers.at[kFed], &CellState::h);  // for the tape
+    } else if (keeps_h) {
+      load(layout, h, &CellState::h);
+    }
+    if (uses_c) load(layout, c, &CellState::c);
     if (at.live) sweep.fetch<Width>(buffers, at.row, unit, raw);
     sweep.backward != 0 ? retreat<Width>(buffers, sequence, unit, at, raw, states)
                         : advance<Width>(buffers, sequence, unit, at, raw, states);
-    layout.store_run<Width>(h, sequence, unit, [&](int i) { return states[i].h; });
+    if (!at.live) return;
+    if (keeps_h) layout.store_run<Width>(h, sequence, unit, [&](int i) { return states[i].h; });
     if (uses_c) layout.store_run<Width>(c, sequence, unit, [&](int i) { return states[i].c; });
   }
 
