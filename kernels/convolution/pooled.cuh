@@ -20,6 +20,9 @@ struct PooledGeometry {
 
   constexpr int tiles() const { return ceil_div(output.rows, +kPixels); }
   constexpr int slabs() const { return ceil_div(output.cols, +kFilters); }
+  // One load takes this many neighbouring terms: all channels of a pixel, if it has few.
+  constexpr int terms_per_load() const { return image.cols <= 4 ? image.cols : 1; }
+  constexpr int loads() const { return weight.cols / terms_per_load(); }
 };
 
 // image, weight, float32 bias (if any) -> output, winners
@@ -28,6 +31,7 @@ struct PooledConvolution {
   static constexpr const char* kHeader = "kernels/convolution/pooled_warps.cuh";
   static constexpr int kWarps = 4;
   PooledGeometry shape;
+  int parts;  // blocks for each slab
 
   template <class Fixed>
   static void run(const Buffers& buffers);

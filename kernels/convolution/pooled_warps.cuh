@@ -6,6 +6,11 @@
 
 namespace lockstep {
 
+// The same half of each.
+__forceinline__ unsigned pair_of(unsigned low, unsigned high, int half = 0) {
+  return __byte_perm(low, high, half == 0 ? 0x5410 : 0x7632);
+}
+
 // Reads the image straight into tensor-core operands. A tap and a window each have a bit per line and per column of
 // the kernel; the tap lies in the padding if they share one.
 template <class Fixed>
@@ -18,11 +23,14 @@ struct Patches {
   static constexpr PooledGeometry shape() { return Fixed::kBody.shape; }
   static constexpr bool kIsPadded = shape().convolution.height.padding + shape().convolution.width.padding > 0;
 
-  // Terms past the last give some other term's value.
-  __forceinline__ static Spot term(int index) {
+  static constexpr int kRun = shape().terms_per_load(), kSlots = power_of_two_for(kRun, 4);  // with a pixel's padding
+  using Loaded = Vector<unsigned, 2>;
+
+  // Loads past the last give some other load's values.
+  __forceinline__ static Spot term(int load) {
     constexpr Window kWindow = shape().convolution;
     constexpr Layout kImage = shape().image;
-    const unsigned own = smaller(index, shape().weight.cols - 1);
+    const unsigned own = smaller(load, shape().loads() - 1) * kRun;
     const unsigned line = own / kImage.cols / kWindow.width.kernel, column = own / kImage.cols % kWindow.width.kernel;
     const int pixel = line * kWindow.height.dilation * kWindow.width.input + column * kWindow.width.dilation;
     return {static_cast<int>(pixel * kImage.pitch + own % kImage.cols), 1U << line | 0x10000U << column};
@@ -39,9 +47,21 @@ struct Patches {
             outside(kOwn.height, y) | outside(kOwn.width, x) << 16U};
   }
 
-  __forceinline__ static unsigned at(const Buffers& buffers, Spot window, Spot term) {
-    if (kIsPadded && (window.bits & term.bits) != 0) return 0;
-    return buffers.as<unsigned short>(0)[window.offset + term.offset];
+  __forceinline__ static Loaded at(const Buffers& buffers, Spot window, Spot term) {
+    if (kIsPadded && (window.bits & term.bits) != 0) return {};
+    const unsigned short* first = buffers.as<unsigned short>(0) + (window.offset + term.offset);
+    if constexpr (kSlots == 4) return read_as<Loaded>(first);
+    return {{kSlots == 2 ? read_as<unsigned>(first) : *first}};
+  }
+
+  // The weights that meet an even slot and the next; 0 for padding.
+  __forceinline__ static unsigned weights(const Buffers& buffers, int filter, int slot) {
+    constexpr Layout kWeight = shape().weight;
+    const int term = slot / kSlots * kRun + slot % kSlots;
+    if (filter >= kWeight.rows || term >= kWeight.cols) return 0;
+    if constexpr (kRun == kSlots) return read_as<unsigned>(kWeight.address(buffers.at[1], filter, term));
+    const unsigned high = slot % kSlots + 1 < kRun ? kWeight.load_bits(buffers.at[1], filter, term + 1) : 0;
+    return pair_of(kWeight.load_bits(buffers.at[1], filter, term), high);
   }
 
  private:
@@ -53,86 +73,106 @@ struct Patches {
   }
 };
 
-__forceinline__ unsigned pair_of(unsigned low, unsigned high) { return __byte_perm(low, high, 0x5410); }
-
-// Filters are dealt to the instruction's columns so that each thread ends with 8 neighbouring ones.
+// Filters are dealt to the instruction's columns so that each thread ends with 8 neighbouring ones, and terms so that
+// it brings 4 neighbouring slots to each step.
 template <class Fixed>
-__forceinline__ void PooledConvolution::run(const Buffers& buffers) {
-  using Read = Patches<Fixed>;
-  constexpr PooledGeometry kShape = Read::shape();
-  constexpr int kSteps = ceil_div(kShape.weight.cols, 16);
-  const int quad = threadIdx.x % 32 / 4, part = threadIdx.x % 4;
-  const int first_filter = blockIdx.x % kShape.slabs() * kShape.kFilters;
-  const int first_row = (blockIdx.x / kShape.slabs() * kWarps + threadIdx.x / 32) * kShape.kPixels + quad;
-
-  unsigned weights[kSteps][4][2];
-  typename Read::Spot terms[kSteps][4];
-#pragma unroll
-  for (int step = 0; step < kSteps; ++step) {
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int filter = first_filter + quad / 2 * 8 + i / 2 * 2 + quad % 2;
-      const int term = step * 16 + i % 2 * 8 + part * 2;
-      const bool exists = filter < kShape.weight.rows && term < kShape.weight.pitch;
-      weights[step][i / 2][i % 2] = exists ? read_as<unsigned>(kShape.weight.address(buffers.at[1], filter, term)) : 0;
-      if (i < 4) terms[step][i] = Read::term(step * 16 + i / 2 * 8 + part * 2 + i % 2);
-    }
-  }
-
-  Pack best[2], winners[2] = {};
-#pragma unroll 4
-  for (int place = 0; place < kShape.pooling.taps(); ++place) {
-    const typename Read::Spot windows[] = {Read::window(first_row, place), Read::window(first_row + 8, place)};
-    float sums[4][4] = {};
+class PooledWarp {
+ public:
+  __forceinline__ PooledWarp(const Buffers& buffers, int first_filter) : col_(first_filter + part() * kPack) {
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      Quad patch;
+      const int slot = step * 16 + part() * 4;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        patch.at[i] = pair_of(Read::at(buffers, windows[i % 2], terms[step][i / 2 * 2]),
-                              Read::at(buffers, windows[i % 2], terms[step][i / 2 * 2 + 1]));
+      for (int i = 0; i < 8; ++i) {
+        const int filter = first_filter + quad() / 2 * 8 + i / 2 * 2 + quad() % 2;
+        weights_[step][i / 2][i % 2] = Read::weights(buffers, filter, slot + i % 2 * 2);
+        if (i < kLoads) terms_[step][i] = Read::term(slot / Read::kSlots + i);
       }
-#pragma unroll
-      for (int tile = 0; tile < 4; ++tile) mma(sums[tile], patch, weights[step][tile][0], weights[step][tile][1]);
-    }
-#pragma unroll
-    for (int i = 0; i < 2 * kPack; ++i) {
-      const float value = sums[i % kPack / 2][i / kPack * 2 + i % 2];
-      const bool wins = place == 0 || value > best[i / kPack][i % kPack];
-      best[i / kPack][i % kPack] = wins ? value : best[i / kPack][i % kPack];
-      winners[i / kPack][i % kPack] = wins ? place : winners[i / kPack][i % kPack];
     }
   }
 
-  const int col = first_filter + part * kPack;
-  if (col >= kShape.output.pitch) return;
-  constexpr Layout kBias{DType::f32, 1, kShape.output.cols, kShape.output.pitch};
-  const Pack bias = kShape.has_bias != 0 ? kBias.load_pack(buffers.at[2], 0, col) : splat(0);
+  __forceinline__ void pool(const Buffers& buffers, int tile) const {
+    constexpr PooledGeometry kShape = Read::shape();
+    const int first_row = tile * kShape.kPixels + quad();
+    Pack best[2], winners[2] = {};
+#pragma unroll 4
+    for (int place = 0; place < kShape.pooling.taps(); ++place) {
+      const typename Read::Spot windows[] = {Read::window(first_row, place), Read::window(first_row + 8, place)};
+      float sums[4][4] = {};
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    const int row = first_row + 8 * half;
-    if (row >= kShape.output.rows) return;
-    const Pack y = make_pack([&](int i) { return activate(Read::shape().activation, best[half][i] + bias[i]); });
-    kShape.output.store_pack(buffers.at[2 + kShape.has_bias], row, col, y);
-    kShape.winners.store_pack(buffers.at[3 + kShape.has_bias], row, col, winners[half]);
+      for (int step = 0; step < kSteps; ++step) {
+        const auto upper = slots(buffers, windows[0], step), lower = slots(buffers, windows[1], step);
+        const Quad patch{{upper.at[0], lower.at[0], upper.at[1], lower.at[1]}};
+#pragma unroll
+        for (int i = 0; i < 4; ++i) mma(sums[i], patch, weights_[step][i][0], weights_[step][i][1]);
+      }
+#pragma unroll
+      for (int i = 0; i < 2 * kPack; ++i) {
+        const float value = sums[i % kPack / 2][i / kPack * 2 + i % 2];
+        const bool wins = place == 0 || value > best[i / kPack][i % kPack];
+        best[i / kPack][i % kPack] = wins ? value : best[i / kPack][i % kPack];
+        winners[i / kPack][i % kPack] = wins ? place : winners[i / kPack][i % kPack];
+      }
+    }
+
+    if (col_ >= kShape.output.pitch) return;
+    constexpr Layout kBias{DType::f32, 1, kShape.output.cols, kShape.output.pitch};
+    const Pack bias = kShape.has_bias != 0 ? kBias.load_pack(buffers.at[2], 0, col_) : splat(0);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = first_row + 8 * half;
+      if (row >= kShape.output.rows) return;
+      const Pack y = make_pack([&](int i) { return activate(Read::shape().activation, best[half][i] + bias[i]); });
+      kShape.output.store_pack(buffers.at[2 + kShape.has_bias], row, col_, y);
+      kShape.winners.store_pack(buffers.at[3 + kShape.has_bias], row, col_, winners[half]);
+    }
   }
+
+ private:
+  using Read = Patches<Fixed>;
+  static constexpr int kSteps = ceil_div(Read::shape().loads() * Read::kSlots, 16), kLoads = 4 / Read::kSlots;
+
+  __forceinline__ static int quad() { return threadIdx.x % 32 / 4; }
+  __forceinline__ static int part() { return threadIdx.x % 4; }
+
+  __forceinline__ typename Read::Loaded slots(const Buffers& buffers, typename Read::Spot window, int step) const {
+    const auto load = [&](int i) { return Read::at(buffers, window, terms_[step][i]); };
+    if constexpr (kLoads == 1) return load(0);
+    if constexpr (kLoads == 2) return {{load(0).at[0], load(1).at[0]}};
+    return {{pair_of(load(0).at[0], load(1).at[0]), pair_of(load(2).at[0], load(3).at[0])}};
+  }
+
+  int col_;
+  unsigned weights_[kSteps][4][2];
+  typename Read::Spot terms_[kSteps][kLoads];
+};
+
+template <class Fixed>
+__forceinline__ void PooledConvolution::run(const Buffers& buffers) {
+  constexpr int kSlabs = Fixed::kBody.shape.slabs(), kTiles = Fixed::kBody.shape.tiles();
+  constexpr int kStride = Fixed::kBody.parts * kWarps;
+  const PooledWarp<Fixed> warp(buffers, blockIdx.x % kSlabs * PooledGeometry::kFilters);
+#pragma unroll 1
+  for (int tile = blockIdx.x / kSlabs * kWarps + threadIdx.x / 32; tile < kTiles; tile += kStride)
+    warp.pool(buffers, tile);
 }
 
 // The product of gradients [filters, pixels], each at its winning place, and patches [pixels, terms]. One more term
-// that is always 1 gives the bias's gradient. A thread takes 4 neighbouring filters of 4 pixels.
+// that is always 1 gives the bias's gradient. A thread takes 4 neighbouring filters of 4 pixels. Each group of 8 loads
+// feeds one tile of the product for each term of a load.
 template <class Fixed>
 __forceinline__ void PooledConvolutionGradient::run(const Buffers& buffers) {
   using Read = Patches<Fixed>;
   constexpr PooledGeometry kShape = Read::shape();
-  constexpr int kTerms = kShape.weight.cols, kTiles = kTerms / 8 + 1;
+  constexpr int kTerms = kShape.weight.cols, kGroups = kShape.loads() / 8 + 1, kTiles = kGroups * Read::kRun;
 
   const int quad = threadIdx.x % 32 / 4, warp = threadIdx.x / 32;
   const int first_filter = blockIdx.x % kShape.slabs() * kShape.kFilters, own_part = blockIdx.x / kShape.slabs();
   const int col = first_filter + 4 * quad;
 
-  typename Read::Spot terms[kTiles];
+  typename Read::Spot terms[kGroups];
 #pragma unroll
-  for (int tile = 0; tile < kTiles; ++tile) terms[tile] = Read::term(tile * 8 + quad);
+  for (int group = 0; group < kGroups; ++group) terms[group] = Read::term(group * 8 + quad);
   float sums[kTiles][2][4] = {};
 #pragma unroll 1
   for (int turn = own_part * kWarps + warp; turn < kShape.tiles(); turn += Fixed::kBody.parts * kWarps) {
@@ -164,16 +204,19 @@ __forceinline__ void PooledConvolutionGradient::run(const Buffers& buffers) {
         if (i < 4) windows[i] = Read::window(row_of(i), place);
       }
 #pragma unroll
-      for (int tile = 0; tile < kTiles; ++tile) {
-        unsigned patch[2];
+      for (int group = 0; group < kGroups; ++group) {
+        typename Read::Loaded pixels[4];
 #pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          patch[i] = pair_of(Read::at(buffers, windows[2 * i], terms[tile]),
-                             Read::at(buffers, windows[2 * i + 1], terms[tile]));
-          if (tile == kTiles - 1 && tile * 8 + quad >= kTerms) patch[i] = kTwoOnes;
+        for (int i = 0; i < 4; ++i) pixels[i] = Read::at(buffers, windows[i], terms[group]);
+        const bool is_bias = group == kGroups - 1 && group * 8 + quad >= kShape.loads();
+#pragma unroll
+        for (int term = 0; term < Read::kRun; ++term) {
+          const auto patch = [&](int i) {
+            return is_bias ? kTwoOnes : pair_of(pixels[i].at[term / 2], pixels[i + 1].at[term / 2], term % 2);
+          };
+          mma(sums[group * Read::kRun + term][0], factors[0], patch(0), patch(2));
+          mma(sums[group * Read::kRun + term][1], factors[1], patch(0), patch(2));
         }
-        mma(sums[tile][0], factors[0], patch[0], patch[1]);
-        mma(sums[tile][1], factors[1], patch[0], patch[1]);
       }
     }
   }
@@ -189,7 +232,7 @@ __forceinline__ void PooledConvolutionGradient::run(const Buffers& buffers) {
     float total = 0;
 #pragma unroll
     for (int other = 0; other < kWarps; ++other) total += by_warp[tile % 2][other][threadIdx.x];
-    const int term = tile * 8 + threadIdx.x % 8;
+    const int term = (tile / Read::kRun * 8 + threadIdx.x % 8) * Read::kRun + tile % Read::kRun;
     if (filter < kShape.weight.rows && term < kShape.weight.pitch)
       buffers.as<float>(4)[(own_part * kShape.weight.rows + filter) * kShape.weight.pitch + term] =
           term < kTerms ? total : 0;

@@ -8,7 +8,6 @@
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/window.hpp"
-
 namespace lockstep {
 namespace {
 
@@ -36,6 +35,17 @@ Value sum_into(const Spec& whole, Value parts) {
   return parts.graph().compute(sum_of_parts(parts.layout(), total), {parts}, whole);
 }
 
+// Over at most `blocks`, whose warps each take tile after tile.
+template <class Body>
+Body spread(const PooledGeometry& shape, int blocks) {
+  return {shape, std::clamp(blocks / shape.slabs(), 1, ceil_div(shape.tiles(), +Body::kWarps))};
+}
+
+template <class Body>
+auto operation_for(const Body& body) {
+  return gpu_only(source_of(body, body.parts * body.shape.slabs(), 32 * Body::kWarps));
+}
+
 Value in_one_kernel(const Convolution& convolution, Activation kind, const Window& pooling) {
   Graph& graph = convolution.image.graph();
   const Value image = working_copy(convolution.image);
@@ -47,19 +57,18 @@ Value in_one_kernel(const Convolution& convolution, Activation kind, const Windo
   const Value winners = graph.temporary(y.spec().with_type(DType::u8));
   const PooledGeometry shape{convolution.window, pooling,          image.layout(), inputs[1].layout(),
                              y.layout(),         winners.layout(), kind,           bias ? 1 : 0};
-  const int blocks = ceil_div(shape.tiles(), PooledConvolution::kWarps) * shape.slabs();
-  graph.add(gpu_only(source_of(PooledConvolution{shape}, blocks, 32 * PooledConvolution::kWarps)), inputs,
-            {y, winners});
+  const PooledConvolution forward = spread<PooledConvolution>(shape, 3 * graph.options().gpu.multiprocessors);
+  graph.add(operation_for(forward), inputs, {y, winners});
 
   graph.define_gradient({weight, bias}, {y}, [=, &graph](Gradients& gradients) {
-    constexpr int kWarps = PooledConvolutionGradient::kWarps;
-    const int parts =
-        std::clamp(2 * graph.options().gpu.multiprocessors / shape.slabs(), 1, ceil_div(shape.tiles(), kWarps));
+    // The sums of more terms take so many registers that a multiprocessor holds one block.
+    const int resident = weight.cols() < 48 ? 2 : 1;
+    const auto backward = spread<PooledConvolutionGradient>(shape, resident * graph.options().gpu.multiprocessors);
+    const int parts = backward.parts;
     const Value weight_parts =
         graph.temporary({DType::f32, {parts, static_cast<int64_t>(weight.spec().stored_elements())}});
     const Value bias_parts = graph.temporary({DType::f32, {parts, y.cols()}});
-    graph.add(gpu_only(source_of(PooledConvolutionGradient{shape, parts}, parts * shape.slabs(), 32 * kWarps)),
-              {image, y, gradients.of(y), winners}, {weight_parts, bias_parts});
+    graph.add(operation_for(backward), {image, y, gradients.of(y), winners}, {weight_parts, bias_parts});
     gradients.add(weight, [&] { return sum_into(weight.spec().with_type(DType::f32), weight_parts); });
     gradients.add(bias, [&] { return sum_all_rows(bias_parts); });
   });
