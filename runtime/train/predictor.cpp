@@ -7,6 +7,7 @@
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/image_folder.hpp"
 #include "runtime/train/plan.hpp"
+#include "runtime/train/stop_signals.hpp"
 
 namespace lockstep {
 
@@ -94,11 +95,15 @@ void predict(const Rank& rank, const Job& job, const DataSet& set, const std::fi
              bool probabilities, KeptColumns kept) {
   Predictor predictor(rank, job, set, probabilities);
   if (output.extension() == ".csv" && holds_image_files(*set.input)) kept = file_names_of(set.input);
+  const StopSignals signals;  // so that the unfinished file is removed
   std::optional<RowWriter> writer;
   rank.world.together([&] {
     if (rank.world.is_root()) writer.emplace(output, predictor.shape(), std::move(kept));
   });
-  predictor.run([&](std::span<const float> rows) { writer->append(rows); });
+  predictor.run([&](std::span<const float> rows) {
+    if (StopSignals::have_come()) fail("stopped on request, before {} was written", output.string());
+    writer->append(rows);
+  });
   rank.world.together([&] {
     if (writer) writer->commit();
   });

@@ -3,7 +3,9 @@
 import csv
 import gzip
 import os
+import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -211,3 +213,17 @@ def test_only_one_rank_of_a_host_reads_a_large_table(folder):
     script = '"$0" check job.yaml --device cpu >/dev/null && grep rchar /proc/$$/io; true'
     counts = subprocess.check_output([*MPIRUN, "3", "sh", "-c", script, os.fspath(PROGRAM)], cwd=folder.path, text=True)
     assert sorted(int(line.split()[1]) > size for line in counts.splitlines()) == [False, False, True]
+
+
+@pytest.mark.parametrize("request_to_stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_prediction_leaves_the_earlier_file(folder, clean, request_to_stop):
+    np.save(folder / "many.npy", np.zeros((2_000_000, 2), "float32"))
+    (folder / "out.csv").write_text("earlier scores")
+    command = [PROGRAM, "predict", clean, "--input", "many.npy", "--output", "out.csv", "--device", "cpu"]
+    with subprocess.Popen(command, cwd=folder.path, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not any(folder.path.glob("out.csv.*")):
+            time.sleep(0.001)
+        process.send_signal(request_to_stop)
+        assert "stopped on request" in process.communicate(timeout=60)[1]
+    assert process.returncode == 1
+    assert [path.read_text() for path in folder.path.glob("out.csv*")] == ["earlier scores"]
