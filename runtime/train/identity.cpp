@@ -117,7 +117,7 @@ void note_conduct(Facts& facts, Plan& plan) {
       if (task.lane == Lane::communication) collectives.add(task.name);
     }
   }
-  note(facts, "the schedule of collectives", collectives.text());
+  note(facts, "the schedule of collectives (which can also differ between kinds of GPU)", collectives.text());
 }
 
 }  // namespace
