@@ -1,7 +1,13 @@
-// Copies into shared memory that run in the background. For GPUs only.
+// A block's shared memory, and copies into it that run in the background. For GPUs only.
 #pragma once
 
 namespace lockstep {
+
+extern __shared__ __align__(1024) char block_memory[];
+
+__forceinline__ unsigned shared_address(int offset) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(block_memory)) + offset;
+}
 
 // 16 bytes, or zeros in their place. `to` is an offset into shared memory's window.
 __forceinline__ void start_copy(unsigned to, const void* from, bool exists = true) {

@@ -8,11 +8,24 @@
 namespace lockstep {
 
 constexpr int kTileThreads = 512;
-// Products take their factors in slabs of up to this many rows and columns.
+// Products take their factors in slabs of up to kSlab x kSlab elements.
 constexpr int kSlab = 128;
 
 // An odd number of packs, which puts neighbouring rows on different banks.
 constexpr int banked_pitch(int cols) { return cols == 1 ? 1 : (ceil_div(cols, kPack) | 1) * kPack; }
+
+// In place of a pitch: a bf16 matrix lies as Hopper's warpgroups read it, in panels of 64 columns whose packs change
+// places from row to row. It has zeros up to a multiple of 16, and spare rows for a warpgroup that reads past the last.
+constexpr int kPanels = 0;
+
+constexpr int bytes_on_chip(int rows, int cols, int pitch) {
+  return 2 * (pitch == kPanels ? round_up(rows, 64) * round_up(cols, 64) : rows * pitch);
+}
+
+constexpr unsigned place_on_chip(int rows, int pitch, unsigned row, unsigned pack) {
+  if (pitch != kPanels) return 2 * (row * pitch + pack * kPack);
+  return pack / 8 * bytes_on_chip(rows, 64, kPanels) + row * 128 + (pack ^ row) % 8 * 16;
+}
 
 // How one body is joined to the kernel that holds it.
 struct Wiring {
@@ -55,8 +68,9 @@ struct SideBySide {
 // Part of a bf16 matrix, from the element `corner` on.
 struct Slab {
   int corner, rows, cols, pitch;
+  int pitch_on_chip;
 
-  constexpr int bytes_on_chip() const { return 2 * rows * banked_pitch(cols); }
+  constexpr int bytes() const { return bytes_on_chip(rows, cols, pitch_on_chip); }
   bool operator==(const Slab&) const = default;
 };
 
@@ -82,17 +96,25 @@ struct SlabTurn {
 struct SlabbedWeight {
   int outputs, inputs, pitch;
   int has_inputs_in_rows;
+  int for_warpgroups;
 
-  constexpr int depth_slabs() const { return ceil_div(inputs, kSlab); }
-  constexpr int slabs() const { return ceil_div(outputs, kSlab) * depth_slabs(); }
-  constexpr int first_output(int slab) const { return slab / depth_slabs() * kSlab; }
-  constexpr int first_input(int slab) const { return slab % depth_slabs() * kSlab; }
-  constexpr int width(int slab) const { return smaller(kSlab, outputs - first_output(slab)); }
-  constexpr int depth(int slab) const { return smaller(kSlab, inputs - first_input(slab)); }
+  // A warpgroup multiplies faster with 64 columns than with 32.
+  constexpr int slab_width() const {
+    return for_warpgroups != 0 && smaller(outputs, inputs) > kSlab ? 2 * kSlab : kSlab;
+  }
+  constexpr int slab_depth() const { return kSlab * kSlab / slab_width(); }
+  constexpr int depth_slabs() const { return ceil_div(inputs, slab_depth()); }
+  constexpr int slabs() const { return ceil_div(outputs, slab_width()) * depth_slabs(); }
+  constexpr int first_output(int slab) const { return slab / depth_slabs() * slab_width(); }
+  constexpr int first_input(int slab) const { return slab % depth_slabs() * slab_depth(); }
+  constexpr int width(int slab) const { return smaller(slab_width(), outputs - first_output(slab)); }
+  constexpr int depth(int slab) const { return smaller(slab_depth(), inputs - first_input(slab)); }
   constexpr Slab stored(int slab) const {
-    if (has_inputs_in_rows != 0)
-      return {first_input(slab) * pitch + first_output(slab), depth(slab), width(slab), pitch};
-    return {first_output(slab) * pitch + first_input(slab), width(slab), depth(slab), pitch};
+    const auto part = [&](int top, int left, int rows, int cols) {
+      return Slab{top * pitch + left, rows, cols, pitch, for_warpgroups != 0 ? kPanels : banked_pitch(cols)};
+    };
+    if (has_inputs_in_rows != 0) return part(first_input(slab), first_output(slab), depth(slab), width(slab));
+    return part(first_output(slab), first_input(slab), width(slab), depth(slab));
   }
 };
 
@@ -134,8 +156,19 @@ struct SplitProduct {
   int sums_a;
 
   constexpr int tiles() const { return ceil_div(m, kSlab) * ceil_div(n, kSlab); }
-  static constexpr int factor_bytes(int cols) { return 2 * kChunkRows * banked_pitch(smaller(cols, kSlab)); }
+  static constexpr int factor_bytes(int cols) { return bytes_on_chip(kChunkRows, smaller(cols, kSlab), kPanels); }
   constexpr int chunk_bytes() const { return factor_bytes(m) + factor_bytes(n); }
+
+  template <class Stage>
+  static void run(const Buffers& buffers, int block);
+};
+
+// The same for a and b in tiles, with a part for each block. m and n are at most kSlab.
+struct TileGradient {
+  static constexpr const char* kPart = "TileGradient";
+  int rows, m, n, rows_per_block;
+  int a_pitch, b_pitch;
+  int sums_a;
 
   template <class Stage>
   static void run(const Buffers& buffers, int block);

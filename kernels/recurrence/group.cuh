@@ -1,6 +1,7 @@
 // Where a block of the persistent engine stands, and how its two roles hand work to each other.
 #pragma once
 
+#include "kernels/cuda/copies.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 #include "kernels/recurrence/tiling.cuh"
 

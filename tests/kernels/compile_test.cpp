@@ -39,6 +39,12 @@ std::vector<Job> representative_jobs() {
                                 nn::dense({.units = 2}), nn::sequence_mean()});
     return job;
   };
+  const auto tall = [](int width) {
+    return Job{.train = {.input = normal_array({8000, 2}), .target = class_array(8000, 3)},
+               .model = nn::sequential({nn::dense({.units = width}), nn::relu(), nn::dense({.units = 3})}),
+               .loss = nn::softmax_cross_entropy(),
+               .settings = {.batch = 8000, .epochs = 1, .precision = Precision::bf16}};
+  };
   const DataSet photos{.input = normal_array({8, 3, 200, 200}), .target = class_array(8, 64)};
   const Layer widening = nn::conv2d({.channels = 256, .kernel = 1, .bias = false});
   return {
@@ -68,6 +74,9 @@ std::vector<Job> representative_jobs() {
        .model = nn::sequential({nn::dense({.units = 6}), nn::activation(Activation::gelu), slice, nn::softmax()}),
        .loss = nn::mse(),
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::fp32, .clip_norm = 1}},
+      // Tall tiles, with the weights' gradients on chip and off.
+      tall(24),
+      tall(200),
       augmented(Crop::padded),
       augmented(Crop::resized),
       transformer(1, 1 << 18),

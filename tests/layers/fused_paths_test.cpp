@@ -1,5 +1,6 @@
 // The kernels that a GPU chooses for narrow dense stacks and small convolutions, against the general path.
 #include "runtime/train/plan.hpp"
+#include "runtime/train/run_report.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
 #include "tests/support/probe.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 struct Row {
   std::string name;
-  std::string kernel;  // that it must take
+  std::string kernel;  // or part of one, that it must take
   Backend reference;   // that rounds where the kernel does, so that both tip the same ReLUs and maxima
   std::function<Job()> job;
 };
@@ -33,10 +34,10 @@ Job job_of(Shape input, int batch, std::vector<Layer> layers, const Loss& loss, 
 }
 
 Row stack(const std::string& name, int batch, int inputs, const std::vector<int>& widths, const Layer& between,
-          const Loss& loss, int outputs) {
+          const Loss& loss, int outputs, const std::string& kernel = "RowTiles") {
   std::vector<Layer> layers;
   for (const int width : widths) layers.insert(layers.end(), {nn::dense({.units = width}), between});
-  return {name, "RowTiles", kCpuBf16, [=] { return job_of({inputs}, batch, layers, loss, outputs); }};
+  return {name, kernel, kCpuBf16, [=] { return job_of({inputs}, batch, layers, loss, outputs); }};
 }
 
 Row first_layer(const std::string& name, const Shape& image, const nn::Conv2dOptions& convolution, Activation kind,
@@ -52,7 +53,10 @@ std::vector<Row> table() {
   const Layer block = nn::residual({{nn::dense({.units = 48, .bias = false}), tanh}});
   return {
       stack("events", 5000, 28, {128, 128, 128}, nn::relu(), nn::sigmoid_cross_entropy(), 1),
-      stack("large_batch", 20001, 16, {64, 24}, tanh, nn::softmax_cross_entropy(), 3),
+      stack("large_batch", 20001, 16, {64, 24}, tanh, nn::softmax_cross_entropy(), 3, "TileGradient"),
+      stack("whole_tiles", 33792, 3, {20, 40, 9}, nn::relu(), nn::sigmoid_cross_entropy(), 1, "TileGradient"),
+      stack("tall_without_bias", 9001, 48, {48}, block, nn::mse(), 2, "TileGradient"),
+      stack("tall_odd_widths", 4500, 70, {104, 136, 328, 40}, tanh, nn::softmax_cross_entropy(), 11),
       stack("odd_widths", 101, 5, {100, 7, 50}, tanh, nn::softmax_cross_entropy(), 3),
       stack("widest", 4300, 10, {256, 256, 200}, gelu, nn::mse(), 2),
       stack("wide_input", 300, 784, {64, 32}, dropping, nn::softmax_cross_entropy(), 10),
@@ -64,6 +68,10 @@ std::vector<Row> table() {
                   {.kernel = 2}),
       first_layer("strided", {3, 21, 19}, {.channels = 43, .kernel = 7, .stride = 2, .padding = 3, .bias = false},
                   Activation::leaky_relu, {.kernel = 3}),
+      first_layer("four_channels", {4, 8, 8}, {.channels = 9, .kernel = 4, .padding = 1}, Activation::tanh,
+                  {.kernel = 2}),
+      first_layer("five_channels", {5, 8, 9}, {.channels = 16, .kernel = 3}, Activation::tanh, {.kernel = 2}),
+      first_layer("large_colour", {3, 68, 68}, {.channels = 8, .kernel = 5}, Activation::tanh, {.kernel = 2}),
       first_layer("dilated", {2, 12, 10}, {.channels = 6, .kernel = {2, 4}, .padding = {0, 2}, .dilation = 2},
                   Activation::identity, {.kernel = {1, 2}, .stride = 3}),
   };
@@ -117,7 +125,7 @@ TEST_P(FusedPlan, TakesItsKernelAndFitsEachGpu) {
     const GpuTraits traits{capability, 132};
     std::string kernels;
     auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, [&](const KernelSource& source) {
-      kernels += source.name + " ";
+      kernels += source.name + source.parts + " ";
       EXPECT_LE(source.shared_bytes, traits.shared_bytes());
     });
     gpu->traits = traits;
@@ -127,6 +135,21 @@ TEST_P(FusedPlan, TakesItsKernelAndFitsEachGpu) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Layers, FusedPlan, testing::ValuesIn(table()), ByName{});
+
+TEST(Report, HasItsKernelsCompiledBeforeTrainingAndTakesNoMemoryUntilItsEnd) {
+  int stacks = 0;
+  auto gpu = std::make_unique<FakeGpu>(
+      size_t{1} << 30U, [&](const KernelSource& source) { stacks += source.name == "RowTiles" ? 1 : 0; });
+  gpu->traits = {90, 132};
+  const Rank rank(lone_world(), std::move(gpu), nullptr);
+  const Job job = table().front().job();
+  Plan plan(rank, job);
+  const size_t bytes = plan.device_bytes();
+  EXPECT_EQ(stacks, 1);
+  foresee_report(plan.replica());
+  EXPECT_EQ(stacks, 2);
+  EXPECT_EQ(plan.device_bytes(), bytes);
+}
 
 }  // namespace
 }  // namespace lockstep::test

@@ -52,12 +52,12 @@ class Stack {
   bool fuse() {
     if (std::ranges::count_if(stages_, [](const Node& node) { return as_narrow_product(node) != nullptr; }) < 2)
       return false;
-    std::optional<RowTilesKernel> kernel = join_in_row_tiles(stages_, rows_, wanted());
+    std::optional<RowTilesKernel> kernel = join_in_row_tiles(stages_, weight_gradients_, rows_, wanted());
     if (!kernel) return false;
     kernel->node.follows_forward = std::ranges::any_of(stages_, &Node::follows_forward);
     for (const Value output : kernel->node.outputs) output.graph().tensor(output).may_overwrite = {};
     std::vector<Node> before;
-    std::vector after = join_side_by_side(weight_gradients_, kernel->sums);
+    std::vector after = join_side_by_side(kernel->weight_gradients, kernel->sums);
     for (int index = 0; index < std::ssize(nodes_); ++index) {
       if (!is_taken_[index]) (index < first_ || needed_.contains(index) ? before : after).push_back(nodes_[index]);
     }
@@ -152,7 +152,7 @@ class Stack {
   std::set<int> wanted() const {
     std::set<int> ids;
     for (size_t index = 0; index < nodes_.size(); ++index) {
-      if (is_taken_[index] && !is_narrow_weight_gradient(nodes_[index], rows_)) continue;
+      if (is_taken_[index]) continue;
       for (const Value input : nodes_[index].inputs) ids.insert(input.id());
     }
     return ids;

@@ -8,15 +8,16 @@
 
 #include "runtime/program/memory_plan.hpp"
 #include "runtime/rewrite/patterns.hpp"
+#include "runtime/rewrite/stacks/side_by_side.hpp"
 #include "runtime/rewrite/stacks/slab_schedule.hpp"
 #include "runtime/rewrite/stacks/stages.hpp"
 #include "runtime/rewrite/stacks/wires.hpp"
-
 namespace lockstep {
 namespace {
 
 constexpr int kWarps = kTileThreads / 32;
 constexpr int kMostPlaces = 6;
+constexpr int kAnyReach = std::numeric_limits<int>::max();
 
 struct Tile {
   int pitch = 0;
@@ -29,15 +30,15 @@ class TilePlan {
   TilePlan(const std::vector<TileStage>& stages, const std::set<int>& wanted, int tile_rows, int reach)
       : stages_(stages), tile_rows_(tile_rows) {
     for (size_t index = 0; index < stages.size(); ++index) {
-      for (size_t output = 0; output < stages[index].node.outputs.size() && !sums_rows(stages[index].node); ++output)
+      for (size_t output = 0; output < stages[index].node.outputs.size() && !stages[index].leaves_parts(); ++output)
         place(index, output, wanted, reach);
     }
     std::ranges::stable_sort(stages_, {},
                              [](const TileStage& stage) { return std::pair(stage.level, stage.product == nullptr); });
     for (const TileStage& stage : stages_) {
-      for (int slab = 0; stage.product != nullptr && slab < weight_of(*stage.product).slabs(); ++slab) {
-        slabs_.push_back({stage.node.inputs[1].id(), weight_of(*stage.product).stored(slab)});
-        slab_bytes_ = std::max(slab_bytes_, round_up<int>(slabs_.back().slab.bytes_on_chip(), kPlanAlignment));
+      for (int slab = 0; stage.product != nullptr && slab < weight_in(stage).slabs(); ++slab) {
+        slabs_.push_back({stage.node.inputs[1].id(), weight_in(stage).stored(slab)});
+        slab_bytes_ = std::max(slab_bytes_, round_up<int>(slabs_.back().slab.bytes(), kPlanAlignment));
       }
     }
     std::vector<Lifetime> lifetimes;
@@ -59,6 +60,7 @@ class TilePlan {
     RowTilesKernel kernel;
     for (TileStage& stage : stages_) {
       if (sums_rows(stage.node)) kernel.sums.push_back(leave_parts(stage.node));
+      if (stage.is_weight_gradient()) leave_gradient_in_parts(stage.node, blocks_, kernel.sums);
       for (size_t i = 0; i < stage.node.outputs.size(); ++i) {
         if (!stage.is_tile[stage.node.inputs.size() + i]) wires_.add_output(stage.node.outputs[i]);
       }
@@ -69,9 +71,10 @@ class TilePlan {
     for (size_t index = 0; index < stages_.size(); ++index) {
       const TileStage& stage = stages_[index];
       const bool is_product = stage.product != nullptr;
-      Part& part = parts.emplace_back(is_product             ? product_part(stage, turns)
-                                      : stage.node.operation ? portable_part(stage, rows)
-                                                             : copy_part(stage));
+      Part& part = parts.emplace_back(is_product                   ? product_part(stage, turns)
+                                      : stage.is_weight_gradient() ? gradient_part(stage, rows)
+                                      : stage.node.operation       ? portable_part(stage, rows)
+                                                                   : copy_part(stage));
       // A product meets anyway, as it waits for its weights.
       part.wiring.meets_first = !is_product && index > 0 && stages_[index - 1].level < stage.level ? 1 : 0;
     }
@@ -91,6 +94,12 @@ class TilePlan {
   }
 
  private:
+  SlabbedWeight weight_in(const TileStage& stage) const {
+    constexpr int kWarpgroupRows = 64;
+    const GpuTraits& gpu = stage.node.outputs[0].graph().options().gpu;
+    return weight_of(*stage.product, gpu.capability == 90 && tile_rows_ >= kWarpgroupRows);
+  }
+
   void place(size_t producer, size_t output, const std::set<int>& wanted, int reach) {
     const Value value = stages_[producer].node.outputs[output];
     const int level = stages_[producer].level;
@@ -109,7 +118,7 @@ class TilePlan {
     }
     for (const auto& user : users) {
       const TileStage& stage = stages_[user.first];
-      meets_product |= stage.product != nullptr;
+      meets_product |= stage.multiplies();
       has_fixed_pitch |= stage.node.operation && stage.node.operation->row_wise_body();
     }
     if (is_stored && !meets_product && users.size() == 1) return;
@@ -170,7 +179,7 @@ class TilePlan {
   // Takes its own from the front of `turns`.
   Part product_part(const TileStage& stage, std::span<const SlabTurn>& turns) {
     const size_t inputs = stage.node.inputs.size();
-    TileProduct body{weight_of(*stage.product),
+    TileProduct body{weight_in(stage),
                      tile_rows_,
                      layout_of(stage, 0).pitch,
                      layout_of(stage, inputs),
@@ -186,6 +195,14 @@ class TilePlan {
       body.turns[slab] = {turns[0].place, turns[0].later_fetches, wired(turns[0].fetch, wiring)};
     Part part = Part::of(body);
     part.wiring = wiring;
+    return part;
+  }
+
+  Part gradient_part(const TileStage& stage, int rows) {
+    const MatmulProblem& product = operation_of<MatmulOperation>(&stage.node)->problem();
+    Part part = Part::of(TileGradient{rows, product.m, product.n, rows_per_block_, layout_of(stage, 0).pitch,
+                                      layout_of(stage, 1).pitch, stage.node.outputs.size() > 1 ? 1 : 0});
+    wire(stage, part.wiring);
     return part;
   }
 
@@ -216,16 +233,46 @@ class TilePlan {
   int blocks_ = 0, rows_per_block_ = 0, next_warp_ = 0;
 };
 
+// Whether the stages make its factors, and a block's part of it is at most half as large as the block's rows of those.
+bool pays_on_chip(const Node& gradient, const std::vector<Node>& nodes, int tile_rows) {
+  const MatmulProblem& p = operation_of<MatmulOperation>(&gradient)->problem();
+  const auto is_made = [&](Value factor) {
+    return std::ranges::any_of(nodes, [&](const Node& node) { return std::ranges::count(node.outputs, factor) > 0; });
+  };
+  return std::max(p.m, p.n) <= kSlab && 4 * p.m * p.n <= tile_rows * (p.m + p.n) &&
+         std::ranges::all_of(gradient.inputs, is_made);
+}
+
 }  // namespace
 
-std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes, int rows, const std::set<int>& wanted) {
-  const std::vector<TileStage> stages = stages_of(nodes, wanted);
+std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes,
+                                                const std::vector<Node>& weight_gradients, int rows,
+                                                std::set<int> wanted) {
   const GpuTraits& gpu = nodes.front().outputs.front().graph().options().gpu;
   const int enough = std::max(16, power_of_two_for(ceil_div(rows, gpu.multiprocessors), 256));
+  const auto join = [&](const std::vector<TileStage>& stages, int tile_rows, int reach) {
+    TilePlan plan(stages, wanted, tile_rows, reach);
+    return plan.places(gpu) >= 2 ? std::optional(plan.join(rows, plan.places(gpu))) : std::nullopt;
+  };
+
+  std::vector<Node> all = nodes;
+  all.insert(all.end(), weight_gradients.begin(), weight_gradients.end());
+  for (int tile_rows = enough; tile_rows >= 16 && !weight_gradients.empty(); tile_rows /= 2) {
+    if (!std::ranges::all_of(weight_gradients, [&](const Node& one) { return pays_on_chip(one, nodes, tile_rows); }))
+      break;
+    if (auto kernel = join(stages_of(all, wanted), tile_rows, kAnyReach)) return kernel;
+  }
+
+  for (const Node& gradient : weight_gradients) {
+    for (const Value factor : gradient.inputs) wanted.insert(factor.id());
+  }
+  const std::vector<TileStage> stages = stages_of(nodes, wanted);
   for (int tile_rows = enough; tile_rows >= 16; tile_rows /= 2) {
-    for (const int reach : {std::numeric_limits<int>::max(), 2}) {
-      TilePlan plan(stages, wanted, tile_rows, reach);
-      if (plan.places(gpu) >= 2) return plan.join(rows, plan.places(gpu));
+    for (const int reach : {kAnyReach, 2}) {
+      if (auto kernel = join(stages, tile_rows, reach)) {
+        kernel->weight_gradients = weight_gradients;
+        return kernel;
+      }
     }
   }
   return std::nullopt;

@@ -11,10 +11,13 @@ namespace lockstep {
 
 struct RowTilesKernel {
   Node node;
-  std::vector<Node> sums;  // a stage that sums all rows leaves a part for each block, and these add them up
+  std::vector<Node> sums;              // a stage that sums all rows leaves a part for each block, and these add them up
+  std::vector<Node> weight_gradients;  // that it leaves to others
 };
 
 // `wanted` has the ids of the values that other nodes read. Empty if `nodes` fit no block.
-std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes, int rows, const std::set<int>& wanted);
+std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes,
+                                                const std::vector<Node>& weight_gradients, int rows,
+                                                std::set<int> wanted);
 
 }  // namespace lockstep

@@ -7,7 +7,6 @@
 #include "runtime/rewrite/patterns.hpp"
 #include "runtime/rewrite/stacks/stages.hpp"
 #include "runtime/rewrite/stacks/wires.hpp"
-
 namespace lockstep {
 namespace {
 
@@ -33,14 +32,13 @@ Node side_by_side(const std::vector<Node>& nodes, std::vector<Part> parts, const
 // Splits the rows so that the products together fill the GPU once, and appends the sums that this leaves.
 Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
   constexpr int kFewestRows = 2 * SplitProduct::kChunkRows;
-  Graph& graph = products[0].outputs[0].graph();
-  const GpuTraits& gpu = graph.options().gpu;
+  const GpuTraits& gpu = products[0].outputs[0].graph().options().gpu;
   std::vector<SplitProduct> bodies;
   int tiles = 0;
   for (const Node& node : products) {
     const MatmulProblem& product = operation_of<MatmulOperation>(&node)->problem();
-    tiles += bodies.emplace_back(SplitProduct{product.k, product.m, product.n, 1, 2, node.outputs.size() > 1 ? 1 : 0})
-                 .tiles();
+    bodies.push_back({product.k, product.m, product.n, 1, 2, node.outputs.size() > 1 ? 1 : 0});
+    tiles += bodies.back().tiles();
   }
   std::vector<Part> parts;
   int shared_bytes = 0;
@@ -50,12 +48,7 @@ Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
     body.chunks_held = std::min(gpu.shared_bytes() / body.chunk_bytes(), 5);
     shared_bytes = std::max(shared_bytes, body.chunks_held * body.chunk_bytes());
     parts.emplace_back(Part::of(body)).wiring.blocks = body.tiles() * body.splits;
-
-    for (int64_t elements = int64_t{body.m} * body.n; Value & output : products[i].outputs) {
-      const Value partial = graph.temporary({DType::f32, {body.splits, std::exchange(elements, body.m)}});
-      const Layout total{DType::f32, 1, partial.cols(), partial.cols()};
-      sums.push_back({sum_of_parts(partial.layout(), total), {partial}, {std::exchange(output, partial)}});
-    }
+    leave_gradient_in_parts(products[i], body.splits, sums);
   }
   return side_by_side(products, std::move(parts), "weight gradients", shared_bytes);
 }
@@ -79,6 +72,15 @@ bool is_narrow_weight_gradient(const Node& node, int rows) {
   return p.is_plain() && !p.bias && !p.relu && p.input_type == DType::bf16 && p.output_type == DType::f32 &&
          p.a.transposed && !p.b.transposed && p.k == rows && p.m == p.a.pitch && p.n == p.b.pitch && p.n == p.c.pitch &&
          p.m % kPack == 0 && p.n % kPack == 0 && int64_t{p.m} * p.n <= kMostNarrowWeights;
+}
+
+void leave_gradient_in_parts(Node& gradient, int count, std::vector<Node>& sums) {
+  const MatmulProblem& product = operation_of<MatmulOperation>(&gradient)->problem();
+  for (int64_t elements = int64_t{product.m} * product.n; Value & output : gradient.outputs) {
+    const Value partial = output.graph().temporary({DType::f32, {count, std::exchange(elements, product.m)}});
+    const Layout total{DType::f32, 1, partial.cols(), partial.cols()};
+    sums.push_back({sum_of_parts(partial.layout(), total), {partial}, {std::exchange(output, partial)}});
+  }
 }
 
 std::vector<Node> join_side_by_side(const std::vector<Node>& weight_gradients, std::vector<Node> sums) {

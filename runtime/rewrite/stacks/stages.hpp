@@ -7,6 +7,7 @@
 #include "kernels/joined/bodies.cuh"
 #include "kernels/matmul/matmul.hpp"
 #include "layers/graph/graph.hpp"
+#include "runtime/rewrite/patterns.hpp"
 
 namespace lockstep {
 
@@ -17,7 +18,7 @@ constexpr int kWidestRow = 1024;
 // Null unless the node multiplies whole rows by a narrow bf16 weight.
 const MatmulProblem* as_narrow_product(const Node& node);
 
-SlabbedWeight weight_of(const MatmulProblem& product);
+SlabbedWeight weight_of(const MatmulProblem& product, bool for_warpgroups);
 
 // A node without an operation is a copy between a tile and device memory.
 struct TileStage {
@@ -28,6 +29,11 @@ struct TileStage {
 
   int level = 0;                // stages of one level do not depend on each other
   std::vector<bool> is_tile{};  // for each input, then each output
+
+  bool is_weight_gradient() const { return product == nullptr && operation_of<MatmulOperation>(&node) != nullptr; }
+  bool multiplies() const { return product != nullptr || is_weight_gradient(); }
+  // Whether each block leaves a part of its outputs, in place of its rows.
+  bool leaves_parts() const { return sums_rows(node) || is_weight_gradient(); }
 
   std::vector<Value> buffers() const {
     std::vector<Value> all = node.inputs;
