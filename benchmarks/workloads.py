@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 HERE = Path(__file__).parent
+NEARBY_SHARE = 0.75  # of a named workload's target, for its other shapes
 
 
 @dataclass
@@ -87,11 +88,11 @@ def random(kind: str, *shape: int, **options: int) -> dict[str, object]:
     return {"random": kind, "shape": shape, **options}
 
 
-def shape_row(workload: str, sizes: dict[str, int], job: dict[str, object], with_jax: bool) -> Row:
+def shape_row(workload: str, sizes: dict[str, int], job: dict[str, object], with_jax: bool, must: float = 1) -> Row:
     name = workload + ":" + ",".join(f"{key}={value}" for key, value in sizes.items())
     job = job | {"optimizer": {"adamw": {"lr": 1e-4}}, "train": {"batch": sizes["batch"], "steps": 1000}}
     peers = [torch(mode, "bf16", name, "--round-ms", "30") for mode in ("graph", "compile")]
-    return Row(name, json.dumps(job), peers + [["jax_step.py", name]] * with_jax, 1)
+    return Row(name, json.dumps(job), peers + [["jax_step.py", name]] * with_jax, must)
 
 
 def mlp_row(batch: int, inputs: int, width: int, depth: int) -> Row:
@@ -102,7 +103,8 @@ def mlp_row(batch: int, inputs: int, width: int, depth: int) -> Row:
         "model": [{"repeat": {"times": depth, "body": [{"dense": {"units": width}}, "relu"]}}, {"dense": {"units": 1}}],
         "loss": "sigmoid_cross_entropy",
     }
-    return shape_row("mlp-events", {"batch": batch, "inputs": inputs, "width": width, "depth": depth}, job, True)
+    sizes = {"batch": batch, "inputs": inputs, "width": width, "depth": depth}
+    return shape_row("mlp-events", sizes, job, True, NEARBY_SHARE * 3 if width <= 256 else 1)
 
 
 def image_job(model: object, batch: int, colours: int, side: int, classes: int) -> dict[str, object]:
@@ -115,7 +117,7 @@ def lenet_row(batch: int, first: int, second: int, side: int, colours: int) -> R
     model = yaml.safe_load((HERE / "jobs" / "lenet.yaml").read_text())["model"]
     model[0]["conv2d"]["channels"], model[3]["conv2d"]["channels"] = first, second
     sizes = {"batch": batch, "first": first, "second": second, "side": side, "colours": colours}
-    return shape_row("lenet", sizes, image_job(model, batch, colours, side, 10), True)
+    return shape_row("lenet", sizes, image_job(model, batch, colours, side, 10), True, NEARBY_SHARE * 2)
 
 
 def resnet_row(workload: str, batch: int, side: int, classes: int) -> Row:

@@ -45,7 +45,7 @@ class HeadBlock {
 
   __forceinline__ static SharedTile staged(int stage, int which) { return own(2 * (stage - kStages) + which); }
   __forceinline__ static SharedTile own(int which) {
-    return {tile_memory + (2 * kStages + which) * SharedTile::kBytes};
+    return {block_memory + (2 * kStages + which) * SharedTile::kBytes};
   }
 
   // Calls load(tile, stage) for each tile ahead of work(tile, stage), and begin() once earlier copies have arrived.

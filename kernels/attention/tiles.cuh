@@ -6,8 +6,6 @@
 
 namespace lockstep {
 
-extern __shared__ __align__(1024) char tile_memory[];
-
 // A thread holds 16 pairs of neighbouring columns of a tile in registers, in the same places for sums and for factors.
 constexpr int kPairs = 16;
 __forceinline__ int row_of_pair(int pair) { return threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4 + pair % 2 * 8; }

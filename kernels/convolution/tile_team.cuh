@@ -3,11 +3,10 @@
 #pragma once
 
 #include "kernels/convolution/tiles.cuh"
+#include "kernels/cuda/copies.cuh"
 #include "kernels/cuda/hopper.cuh"
 
 namespace lockstep {
-
-extern __shared__ __align__(1024) char tile_shared[];
 
 template <class Fixed>
 struct TileBlock {
@@ -18,10 +17,7 @@ struct TileBlock {
   static constexpr int kUnitBytes = Tiles::kUnitChannels * Tiles::kRowBytes;  // of the filter, in a stage
   static constexpr int kPixelsAt = kChannels * Tiles::kRowBytes;
 
-  __forceinline__ static unsigned shared(int offset) {
-    return static_cast<unsigned>(__cvta_generic_to_shared(tile_shared)) + offset;
-  }
-  __forceinline__ static hopper::Barrier filled(int stage) { return {shared(Tiles::kBarriersAt + 8 * stage)}; }
+  __forceinline__ static hopper::Barrier filled(int stage) { return {shared_address(Tiles::kBarriersAt + 8 * stage)}; }
   __forceinline__ static hopper::Barrier freed(int stage) { return filled(kStages + stage); }
   // Phase n completes when the block's tile n has taken its last stage.
   __forceinline__ static hopper::Barrier turns() { return filled(2 * kStages); }
@@ -50,12 +46,12 @@ struct TileBlock {
         const int input = step % kTiles.steps_per_tap() * Tiles::kDepth;
         freed(stage).wait(taken / kStages - 1);
         filled(stage).arrive_expecting(kStageBytes);
-        hopper::copy_taps(shared(stage * kStageBytes + kPixelsAt), image_map, filled(stage), input, x, y,
+        hopper::copy_taps(shared_address(stage * kStageBytes + kPixelsAt), image_map, filled(stage), input, x, y,
                           line / kHeight.output(), tap % kWidth.kernel * kWidth.dilation,
                           tap / kWidth.kernel * kHeight.dilation);
 #pragma unroll
         for (int unit = 0; unit < kChannels / Tiles::kUnitChannels; ++unit) {
-          const unsigned to = shared(stage * kStageBytes + unit * kUnitBytes);
+          const unsigned to = shared_address(stage * kStageBytes + unit * kUnitBytes);
           const int output = first_channel() + unit * Tiles::kUnitChannels;
           if (kTiles.transposes != 0) {
             hopper::copy_box(to, filter_map, filled(stage), output, kTiles.window.taps() - 1 - tap, input);
@@ -114,7 +110,7 @@ class TileTeam {
 
   __forceinline__ float sum(float value) const {
     for (int distance = kPacks; distance < 32; distance *= 2) value += __shfl_xor_sync(~0U, value, distance);
-    auto* of_threads = reinterpret_cast<float*>(tile_shared + staging());
+    auto* of_threads = reinterpret_cast<float*>(block_memory + staging());
     meet();
     of_threads[threadIdx.x % Tiles::kTeamThreads] = value;
     meet();
@@ -137,7 +133,7 @@ class TileTeam {
     return staging() + (row * kPacks + (pack ^ row % 8)) * sizeof(Packed);
   }
   __forceinline__ static char* staged(unsigned row) {
-    return tile_shared + place_of(row % Block::kRows, threadIdx.x % kPacks);
+    return block_memory + place_of(row % Block::kRows, threadIdx.x % kPacks);
   }
 
   __forceinline__ void keep(int row) const {
@@ -155,7 +151,7 @@ class TileTeam {
     unsigned taken = turn * Block::kSteps;
 #pragma unroll 1
     for (int step = 0; step < Block::kSteps; ++step, ++taken) {
-      const unsigned stage = Block::shared(taken % Block::kStages * Block::kStageBytes);
+      const unsigned stage = shared_address(taken % Block::kStages * Block::kStageBytes);
       Block::filled(taken % Block::kStages).wait(taken / Block::kStages);
       hopper::begin_products();
 #pragma unroll
@@ -183,7 +179,7 @@ class TileTeam {
       const unsigned row = (kIsWide ? 0 : unit * Tiles::kUnitPixels) + lane / 16 * 8 + lane % 8;
 #pragma unroll
       for (int pixel = 0; pixel < Tiles::kUnitPixels; pixel += 16)
-        hopper::store_transposed(Block::shared(place_of(row, pack) + pixel * kPacks * sizeof(Packed)),
+        hopper::store_transposed(shared_address(place_of(row, pack) + pixel * kPacks * sizeof(Packed)),
                                  sums[unit] + pixel / 2);
     }
     meet();

@@ -166,24 +166,30 @@ class BlockProduct {
   // Four warps read the right factor once between them, and shared memory's bandwidth is what limits a product.
   template <class Left, class Right>
   __forceinline__ void add_by_warpgroups(Left a, Right b) {
-    constexpr int kSteps = ceil_div(+Left::kDepth, 16), kAtOnce = kAcross % 4 == 0 ? 4 : 2 - kAcross % 2;
-    Quad rows[kDown * kSteps];
-#pragma unroll
-    for (int i = 0; i < kDown * kSteps; ++i) rows[i] = take_rows(a, i % kDown, i / kDown * 16);
+    constexpr int kFragments = kDown * ceil_div(+Left::kDepth, 16), kAtOnce = kAcross % 4 == 0 ? 4 : 2 - kAcross % 2;
+    // A fragment keeps its registers until its product is done, and the sums leave only so many.
+    constexpr int kRound = kDown * kAcross > 4 ? 4 : 8;
     const int first = __shfl_sync(~0U, left(0), 0);  // tells the compiler that the warp agrees on it
-    pin_sums();
-    hopper::begin_products();
 #pragma unroll
-    for (int i = 0; i < kDown * kSteps; ++i) {
+    for (int done = 0; done < kFragments; done += kRound) {
+      Quad rows[kRound];
 #pragma unroll
-      for (int j = 0; j < kAcross; j += kAtOnce) {
-        hopper::multiply_fragment<16 * kAtOnce, Right::kTransposed>(sums_[i % kDown][j][0], rows[i].at,
-                                                                    b.describe(first + 16 * j, i / kDown * 16));
+      for (int i = done; i < smaller(done + kRound, +kFragments); ++i)
+        rows[i - done] = take_rows(a, i % kDown, i / kDown * 16);
+      pin_sums();
+      hopper::begin_products();
+#pragma unroll
+      for (int i = done; i < smaller(done + kRound, +kFragments); ++i) {
+#pragma unroll
+        for (int j = 0; j < kAcross; j += kAtOnce) {
+          hopper::multiply_fragment<16 * kAtOnce, Right::kTransposed>(sums_[i % kDown][j][0], rows[i - done].at,
+                                                                      b.describe(first + 16 * j, i / kDown * 16));
+        }
       }
+      hopper::end_products();
+      hopper::await_products<0>();
+      pin_sums();
     }
-    hopper::end_products();
-    hopper::await_products<0>();
-    pin_sums();
   }
 
   __forceinline__ void pin_sums() {

@@ -8,7 +8,7 @@
 namespace lockstep {
 
 constexpr int kTileThreads = 512;
-// Products take their factors in slabs of up to kSlab x kSlab elements.
+// Products take their factors in slabs of no more elements than kSlab x kSlab.
 constexpr int kSlab = 128;
 
 // An odd number of packs, which puts neighbouring rows on different banks.
@@ -96,11 +96,11 @@ struct SlabTurn {
 struct SlabbedWeight {
   int outputs, inputs, pitch;
   int has_inputs_in_rows;
-  int for_warpgroups;
+  int warpgroups_down;  // a tile, each with 64 of its rows; 0 if warps multiply on their own
 
-  // A warpgroup multiplies faster with 64 columns than with 32.
+  // Four warpgroups side by side multiply faster with 64 columns each than with 32.
   constexpr int slab_width() const {
-    return for_warpgroups != 0 && smaller(outputs, inputs) > kSlab ? 2 * kSlab : kSlab;
+    return warpgroups_down == 1 && smaller(outputs, inputs) > kSlab ? 2 * kSlab : kSlab;
   }
   constexpr int slab_depth() const { return kSlab * kSlab / slab_width(); }
   constexpr int depth_slabs() const { return ceil_div(inputs, slab_depth()); }
@@ -111,7 +111,7 @@ struct SlabbedWeight {
   constexpr int depth(int slab) const { return smaller(slab_depth(), inputs - first_input(slab)); }
   constexpr Slab stored(int slab) const {
     const auto part = [&](int top, int left, int rows, int cols) {
-      return Slab{top * pitch + left, rows, cols, pitch, for_warpgroups != 0 ? kPanels : banked_pitch(cols)};
+      return Slab{top * pitch + left, rows, cols, pitch, warpgroups_down > 0 ? kPanels : banked_pitch(cols)};
     };
     if (has_inputs_in_rows != 0) return part(first_input(slab), first_output(slab), depth(slab), width(slab));
     return part(first_output(slab), first_input(slab), width(slab), depth(slab));

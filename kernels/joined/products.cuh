@@ -48,9 +48,12 @@ template <class Stage>
 struct SlabWalk {
   static constexpr TileProduct kBody = Stage::kBody;
   static constexpr int kX = 0, kBiasOrGate = 1, kY = 1 + kBody.has_bias + kBody.has_gate;
-  // A warp takes 32 columns where the rows leave enough warps for that.
-  static constexpr int kWarpsDown = smaller(
-      kBody.tile_rows / 16, kTileThreads / 32 / power_of_two_for(ceil_div(kBody.weight.outputs, 32), kSlab / 32));
+  // A warp on its own takes 32 columns where the rows leave enough warps for that.
+  static constexpr int kWarpsDown = kBody.weight.warpgroups_down > 0
+                                        ? 4 * kBody.weight.warpgroups_down
+                                        : smaller(kBody.tile_rows / 16,
+                                                  kTileThreads / 32 /
+                                                      power_of_two_for(ceil_div(kBody.weight.outputs, 32), kSlab / 32));
 
   template <int Turn, class Product>
   __forceinline__ static void add(const Buffers& buffers, Product& product) {
@@ -63,7 +66,7 @@ struct SlabWalk {
         Factor<kOwn.width(Turn), kOwn.depth(Turn), kOwn.has_inputs_in_rows != 0, kOwn.stored(Turn).pitch_on_chip>{
             kSlabAt});
     if constexpr ((Turn + 1) % kOwn.depth_slabs() != 0) {
-      await_copies<kBody.turns[Turn + 1].later_fetches, kOwn.for_warpgroups != 0>();
+      await_copies<kBody.turns[Turn + 1].later_fetches, kOwn.warpgroups_down != 0>();
       add<Turn + 1>(buffers, product);
     }
   }
@@ -73,7 +76,7 @@ struct SlabWalk {
   __forceinline__ static void multiply(const Buffers& buffers, int first_row) {
     constexpr int kFirst = kBody.weight.first_output(Turn), kWidth = kBody.weight.width(Turn);
     BlockProduct<kBody.tile_rows, kWidth, kWarpsDown, kTileThreads / 32 / kWarpsDown> product;
-    await_copies<kBody.turns[Turn].later_fetches, kBody.weight.for_warpgroups != 0>();
+    await_copies<kBody.turns[Turn].later_fetches, kBody.weight.warpgroups_down != 0>();
     // Read ahead of the product, which hides the wait for device memory.
     Extra extras[2 * product.kDown][2 * product.kAcross] = {};
     product.for_each_pair([&](int row, int col, int i, int j, const float* /*sums*/) {
@@ -95,8 +98,6 @@ struct SlabWalk {
   static constexpr bool kIsNarrow = kBody.y.type == DType::bf16;
   static constexpr Activation kActivation = kBody.activation;
   static constexpr bool kRectifies = kActivation == Activation::relu && !kHasGate && kIsNarrow;
-  using Pair = Vector<float, 2>;
-
   using Extra = Vector<unsigned, kIsNarrow ? 1 : 2>;  // two biases or gates, as stored
 
   __forceinline__ static Extra pair_at(const void* base, long long element) {
@@ -130,7 +131,7 @@ struct SlabWalk {
     if constexpr (kIsNarrow) {
       write_as(place, kRectifies ? rectified_pair(low, high) : bf16_pair(low, high));
     } else {
-      write_as(place, Pair{{low, high}});
+      write_as(place, Vector<float, 2>{{low, high}});
     }
   }
 };

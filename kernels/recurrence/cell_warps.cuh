@@ -17,7 +17,7 @@ class CellWarps {
   __forceinline__ CellWarps(const Buffers& buffers, const Link<Fixed>& link) : buffers_(buffers), link_(link) {
     for_each_element([&](int stream, int i) {
       const bool real = exists(i) && unit(i) < sweep().units && sequence(stream, i) < sweep().batch;
-      length_[stream][i] = real ? buffers.as<int>(ForwardSlot::lengths)[sequence(stream, i)] : -1;
+      length_[stream][i] = real ? sweep().length(buffers, sequence(stream, i)) : -1;
       state_[stream][i] = real ? sweep().load_start(buffers, sequence(stream, i), unit(i)) : CellState{};
     });
   }

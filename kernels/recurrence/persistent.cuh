@@ -13,11 +13,10 @@ __forceinline__ void PersistentSweep::run(const Buffers& buffers) {
   constexpr int kZeroed = kPlan.weights_at(0), kCellRegisters = kPlan.cell_registers;
   for (int at = 16 * threadIdx.x; at < kZeroed; at += 16 * kSweepThreads) write_as(block_memory + at, Quad{});
 
-  const int* lengths = buffers.as<int>(ForwardSlot::lengths);
   const int first = Group<Fixed>::first_sequence();
   int longest = 0;
   for (int i = threadIdx.x % 32; i < kPlan.streams * kTileSequences; i += 32) {
-    if (first + i < kPlan.sweep.batch) longest = larger(longest, lengths[first + i]);
+    if (first + i < kPlan.sweep.batch) longest = larger(longest, kPlan.sweep.length(buffers, first + i));
   }
   longest = __reduce_max_sync(~0U, longest);
   __syncthreads();

@@ -6,7 +6,7 @@
 namespace lockstep {
 
 // A sweep's buffers, the product and the next product's vectors. Buffers::argument is the step.
-// The running state lives in the sweep's final state.
+// The running state lives in the sweep's final state, except for an h that only the next product needs.
 struct CellStep {
   static constexpr const char* kName = "CellStep";
   static constexpr const char* kHeader = "kernels/recurrence/stepwise.cuh";
@@ -45,7 +45,7 @@ struct CellStep {
     }
     const Moment at = moment(buffers, sequence);
     // Only a GRU's step needs h in float32. Other cells meet it at a sequence's last step alone, which saves traffic.
-    const bool keeps_h = sweep.cell.reads_previous() || buffers.argument + 1 == length(buffers, sequence);
+    const bool keeps_h = sweep.cell.reads_previous() || buffers.argument + 1 == sweep.length(buffers, sequence);
     width == kWide ? step<kWide>(buffers, sequence, unit, at, keeps_h) : step<1>(buffers, sequence, unit, at, keeps_h);
   }
 
@@ -81,12 +81,8 @@ struct CellStep {
     return sweep.gate_in(tensor, gate - Cell::first_gate(phase));
   }
 
-  LOCKSTEP_INLINE int length(const Buffers& buffers, int sequence) const {
-    return smaller(buffers.as<int>(ForwardSlot::lengths)[sequence], sweep.steps);
-  }
-
   LOCKSTEP_INLINE Moment moment(const Buffers& buffers, int sequence) const {
-    return sweep.moment(sequence, length(buffers, sequence), buffers.argument);
+    return sweep.moment(sequence, sweep.length(buffers, sequence), buffers.argument);
   }
 
   LOCKSTEP_INLINE void start(const Buffers& buffers, int sequence, int unit) const {

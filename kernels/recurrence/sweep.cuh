@@ -75,6 +75,10 @@ struct Sweep {
   constexpr Layout state() const { return matrix(DType::f32, batch, units); }
   constexpr Layout weight() const { return matrix(type, cell.gates() * units, units); }
 
+  LOCKSTEP_INLINE int length(const Buffers& buffers, int sequence) const {
+    return smaller(buffers.as<int>(ForwardSlot::lengths)[sequence], steps);
+  }
+
   constexpr Moment moment(int sequence, int length, int step) const {
     return {sequence * steps + (reversed != 0 && step < length ? length - 1 - step : step), step < length};
   }

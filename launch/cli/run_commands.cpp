@@ -11,6 +11,7 @@
 #include "runtime/export/onnx_export.hpp"
 #include "runtime/train/evaluator.hpp"
 #include "runtime/train/predictor.hpp"
+#include "runtime/train/stop_signals.hpp"
 
 namespace lockstep {
 namespace {
@@ -159,7 +160,9 @@ void predict_command(const World& world, const Arguments& arguments) {
   warn_of_unknown_scaling(world, trained.job, set);
   if (trained.job.schema.has_lengths && !set.length && world.is_root())
     print_warning("the model was trained with lengths, but none were given, so every step counts as valid");
-  predict(Rank(world, arguments.device), trained.job, set, arguments.output, arguments.probabilities, std::move(kept));
+  const Rank rank(world, arguments.device);
+  const StopSignals signals;  // so that an unfinished output is removed
+  predict(rank, trained.job, set, arguments.output, arguments.probabilities, std::move(kept));
 }
 
 void export_command(const World& world, const Arguments& arguments) {

@@ -8,6 +8,7 @@
 #include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/window.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -57,7 +58,7 @@ Value in_one_kernel(const Convolution& convolution, Activation kind, const Windo
   const Value winners = graph.temporary(y.spec().with_type(DType::u8));
   const PooledGeometry shape{convolution.window, pooling,          image.layout(), inputs[1].layout(),
                              y.layout(),         winners.layout(), kind,           bias ? 1 : 0};
-  const PooledConvolution forward = spread<PooledConvolution>(shape, 3 * graph.options().gpu.multiprocessors);
+  const auto forward = spread<PooledConvolution>(shape, 3 * graph.options().gpu.multiprocessors);
   graph.add(operation_for(forward), inputs, {y, winners});
 
   graph.define_gradient({weight, bias}, {y}, [=, &graph](Gradients& gradients) {

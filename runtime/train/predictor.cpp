@@ -74,6 +74,7 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take, int
   for (int64_t step = 0, launched = 0, turn = 0; step < steps; ++step) {
     share.clear();
     world.together([&] {
+      if (StopSignals::have_come()) fail("stopped on request, before the last prediction");
       for (int left = sharding.micro_batches; left > 0; --left, ++turn) {
         while (launched < std::min(turn + kAhead, turns)) launch(launched++);
         append_output(turn, share);
@@ -95,15 +96,11 @@ void predict(const Rank& rank, const Job& job, const DataSet& set, const std::fi
              bool probabilities, KeptColumns kept) {
   Predictor predictor(rank, job, set, probabilities);
   if (output.extension() == ".csv" && holds_image_files(*set.input)) kept = file_names_of(set.input);
-  const StopSignals signals;  // so that the unfinished file is removed
   std::optional<RowWriter> writer;
   rank.world.together([&] {
     if (rank.world.is_root()) writer.emplace(output, predictor.shape(), std::move(kept));
   });
-  predictor.run([&](std::span<const float> rows) {
-    if (StopSignals::have_come()) fail("stopped on request, before {} was written", output.string());
-    writer->append(rows);
-  });
+  predictor.run([&](std::span<const float> rows) { writer->append(rows); });
   rank.world.together([&] {
     if (writer) writer->commit();
   });

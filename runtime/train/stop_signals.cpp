@@ -19,7 +19,6 @@ std::array<struct sigaction, kSignals.size()> earlier_actions;
 
 StopSignals::StopSignals() {
   if (listeners++ > 0) return;
-  has_come = false;
   for (size_t i = 0; i < kSignals.size(); ++i) {
     struct sigaction action {};
     action.sa_handler = [](int /*signal*/) { has_come = true; };
@@ -31,6 +30,7 @@ StopSignals::StopSignals() {
 StopSignals::~StopSignals() {
   if (--listeners > 0) return;
   for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &earlier_actions[i], nullptr);
+  has_come = false;
 }
 
 bool StopSignals::have_come() { return has_come; }

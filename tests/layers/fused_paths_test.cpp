@@ -57,6 +57,8 @@ std::vector<Row> table() {
       stack("whole_tiles", 33792, 3, {20, 40, 9}, nn::relu(), nn::sigmoid_cross_entropy(), 1, "TileGradient"),
       stack("tall_without_bias", 9001, 48, {48}, block, nn::mse(), 2, "TileGradient"),
       stack("tall_odd_widths", 4500, 70, {104, 136, 328, 40}, tanh, nn::softmax_cross_entropy(), 11),
+      stack("tall_events", 20001, 28, {128, 96}, nn::relu(), nn::sigmoid_cross_entropy(), 1),
+      stack("tall_and_wide", 12000, 9, {200, 200}, tanh, nn::mse(), 2),
       stack("odd_widths", 101, 5, {100, 7, 50}, tanh, nn::softmax_cross_entropy(), 3),
       stack("widest", 4300, 10, {256, 256, 200}, gelu, nn::mse(), 2),
       stack("wide_input", 300, 784, {64, 32}, dropping, nn::softmax_cross_entropy(), 10),

@@ -12,11 +12,13 @@
 #include "runtime/rewrite/stacks/slab_schedule.hpp"
 #include "runtime/rewrite/stacks/stages.hpp"
 #include "runtime/rewrite/stacks/wires.hpp"
+
 namespace lockstep {
 namespace {
 
 constexpr int kWarps = kTileThreads / 32;
 constexpr int kMostPlaces = 6;
+constexpr int kWarpgroupRows = 64;
 constexpr int kAnyReach = std::numeric_limits<int>::max();
 
 struct Tile {
@@ -95,9 +97,8 @@ class TilePlan {
 
  private:
   SlabbedWeight weight_in(const TileStage& stage) const {
-    constexpr int kWarpgroupRows = 64;
     const GpuTraits& gpu = stage.node.outputs[0].graph().options().gpu;
-    return weight_of(*stage.product, gpu.capability == 90 && tile_rows_ >= kWarpgroupRows);
+    return weight_of(*stage.product, gpu.capability == 90 ? tile_rows_ / kWarpgroupRows : 0);
   }
 
   void place(size_t producer, size_t output, const std::set<int>& wanted, int reach) {
@@ -269,6 +270,7 @@ std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes,
   const std::vector<TileStage> stages = stages_of(nodes, wanted);
   for (int tile_rows = enough; tile_rows >= 16; tile_rows /= 2) {
     for (const int reach : {kAnyReach, 2}) {
+      if (reach != kAnyReach && tile_rows > kWarpgroupRows) break;  // smaller tiles that keep more on chip are faster
       if (auto kernel = join(stages, tile_rows, reach)) {
         kernel->weight_gradients = weight_gradients;
         return kernel;

@@ -15,7 +15,8 @@ struct RowTilesKernel {
   std::vector<Node> weight_gradients;  // that it leaves to others
 };
 
-// `wanted` has the ids of the values that other nodes read. Empty if `nodes` fit no block.
+// It takes in all of `weight_gradients`, where that pays, or none. `wanted` has the ids of the values that yet other
+// nodes read. Empty if `nodes` fit no block.
 std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes,
                                                 const std::vector<Node>& weight_gradients, int rows,
                                                 std::set<int> wanted);

@@ -7,6 +7,7 @@
 #include "runtime/rewrite/patterns.hpp"
 #include "runtime/rewrite/stacks/stages.hpp"
 #include "runtime/rewrite/stacks/wires.hpp"
+
 namespace lockstep {
 namespace {
 

@@ -21,7 +21,7 @@ struct SlabSchedule {
 };
 
 // Keeps slabs in at least two places of `bytes` each, and fetches each as soon as the least recently used is free.
-// Those that forward used last are so still there when backward needs them.
+// Those that forward used last are so still there if backward cuts the weight alike.
 SlabSchedule schedule_slabs(const std::vector<SlabUse>& uses, int places, int bytes);
 
 }  // namespace lockstep

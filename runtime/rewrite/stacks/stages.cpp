@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runtime/rewrite/patterns.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -42,8 +43,8 @@ bool take_over(TileStage& stage, const Node& node) {
 
 }  // namespace
 
-SlabbedWeight weight_of(const MatmulProblem& product, bool for_warpgroups) {
-  return {product.n, product.k, product.b.pitch, product.b.transposed ? 0 : 1, for_warpgroups ? 1 : 0};
+SlabbedWeight weight_of(const MatmulProblem& product, int warpgroups_down) {
+  return {product.n, product.k, product.b.pitch, product.b.transposed ? 0 : 1, warpgroups_down};
 }
 
 const MatmulProblem* as_narrow_product(const Node& node) {
@@ -55,7 +56,7 @@ const MatmulProblem* as_narrow_product(const Node& node) {
   const bool has_whole_rows = !p.a.transposed && p.m == x.rows() && p.m == y.rows() && p.k == x.spec().pitch() &&
                               p.n == y.spec().pitch() && p.k % kPack == 0 && p.n % kPack == 0;
   const bool is_narrow = std::max(p.n, p.k) <= kWidestRow && p.n * p.k <= kMostNarrowWeights &&
-                         std::max(weight_of(p, false).slabs(), weight_of(p, true).slabs()) <= TileProduct::kMostSlabs;
+                         std::max(weight_of(p, 0).slabs(), weight_of(p, 1).slabs()) <= TileProduct::kMostSlabs;
   const bool suits = p.is_plain() && p.input_type == DType::bf16 && has_whole_rows && is_narrow &&
                      std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_persistent);
   return suits ? &p : nullptr;

@@ -18,7 +18,7 @@ constexpr int kWidestRow = 1024;
 // Null unless the node multiplies whole rows by a narrow bf16 weight.
 const MatmulProblem* as_narrow_product(const Node& node);
 
-SlabbedWeight weight_of(const MatmulProblem& product, bool for_warpgroups);
+SlabbedWeight weight_of(const MatmulProblem& product, int warpgroups_down);
 
 // A node without an operation is a copy between a tile and device memory.
 struct TileStage {
