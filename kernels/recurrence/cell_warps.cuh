@@ -173,6 +173,7 @@ class CellWarps {
     for (int stream = 0; stream < kStreams; ++stream) {
       float products[kHeld];
       receive(stream, Own::exchange(longest, 0, 0), products);
+      link_.end_sum();
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) state_[stream][i].h += products[i];
     }

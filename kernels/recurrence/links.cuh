@@ -85,6 +85,8 @@ class ClusterLink {
     }
   }
 
+  __forceinline__ static void end_sum() {}
+
  private:
   static constexpr unsigned kEagerTries = 256;
 
@@ -134,14 +136,16 @@ class GridLink {
       asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter(stream)) : "memory");
   }
 
+  // Forward, one thread asks for the block. Backward, each warp asks for itself, since warps that wait at a barrier in
+  // memory slow the product beside them.
   __forceinline__ void wait(int stream, int exchange) const {
-    if (role_thread() == 0) {
+    if (Group<Fixed>::kBackward || role_thread() == 0) {
       unsigned arrived;
       do {
         asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(arrived) : "l"(counter(stream)) : "memory");
       } while (arrived < (exchange + 1U) * kBlocks);
     }
-    meet_own_role<false>();
+    if (!Group<Fixed>::kBackward) meet_own_role<false>();
   }
 
   __forceinline__ Quad load(int stream, int exchange, int offset) const {
@@ -182,6 +186,9 @@ class GridLink {
         sums[i] += totals[other * kElements + smaller<int>(i * kRoleThreads + role_thread(), kElements - 1)];
     }
   }
+
+  // Needed between two sums unless the roles meet there.
+  __forceinline__ static void end_sum() { meet_own_role<false>(); }
 
  private:
   static constexpr int kPerGroup = Fixed::kBody.mailboxes_per_group();
