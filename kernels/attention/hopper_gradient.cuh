@@ -58,11 +58,11 @@ class HeadBlock {
     };
 #pragma unroll
     for (int stage = 0; stage < kStages - 1; ++stage) load_if_any(first + stage, stage);
-    wait_for_copies<kStages - 1>();
+    await_copies<kStages - 1, true>();
     begin();
 #pragma unroll 1
     for (int tile = first, stage = 0; tile < end; ++tile, stage = stage == kStages - 1 ? 0 : stage + 1) {
-      wait_for_copies<kStages - 2>();
+      await_copies<kStages - 2, true>();
       load_if_any(tile + kStages - 1, stage == 0 ? kStages - 1 : stage - 1);
       work(tile, stage);
     }

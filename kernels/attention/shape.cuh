@@ -1,9 +1,9 @@
 // Self-attention's operands, which all its engines share:
-//   projected [batch, steps, 3 * width]  each step's queries, keys and values; each of the three holds the heads in
-//   turn seen [batch] as int32                how many of an example's first steps are keys; at least 1 steps [batch]
-//   as int32               the number of steps, for each example, as cuDNN wants it mixed [batch, steps, width]
-//   softmax(query . keys / sqrt(head size)) . values log_sums [batch, heads, steps]       the logarithm of each
-//   softmax's denominator, in float32
+// - projected [batch, steps, 3 * width]: each step's queries, keys and values, each with the heads in turn
+// - seen [batch], int32: how many of an example's first steps are keys; at least 1
+// - steps [batch], int32: the number of steps, for each example, as cuDNN wants it
+// - mixed [batch, steps, width]: softmax(query . keys / sqrt(head size)) . values
+// - log_sums [batch, heads, steps], float32: the logarithm of each softmax's denominator
 #pragma once
 
 #include "kernels/math/layout.cuh"

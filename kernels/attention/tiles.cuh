@@ -38,14 +38,6 @@ __forceinline__ void copy_pack(const void* from, char* to, bool exists = true) {
   start_copy(static_cast<unsigned>(__cvta_generic_to_shared(to)), from, exists);
 }
 
-// Until the whole block's copies, but for the last `Pending` groups, can be read and multiplied.
-template <int Pending>
-__forceinline__ void wait_for_copies() {
-  await_own_copies<Pending>();
-  hopper::publish_writes();
-  __syncthreads();
-}
-
 // 64 columns of one example's steps in a bf16 tensor.
 template <int Steps, int Pitch>
 struct Strip {
@@ -104,8 +96,6 @@ struct SharedTile {
   }
 };
 
-#define LOCKSTEP_SUMS4(i) "+f"(sums.at[i]), "+f"(sums.at[i + 1]), "+f"(sums.at[i + 2]), "+f"(sums.at[i + 3])
-
 // Starts sums = left x right^T, or with `Adds` sums += left x right.
 template <bool Adds>
 __forceinline__ void start_product(Sums& sums, Factor& left, const SharedTile& right) {
@@ -114,20 +104,15 @@ __forceinline__ void start_product(Sums& sums, Factor& left, const SharedTile& r
   hopper::begin_products();
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
-    asm volatile(
-        "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;\n"
-        "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, "
-        "%13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-        "{%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"
-        : LOCKSTEP_SUMS4(0), LOCKSTEP_SUMS4(4), LOCKSTEP_SUMS4(8), LOCKSTEP_SUMS4(12), LOCKSTEP_SUMS4(16),
-          LOCKSTEP_SUMS4(20), LOCKSTEP_SUMS4(24), LOCKSTEP_SUMS4(28)
-        : "r"(left.at[4 * k]), "r"(left.at[4 * k + 1]), "r"(left.at[4 * k + 2]), "r"(left.at[4 * k + 3]),
-          "l"(right.descriptor() + k * (Adds ? 16 * 128 : 32) / 16), "r"(Adds || k > 0 ? 1 : 0), "n"(Adds ? 1 : 0));
+    const unsigned long long part = right.descriptor() + k * (Adds ? 16 * 128 : 32) / 16;
+    if (Adds || k > 0) {
+      hopper::multiply_fragment<64, Adds ? 1 : 0>(sums.at, left.at + 4 * k, part);
+    } else {
+      hopper::multiply_fragment<64, 0, 0>(sums.at, left.at, part);
+    }
   }
   hopper::end_products();
 }
-
-#undef LOCKSTEP_SUMS4
 
 // Until all products but the last `Pending` are done, among them that of `sums`.
 template <int Pending>

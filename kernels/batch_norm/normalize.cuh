@@ -55,10 +55,7 @@ struct BatchNormalize {
           if (relu != 0) y = make_pack([&](int i) { return activate(Activation::relu, y[i]); });
           layout.store_pack(buffers.at[output], row, col, y);
           if (writes_mask == 0) return;
-          unsigned bits = 0;
-          LOCKSTEP_UNROLL
-          for (int i = 0; i < kPack; ++i) bits |= y[i] > 0 ? 1U << i : 0;
-          buffers.as<unsigned char>(output + 1)[strips.mask_index(row, col)] = bits;
+          buffers.as<unsigned char>(output + 1)[strips.mask_index(row, col)] = signs_of(y);
         });
   }
 };

@@ -16,14 +16,7 @@ struct Presence {
 
   // Returns a function of the row.
   LOCKSTEP_INLINE auto test(const Buffers& buffers) const {
-    int filled_rows = 0;
-    if (ragged == 0) {
-      const Cursor& cursor = *buffers.as<Cursor>(0);
-      const Sharding& sharding = cursor.sharding;
-      const int left = smaller(sharding.share - cursor.micro_batch * sharding.slots,
-                               sharding.batch_size(cursor.step) - cursor.position(0));
-      filled_rows = larger(smaller(left, sharding.slots), 0) * rows_per_example;
-    }
+    const int filled_rows = ragged == 0 ? buffers.as<Cursor>(0)->filled_slots() * rows_per_example : 0;
     return [*this, filled_rows, lengths = buffers.as<int>(0)](int row) {
       return ragged == 0 ? row < filled_rows : row % rows_per_example < lengths[row / rows_per_example];
     };

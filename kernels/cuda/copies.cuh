@@ -1,7 +1,11 @@
 // A block's shared memory, and copies into it that run in the background. For GPUs only.
 #pragma once
 
+#include "kernels/cuda/hopper.cuh"
+
 namespace lockstep {
+
+constexpr bool kHasWarpgroups = __CUDA_ARCH__ == 900;
 
 extern __shared__ __align__(1024) char block_memory[];
 
@@ -20,6 +24,14 @@ __forceinline__ void close_copy_group() { asm volatile("cp.async.commit_group;" 
 template <int Later>
 __forceinline__ void await_own_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Later) : "memory");
+}
+
+// The same for the whole block. Warpgroups' products see the copies only if asked for.
+template <int Later, bool ForWarpgroups>
+__forceinline__ void await_copies() {
+  await_own_copies<Later>();
+  if constexpr (kHasWarpgroups && ForWarpgroups) hopper::publish_writes();
+  __syncthreads();
 }
 
 }  // namespace lockstep

@@ -68,7 +68,7 @@ __forceinline__ unsigned long long describe(unsigned address, unsigned offset = 
 #define LOCKSTEP_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define LOCKSTEP_SIXTEEN(i) LOCKSTEP_FOUR(i), LOCKSTEP_FOUR(i + 4), LOCKSTEP_FOUR(i + 8), LOCKSTEP_FOUR(i + 12)
 #define LOCKSTEP_SUMS LOCKSTEP_SIXTEEN(0), LOCKSTEP_SIXTEEN(16), LOCKSTEP_SIXTEEN(32), LOCKSTEP_SIXTEEN(48)
-#define LOCKSTEP_FACTORS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(TransposesB)
+#define LOCKSTEP_FACTORS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(Adds), "n"(TransposesB)
 
 // sums [64, 128] += a [64, 16] x b [128, 16]^T, in the background. If transposed, a is stored as [16, 64].
 template <int TransposesA>
@@ -84,26 +84,26 @@ __forceinline__ void multiply(float (&sums)[64], unsigned a, unsigned b) {
 }
 
 // sums [64, Cols] += a [64, 16] x b [Cols, 16]^T, for 16, 32 or 64 columns. Each warp gives its 16 rows of a as mma()
-// takes them, and b is described. If transposed, b is stored as [16, Cols].
-template <int Cols, int TransposesB>
+// takes them, and b is described. If transposed, b is stored as [16, Cols]. Unless it adds, it replaces the sums.
+template <int Cols, int TransposesB, int Adds = 1>
 __forceinline__ void multiply_fragment(float* sums, const unsigned* a, unsigned long long b) {
   if constexpr (Cols == 16) {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n16k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7}, "
-        "{%8, %9, %10, %11}, %12, 1, 1, 1, %13;"
+        "{%8, %9, %10, %11}, %12, %13, 1, 1, %14;"
         : LOCKSTEP_FOUR(0), LOCKSTEP_FOUR(4)
         : LOCKSTEP_FACTORS);
   } else if constexpr (Cols == 32) {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n32k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, "
-        "%13, %14, %15}, {%16, %17, %18, %19}, %20, 1, 1, 1, %21;"
+        "%13, %14, %15}, {%16, %17, %18, %19}, %20, %21, 1, 1, %22;"
         : LOCKSTEP_SIXTEEN(0)
         : LOCKSTEP_FACTORS);
   } else {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, "
         "%13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-        "{%32, %33, %34, %35}, %36, 1, 1, 1, %37;"
+        "{%32, %33, %34, %35}, %36, %37, 1, 1, %38;"
         : LOCKSTEP_SIXTEEN(0), LOCKSTEP_SIXTEEN(16)
         : LOCKSTEP_FACTORS);
   }

@@ -8,16 +8,6 @@
 
 namespace lockstep {
 
-constexpr bool kHasWarpgroups = __CUDA_ARCH__ == 900;
-
-// Until all but the last `Later` groups have arrived, for the whole block.
-template <int Later, bool IntoPanels>
-__forceinline__ void await_copies() {
-  await_own_copies<Later>();
-  if constexpr (kHasWarpgroups && IntoPanels) hopper::publish_writes();
-  __syncthreads();
-}
-
 // `Extent` rows or columns of the result by `Depth` terms, both multiples of 8.
 template <int Extent, int Depth, bool HasTermsInRows, int Pitch>
 struct Factor {

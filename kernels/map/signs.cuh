@@ -17,10 +17,7 @@ struct PackSigns {
   LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
     const PackPlace at(values, item);
     const Pack pack = values.load_pack(buffers.at[0], at.row, at.col);
-    unsigned bits = 0;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kPack; ++i) bits |= pack[i] > 0 ? 1U << i : 0;
-    write_as(signs.address(buffers.at[1], at.row, at.col / kPack), static_cast<unsigned char>(bits));
+    write_as(signs.address(buffers.at[1], at.row, at.col / kPack), signs_of(pack));
   }
 };
 

@@ -42,6 +42,14 @@ LOCKSTEP_INLINE float sum_of(const Pack& a) {
   return ((a[0] + a[1]) + (a[2] + a[3])) + ((a[4] + a[5]) + (a[6] + a[7]));
 }
 
+// A bit for each lane that is above 0.
+LOCKSTEP_INLINE unsigned char signs_of(const Pack& a) {
+  unsigned bits = 0;
+  LOCKSTEP_UNROLL
+  for (int i = 0; i < kPack; ++i) bits |= a[i] > 0 ? 1U << i : 0;
+  return bits;
+}
+
 LOCKSTEP_INLINE float low_bf16(unsigned pair) { return __builtin_bit_cast(float, pair << 16U); }
 
 // Two floats rounded to the nearest even bfloat16.

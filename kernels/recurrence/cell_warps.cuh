@@ -1,6 +1,7 @@
 // The warps of the persistent engine that hold the states, apply the cell, and read and write global memory.
 #pragma once
 
+#include "kernels/math/own_packs.cuh"
 #include "kernels/recurrence/links.cuh"
 
 namespace lockstep {
@@ -90,7 +91,7 @@ class CellWarps {
     for (int i = 0; i < kHeld; ++i) {
       const Moment at = moment(stream, i, later);
       const void* address = sweep().fetched_address(buffers_, own_unit(i) % 8, at.row, unit(i));
-      if (at.live && later >= 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+      if (at.live && later >= 0) prefetch(address);
     }
   }
 
