@@ -55,7 +55,7 @@ def main() -> None:
             def run(*words: object, folder: str = scratch) -> tuple[str, float]:
                 start = time.perf_counter()
                 text = subprocess.check_output([program, *map(str, words)], cwd=folder, text=True,
-                                               env=os.environ | {"XDG_CACHE_HOME": folder})
+                                               env=os.environ | {"XDG_CACHE_HOME": folder, "CUDA_CACHE_PATH": folder})
                 return text, time.perf_counter() - start
 
             bare = HERE / "jobs" / f"{name}.yaml"

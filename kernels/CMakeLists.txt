@@ -27,10 +27,12 @@ if(LOCKSTEP_HAS_CUDA)
     attention/cudnn.cpp
     convolution/candidates.cpp
     convolution/cudnn.cpp
+    cuda/cache.cpp
     cuda/compiler.cpp
     cuda/cuda_device.cpp
     cuda/marked_range.cpp
     cuda/modules.cpp
+    cuda/parsing_turn.cpp
     cuda/tensor_map.cpp
     cuda/tuner.cpp
     matmul/cublas.cpp

@@ -50,7 +50,7 @@ add_executable(lockstep_tests
   support/training.cpp
 )
 if(LOCKSTEP_HAS_CUDA)
-  target_sources(lockstep_tests PRIVATE kernels/compile_test.cpp)
+  target_sources(lockstep_tests PRIVATE kernels/cache_test.cpp kernels/compile_test.cpp)
 endif()
 target_link_libraries(lockstep_tests PRIVATE lockstep::lockstep GTest::gtest_main nlohmann_json::nlohmann_json ZLIB::ZLIB
                       PkgConfig::lockstep_images)

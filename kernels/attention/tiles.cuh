@@ -90,9 +90,8 @@ struct SharedTile {
     }
   }
 
-  // For wgmma: the address, 1,024 bytes between groups of 8 rows, and the swizzle.
-  __forceinline__ unsigned long long descriptor() const {
-    return 1ULL << 62 | 64ULL << 32 | 64ULL << 16 | static_cast<unsigned>(__cvta_generic_to_shared(start)) >> 4;
+  __forceinline__ unsigned long long describe(unsigned offset) const {
+    return hopper::describe(static_cast<unsigned>(__cvta_generic_to_shared(start)), offset);
   }
 };
 
@@ -104,7 +103,7 @@ __forceinline__ void start_product(Sums& sums, Factor& left, const SharedTile& r
   hopper::begin_products();
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
-    const unsigned long long part = right.descriptor() + k * (Adds ? 16 * 128 : 32) / 16;
+    const unsigned long long part = right.describe(k * (Adds ? 16 * 128 : 32));
     if (Adds || k > 0) {
       hopper::multiply_fragment<64, Adds ? 1 : 0>(sums.at, left.at + 4 * k, part);
     } else {

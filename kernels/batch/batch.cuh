@@ -65,14 +65,14 @@ struct Gather {
 struct Advance {
   static constexpr const char* kName = "Advance";
   static constexpr const char* kHeader = "kernels/batch/batch.cuh";
-  int count;
+  int unused;
 
   static constexpr int items() { return 1; }
   static constexpr TeamShape team() { return {}; }
 
   template <class Team>
   LOCKSTEP_INLINE void operator()(int /*item*/, const Team& /*team*/, const Buffers& buffers) const {
-    for (int i = 0; i < count; ++i) buffers.as<Cursor>(0)->advance();
+    buffers.as<Cursor>(0)->advance();
   }
 };
 

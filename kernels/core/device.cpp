@@ -1,5 +1,7 @@
 #include "kernels/core/device.hpp"
 
+#include <unistd.h>
+
 namespace lockstep {
 
 void Device::finish() {
@@ -11,6 +13,26 @@ void Device::finish() {
 void Device::copy_now(void* to, const void* from, size_t bytes) {
   stream(Lane::compute).copy(to, from, bytes);
   finish();
+}
+
+// Captured, since the host takes longer to launch a short kernel than a GPU to run it.
+double Device::milliseconds_for(const Kernel& kernel, const Call& call, int repeats) {
+  Stream& compute = stream(Lane::compute);
+  const auto start = make_event(true), end = make_event(true);
+  const auto replay = capture([&] {
+    for (int repeat = 0; repeat < repeats; ++repeat) compute.launch(kernel, call);
+  });
+  replay();
+  compute.record(*start);
+  replay();
+  compute.record(*end);
+  finish();
+  return end->milliseconds_since(*start) / repeats;
+}
+
+size_t host_memory_bytes() {
+  static const size_t kBytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return kBytes;
 }
 
 }  // namespace lockstep

@@ -99,8 +99,11 @@ class Device {
   void finish();
   // Copies in either direction once the compute lane's work is done, and waits.
   void copy_now(void* to, const void* from, size_t bytes);
+  // The mean time of `repeats` launches in a row, after as many to warm up.
+  double milliseconds_for(const Kernel& kernel, const Call& call, int repeats);
 };
 
+size_t host_memory_bytes();
 std::unique_ptr<Device> make_cpu_device(int threads);
 
 // 0 without a driver, and in a build without CUDA.

@@ -24,13 +24,9 @@ void Worker::serve(const std::stop_token& stop) {
 
 bool nap(const std::stop_token& stop, std::chrono::milliseconds time) {
   std::mutex mutex;
-  std::condition_variable wake;
-  const std::stop_callback on_stop(stop, [&] {
-    const std::lock_guard lock(mutex);
-    wake.notify_one();
-  });
   std::unique_lock lock(mutex);
-  return !wake.wait_for(lock, time, [&] { return stop.stop_requested(); });
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
 }
 
 }  // namespace lockstep

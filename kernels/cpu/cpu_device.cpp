@@ -1,7 +1,6 @@
 // The CPU as a device: a thread per stream, so that it keeps the same ordering and overlap as a GPU.
 #include <cblas.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -84,7 +83,7 @@ class CpuDevice : public Device {
 
   DeviceKind kind() const override { return DeviceKind::cpu; }
   std::string name() const override { return "CPU"; }
-  size_t free_bytes() const override { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE); }
+  size_t free_bytes() const override { return host_memory_bytes(); }
 
   Memory allocate(size_t bytes, MemoryKind /*kind*/) override {
     bytes = std::max<size_t>(bytes, 1);

@@ -3,12 +3,11 @@
 #include <fmt/format.h>
 #include <nvrtc.h>
 
-#include <cstdlib>
-#include <filesystem>
 #include <vector>
 
-#include "kernels/core/files.hpp"
+#include "kernels/cuda/cache.hpp"
 #include "kernels/cuda/check.hpp"
+#include "kernels/cuda/parsing_turn.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,6 +24,18 @@ std::string program_text(const KernelSource& source) {
       fmt::format("{}{}", source.threads, source.fills_multiprocessor ? ", 1" : ""), fmt::join(source.words, "U,"));
 }
 
+// A guess at the time that it takes to compile. Kernels that work in shared memory are the long ones.
+size_t length_of(const KernelSource& source) {
+  constexpr size_t kLong = size_t{1} << 20U;
+  return (source.shared_bytes > 0 ? kLong : 0) + source.parts.size();
+}
+
+// NVRTC first calls this once it has parsed the program.
+int end_turn(void* turn, void* /*reserved*/) {
+  static_cast<ParsingTurn*>(turn)->end();
+  return 0;
+}
+
 // Changes with the compiler and with any kernel file.
 size_t toolchain_hash() {
   int major = 0;
@@ -36,21 +47,6 @@ size_t toolchain_hash() {
 }
 
 }  // namespace
-
-std::filesystem::path cache_folder() {
-  if (const char* cache = std::getenv("XDG_CACHE_HOME")) return std::filesystem::path(cache) / "lockstep";
-  if (const char* home = std::getenv("HOME")) return std::filesystem::path(home) / ".cache" / "lockstep";
-  return {};
-}
-
-void write_to_cache(const std::filesystem::path& path, const std::string& content) {
-  try {
-    std::filesystem::create_directories(path.parent_path());
-    write_file(path, content);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // A home folder that is full or read-only, as on many clusters, only costs the next start some time.
-  }
-}
 
 std::string entry_name(const KernelSource& source) { return "lockstep_" + source.name; }
 
@@ -67,6 +63,8 @@ std::string compile_kernel(const KernelSource& source, int capability) {
   const std::string target = fmt::format("-arch=sm_{}{}", capability, capability == 90 ? "a" : "");
   const std::vector<const char*> options = {target.c_str(), "-std=c++20", "-default-device", "-minimal",
                                             "-no-source-include"};
+  ParsingTurn turn(length_of(source));
+  LOCKSTEP_CHECK(nvrtcSetFlowCallback(program.get(), end_turn, &turn));
   size_t size = 0;
   if (nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data()) != NVRTC_SUCCESS) {
     LOCKSTEP_CHECK(nvrtcGetProgramLogSize(program.get(), &size));
@@ -82,14 +80,11 @@ std::string compile_kernel(const KernelSource& source, int capability) {
 
 std::string compile_kernel_cached(const KernelSource& source, int capability) {
   static const size_t toolchain = toolchain_hash();
-  const std::filesystem::path folder = cache_folder();
-  if (folder.empty()) return compile_kernel(source, capability);
-  const auto path = folder / fmt::format("{}-{}-{:016x}-{:016x}.cubin", source.name, capability, toolchain,
-                                         std::hash<std::string>{}(program_text(source)));
-  std::error_code ignored;
-  if (std::filesystem::exists(path, ignored)) return read_file(path);
+  const std::string entry = fmt::format("{}-{}-{:016x}-{:016x}.cubin", source.name, capability, toolchain,
+                                        std::hash<std::string>{}(program_text(source)));
+  if (auto kept = read_from_cache(entry)) return *std::move(kept);
   std::string code = compile_kernel(source, capability);
-  write_to_cache(path, code);
+  write_to_cache(entry, code);
   return code;
 }
 

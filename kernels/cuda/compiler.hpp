@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <span>
 #include <string>
 
@@ -22,12 +21,7 @@ std::string entry_name(const KernelSource& source);
 // Machine code for a compute capability such as 90, from NVRTC. Needs no GPU.
 std::string compile_kernel(const KernelSource& source, int capability);
 
-// The same through the user's disk cache, which many processes may share.
+// The same through the user's disk cache.
 std::string compile_kernel_cached(const KernelSource& source, int capability);
-
-// Empty if the user has none.
-std::filesystem::path cache_folder();
-// Whole or not at all, and without complaint.
-void write_to_cache(const std::filesystem::path& path, const std::string& content);
 
 }  // namespace lockstep

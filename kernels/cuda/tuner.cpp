@@ -1,12 +1,10 @@
 #include "kernels/cuda/tuner.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
-#include "kernels/core/files.hpp"
+#include "kernels/cuda/cache.hpp"
 #include "kernels/cuda/check.hpp"
-#include "kernels/cuda/compiler.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,31 +13,10 @@ namespace {
 constexpr std::chrono::seconds kMostTuningTime{20};
 constexpr double kLeastGain = 0.1;  // so that noise seldom decides, and most runs choose alike
 
-std::filesystem::path cache_file(const std::string& name) {
-  const std::filesystem::path folder = cache_folder();
-  return folder.empty() ? folder : folder / fmt::format("choice-{:016x}.txt", std::hash<std::string>{}(name));
-}
+constexpr int kRepeats = 3;
 
-std::optional<std::string> cached_choice(const std::string& name) {
-  std::error_code ignored;
-  return std::filesystem::exists(cache_file(name), ignored) ? std::optional(read_file(cache_file(name))) : std::nullopt;
-}
-
-double milliseconds_for(Device& device, const Kernel& kernel, const Call& call) {
-  constexpr int kRepeats = 3;
-  Stream& stream = device.stream(Lane::compute);
-  const std::array clocks{device.make_event(true), device.make_event(true)};
-  // In a graph, since the host takes longer to launch a short kernel than the GPU to run it.
-  stream.launch(kernel, call);
-  const auto replay = device.capture([&] {
-    for (int repeat = 0; repeat < kRepeats; ++repeat) stream.launch(kernel, call);
-  });
-  replay();
-  stream.record(*clocks[0]);
-  replay();
-  stream.record(*clocks[1]);
-  device.finish();
-  return clocks[1]->milliseconds_since(*clocks[0]) / kRepeats;
+std::string cache_entry(const std::string& name) {
+  return fmt::format("choice-{:016x}.txt", std::hash<std::string>{}(name));
 }
 
 }  // namespace
@@ -79,7 +56,8 @@ struct Tuner::Entry {
     for (size_t index = 0; index < candidates.makers.size(); ++index) {
       const std::optional<Kernel> made = make(index);
       if (!made) continue;
-      const double time = milliseconds_for(device, *made, call);
+      device.stream(Lane::compute).launch(*made, call);  // a library may prepare it then, which a capture forbids
+      const double time = device.milliseconds_for(*made, call, kRepeats);
       if (time >= (1 - kLeastGain) * least) continue;
       least = time;
       std::tie(kernel, choice) = std::pair(*made, std::to_string(index));
@@ -108,10 +86,10 @@ Tuning Tuner::tune(Device& device, const Tuning& given) {
   Tuning chosen;
   for (const auto& [name, entry] : entries_) {
     if (!entry->candidates.is_worth_timing || entry.use_count() == 1) continue;  // or no program has it
-    const std::optional<std::string> known = given.contains(name) ? given.at(name) : cached_choice(name);
+    const std::optional<std::string> known = given.contains(name) ? given.at(name) : read_from_cache(cache_entry(name));
     if (!(known && entry->take(*known)) && std::chrono::steady_clock::now() < deadline) {
       entry->take_fastest(device);
-      write_to_cache(cache_file(name), entry->choice);
+      write_to_cache(cache_entry(name), entry->choice);
     }
     chosen[name] = entry->choice;
   }

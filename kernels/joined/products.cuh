@@ -145,6 +145,13 @@ __forceinline__ int rows_in_block(int rows, int rows_per_block, int block) {
   return rows % rows_per_block == 0 ? rows_per_block : smaller(rows - block * rows_per_block, rows_per_block);
 }
 
+// As words where it can be, since the compiler is slow to join single bytes.
+template <int Count>
+struct Bytes : Vector<unsigned char, Count> {};
+template <int Count>
+requires(Count % 4 == 0) struct Bytes<Count> : Vector<unsigned, Count / 4> {
+};
+
 // Each thread keeps to one column of 16 bytes, or to a whole row that is shorter.
 template <class Stage>
 __forceinline__ void CopyTile::run(const Buffers& buffers, int block) {
@@ -153,7 +160,7 @@ __forceinline__ void CopyTile::run(const Buffers& buffers, int block) {
   constexpr int kPiece = kRowBytes % 16 == 0 ? 16 : smaller(kRowBytes, 8);
   constexpr int kAcross = kRowBytes / kPiece, kAtOnce = kTileThreads / kAcross;
   static_assert(kAtOnce > 0);
-  using Piece = Vector<unsigned char, kPiece>;
+  using Piece = Bytes<kPiece>;
   const int first = block * kBody.rows_per_block, top = threadIdx.x / kAcross;
   const int count = rows_in_block(kBody.from.rows, kBody.rows_per_block, block);
   if (top >= kAtOnce) return;

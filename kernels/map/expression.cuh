@@ -109,7 +109,9 @@ struct Expression {
     constexpr Instruction kNow = Fixed::kBody.expression.code[Index];
     if constexpr (kNow.opcode == Opcode::load) {
       constexpr Operand kOperand = Fixed::kBody.expression.operands[kNow.operand];
-      registers[Index] = kOperand.layout.load_pack(buffers.at[kNow.operand], source_row(kOperand, row), col);
+      registers[Index] = load_pack<kOperand.layout>(buffers.at[kNow.operand], source_row(kOperand, row), col);
+    } else if constexpr (kNow.opcode == Opcode::constant) {
+      registers[Index] = splat(kNow.constant);  // as generate() does, which takes longer to compile
     } else if constexpr (arity(kNow.opcode) == 0) {
       registers[Index] = generate(kNow, row, col, buffers);
     } else {

@@ -18,8 +18,8 @@ struct MapElements {
   template <class Team>
   LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
     const PackPlace at(result, item);
-    result.store_pack(buffers.at[expression.operand_count], at.row, at.col,
-                      expression.evaluate<Team>(at.row, at.col, buffers));
+    store_pack<Team::kBody.result>(buffers.at[expression.operand_count], at.row, at.col,
+                                   expression.evaluate<Team>(at.row, at.col, buffers));
   }
 };
 
@@ -46,7 +46,7 @@ struct SumRows {
       total = total + expression.evaluate<Team>(row, at.col, buffers);
     }
     total = team.sum(total);
-    if (team.member == 0) result.store_pack(buffers.at[expression.operand_count], at.row, at.col, total);
+    if (team.member == 0) store_pack<Team::kBody.result>(buffers.at[expression.operand_count], at.row, at.col, total);
   }
 };
 

@@ -192,6 +192,20 @@ struct Layout {
   }
 };
 
+// For a constant layout. These shed their branches once for each layout, the members at each use, which takes NVRTC
+// long.
+template <Layout Known>
+LOCKSTEP_INLINE Pack load_pack(void* base, int row, int col) {
+  constexpr Layout kLayout = Known;
+  return kLayout.load_pack(base, row, col);
+}
+
+template <Layout Known>
+LOCKSTEP_INLINE void store_pack(void* base, int row, int col, const Pack& values) {
+  constexpr Layout kLayout = Known;
+  kLayout.store_pack(base, row, col, values);
+}
+
 // Where an item lies when a kernel has one item per pack of `layout`.
 struct PackPlace {
   int row, col;

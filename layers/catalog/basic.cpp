@@ -19,6 +19,8 @@ Layer at_each_step(const char* kind, decltype(Layer::forward) forward) {
   return {.kind = kind, .forward = std::move(forward), .takes_any_width = true};
 }
 
+}  // namespace
+
 Value features_of(const Flow& flow) {
   if (flow.values.shape().size() == 4) {
     refuse("its input is images of shape {}; put flatten or global_avg_pool before it",
@@ -26,8 +28,6 @@ Value features_of(const Flow& flow) {
   }
   return flow.values;
 }
-
-}  // namespace
 
 Layer sequential(std::vector<Layer> layers) {
   if (layers.empty()) refuse("a list of layers is empty");

@@ -6,6 +6,9 @@
 
 namespace lockstep::nn {
 
+// The values for a layer that works on the last dimension. Refuses images.
+Value features_of(const Flow& flow);
+
 Layer sequential(std::vector<Layer> layers);
 
 // body(x) + shortcut(x). An empty shortcut passes x on.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "layers/catalog/basic.hpp"
 #include "layers/catalog/sequence.hpp"
 #include "layers/ops/attention.hpp"
 #include "layers/ops/embedding.hpp"
@@ -12,11 +13,6 @@
 
 namespace lockstep::nn {
 namespace {
-
-// A vector that starts at `value`, even where train.init draws all other weights.
-Value constant_at_first(const Scope& scope, const std::string& name, int64_t size, float value) {
-  return scope.parameter(name, {size}, {Initializer::Kind::uniform, 1, 0, size, value});
-}
 
 Value table_of(const Scope& scope, const std::string& embedding) {
   const std::vector<LayerSummary>& layers = scope.trace().summary;
@@ -32,12 +28,10 @@ Value table_of(const Scope& scope, const std::string& embedding) {
 
 Layer layer_norm(float eps) {
   const auto forward = [eps](const Scope& scope, const Flow& flow) {
-    const Value x = flow.values;
-    if (x.shape().size() == 4) {
-      refuse("its input is images of shape {}; put flatten or global_avg_pool before it", to_text(example_shape(x)));
-    }
-    const Value weight = constant_at_first(scope, "weight", x.cols(), 1);
-    return flow.with(normalize_rows(x, weight, constant_at_first(scope, "bias", x.cols(), 0), eps));
+    const Value x = features_of(flow);
+    const Value weight = scope.parameter("weight", {x.cols()}, Initializer::constant(1, x.cols()));
+    const Value bias = scope.parameter("bias", {x.cols()}, Initializer::constant(0, x.cols()));
+    return flow.with(normalize_rows(x, weight, bias, eps));
   };
   return {.kind = "layer_norm", .forward = forward, .takes_any_width = true, .options = eps};
 }
@@ -57,9 +51,9 @@ Layer attention(const AttentionOptions& options) {
     const int64_t width = flow.values.cols();
     const auto xavier = Initializer::uniform(std::sqrt(6 / static_cast<float>(width + 3 * width)));
     const Value in_weight = scope.parameter("in_proj_weight", {3 * width, width}, xavier);
-    const Value in_bias = constant_at_first(scope, "in_proj_bias", 3 * width, 0);
+    const Value in_bias = scope.parameter("in_proj_bias", {3 * width}, Initializer::constant(0, 3 * width));
     const Value out_weight = scope.parameter("out_proj.weight", {width, width}, Initializer::for_fan_in(width));
-    const Value out_bias = constant_at_first(scope, "out_proj.bias", width, 0);
+    const Value out_bias = scope.parameter("out_proj.bias", {width}, Initializer::constant(0, width));
     const Value mixed = attend(linear(flow.values, in_weight, in_bias), flow.lengths, options.heads, options.causal);
     return flow.with(linear(mixed, out_weight, out_bias));
   };

@@ -27,11 +27,17 @@ Value look_up(Value tokens, Value table) {
       const Spec one_hot = result.with_cols(vocabulary);
       return linear_weight_gradient(graph.compute(portable(OneHot{one_hot.layout()}), {tokens}, one_hot), dy);
     }
-    const Value spans =
-        graph.compute(portable(TokenSpans{tokens.rows(), vocabulary}), {tokens}, {DType::i32, {2LL * vocabulary}});
-    const Spec gradient = table.spec().with_type(DType::f32);
-    return graph.compute(portable(SumByToken{dy.layout(), gradient.layout()}), {tokens, spans, dy}, gradient);
+    const Value gradient = graph.temporary(table.spec().with_type(DType::f32));
+    sum_by_token(tokens, dy, gradient);
+    return gradient;
   });
+}
+
+void sum_by_token(Value tokens, Value rows, Value sums) {
+  Graph& graph = tokens.graph();
+  const Value spans =
+      graph.compute(portable(TokenSpans{tokens.rows(), sums.rows()}), {tokens}, {DType::i32, {2LL * sums.rows()}});
+  graph.add(portable(SumByToken{rows.layout(), sums.layout()}), {tokens, spans, rows}, {sums});
 }
 
 Value add_positions(Value sequences, Value table) {

@@ -4,7 +4,6 @@
 #include "kernels/core/portable.hpp"
 #include "kernels/reshape/reshape.cuh"
 #include "layers/graph/gradients.hpp"
-#include "layers/ops/elementwise.hpp"
 
 namespace lockstep {
 namespace {

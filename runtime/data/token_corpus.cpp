@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
 #include "runtime/data/data_reader.hpp"
 #include "runtime/data/windows.hpp"

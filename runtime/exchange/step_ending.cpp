@@ -5,6 +5,7 @@
 #include "kernels/core/portable.hpp"
 #include "kernels/matmul/matmul.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/embedding.hpp"
 
 namespace lockstep {
 namespace {
@@ -69,7 +70,8 @@ void StepEnding::reduce_awaited(const std::vector<TouchedRows>& tables) {
   for (const TouchedRows& rows : tables) {
     const Value tokens = gather(rows, rows.tokens);
     const Value gradients = gather(rows, rows.gradient);
-    rows.sum_into(graph_.persistent(rows.table.spec(), gradients_, rows.offset() * sizeof(float)), tokens, gradients);
+    // In the order of the global batch, as on one rank.
+    sum_by_token(tokens, gradients, graph_.persistent(rows.table.spec(), gradients_, rows.offset() * sizeof(float)));
   }
   for (const Bucket& table : options_.tables) sum_squares(table, summed_);
 }

@@ -18,8 +18,6 @@ struct TouchedRows {
   size_t offset() const { return table.graph().tensor(table).place.offset / sizeof(float); }
   // Whether all ranks' rows are fewer bytes on the link than an all-reduce of the table in `type`.
   bool are_smaller(int ranks, DType type) const;
-  // From the tokens and gradients of all ranks. Their order is that of the global batch, as on one rank.
-  void sum_into(Value table_gradient, Value all_tokens, Value all_gradients) const;
 };
 
 }  // namespace lockstep

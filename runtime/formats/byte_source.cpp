@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
 #include "kernels/core/spec.hpp"
@@ -23,11 +24,6 @@ std::shared_ptr<std::byte> map_memory(size_t bytes, int descriptor, const std::s
                                : mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset));
   if (start == MAP_FAILED) refuse("cannot map {}: {}", name, std::strerror(errno));
   return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
-}
-
-size_t host_memory_bytes() {
-  static const size_t kBytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  return kBytes;
 }
 
 ByteSource::ByteSource(std::filesystem::path path) : path_(std::move(path)), file_(nullptr, gzclose) {

@@ -11,7 +11,6 @@ namespace lockstep {
 
 // Part of an open file, read-only, or new memory if `descriptor` is negative.
 std::shared_ptr<std::byte> map_memory(size_t bytes, int descriptor, const std::string& name, size_t offset = 0);
-size_t host_memory_bytes();
 
 // A file, plain or gzipped, read from its start.
 class ByteSource {

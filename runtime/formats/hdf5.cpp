@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
 #include "runtime/formats/archive.hpp"
 

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "comm/cores.hpp"
+#include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/spec.hpp"
 #include "runtime/formats/byte_source.hpp"

@@ -42,6 +42,10 @@ void Program::place_temporaries(const Graph& graph, const std::shared_ptr<Region
   }
 }
 
+void Program::move_inputs(const std::function<void(Place&)>& move) {
+  for (Task& task : tasks_) std::ranges::for_each(task.reads, move);
+}
+
 void Program::load() {
   const auto address = [&](const Place& place) {
     return place.region ? place.region->data(device_) + place.offset : nullptr;
@@ -121,20 +125,11 @@ std::vector<TaskTime> Program::timeline() {
 
 std::vector<TaskTime> Program::profile() {
   constexpr int kRepeats = 10;
-  const Events clocks = make_events(2, true);
-  Stream& compute = device_.stream(Lane::compute);
   std::vector<TaskTime> times(tasks_.size());
   double elapsed = 0;
   for (size_t index = 0; index < tasks_.size(); ++index) {
-    const auto replay = device_.capture([&] {
-      for (int repeat = 0; repeat < kRepeats; ++repeat) compute.launch(tasks_[index].kernel, calls_[index]);
-    });
-    replay();
-    compute.record(*clocks[0]);
-    replay();
-    compute.record(*clocks[1]);
-    device_.finish();
-    const double start = std::exchange(elapsed, elapsed + clocks[1]->milliseconds_since(*clocks[0]) / kRepeats);
+    const double start = elapsed;
+    elapsed += device_.milliseconds_for(tasks_[index].kernel, calls_[index], kRepeats);
     times[index] = {tasks_[index].name, tasks_[index].lane, start, elapsed};
   }
   return times;

@@ -61,11 +61,9 @@ inline Node* sole_reader(Value value) {
 }
 
 inline Node* writer(Value value) {
-  if (is_persistent(value)) return nullptr;
-  for (auto node = value.graph().nodes().rbegin(); node != value.graph().nodes().rend(); ++node) {
-    if (std::ranges::count(node->outputs, value) > 0) return &*node;
-  }
-  return nullptr;
+  const Node* found = is_persistent(value) ? nullptr : value.graph().producer(value);
+  std::vector<Node>& nodes = value.graph().nodes();
+  return found == nullptr ? nullptr : &nodes[found - nodes.data()];
 }
 
 // Who writes and who reads each temporary tensor, by index, as the graph stood when this was made.

@@ -143,6 +143,6 @@ Value Pass::score(Value totals, Value requests) {
   return scored.terms;
 }
 
-void Pass::advance_cursor() { graph_.add(portable(Advance{1}), {}, {dealt_.cursor}); }
+void Pass::advance_cursor() { graph_.add(portable(Advance{}), {}, {dealt_.cursor}); }
 
 }  // namespace lockstep

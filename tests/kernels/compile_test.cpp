@@ -1,9 +1,12 @@
 // NVRTC needs no GPU, so any CUDA build can check the GPU's side of every kernel.
 #include <set>
+#include <thread>
 
 #include "kernels/cuda/compiler.hpp"
+#include "kernels/cuda/parsing_turn.hpp"
 #include "runtime/train/plan.hpp"
 #include "tests/support/fake_gpu.hpp"
+#include "tests/support/process.hpp"
 #include "tests/support/training.hpp"
 
 namespace lockstep::test {
@@ -101,6 +104,23 @@ std::set<std::string> declared_bodies() {
     }
   }
   return names;
+}
+
+TEST(ParsingTurns, GoToTheLongestFirst) {
+  std::vector<size_t> order;
+  std::vector<std::jthread> threads;
+  {
+    const ParsingTurn first(0);
+    for (const size_t length : {2, 9, 2, 5}) {
+      threads.emplace_back([&order, length] {
+        const ParsingTurn turn(length);
+        order.push_back(length);
+      });
+    }
+    EXPECT_TRUE(eventually([&] { return ParsingTurn::waiting() == threads.size(); }));
+  }
+  threads.clear();
+  EXPECT_EQ(order, (std::vector<size_t>{9, 5, 2, 2}));
 }
 
 using Nvrtc = testing::TestWithParam<int>;
