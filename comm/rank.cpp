@@ -56,6 +56,8 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
   communicator = make_nccl_communicator(world, gpus_are_shared);
 }
 
+int Rank::ranks_in_memory() const { return device->kind() == DeviceKind::cpu ? world.local_size() : 1; }
+
 Link Rank::usual_link() const {
   const bool on_one_host = world.local_size() == world.size();
   if (device->kind() == DeviceKind::cuda) return on_one_host ? kNvLink : kInfiniBand;

@@ -23,6 +23,8 @@ struct Rank {
 
   // The figures to assume when a job states none.
   Link usual_link() const;
+  // How many ranks share the memory that the device says is free.
+  int ranks_in_memory() const;
 
   const World& world;
   std::string gpu_address;  // on the PCI bus; empty on the CPU

@@ -88,6 +88,7 @@ lockstep_library(runtime
   train/generator.cpp
   train/identity.cpp
   train/metrics_log.cpp
+  train/output_ring.cpp
   train/pass.cpp
   train/plan.cpp
   train/predictor.cpp

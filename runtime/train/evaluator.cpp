@@ -1,10 +1,11 @@
 #include "runtime/train/evaluator.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 
-#include "runtime/train/plan.hpp"
+#include "layers/ops/elementwise.hpp"
 
 namespace lockstep {
 namespace {
@@ -30,7 +31,7 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
     Pass pass(replica, loader_, false, width);
     const Value terms = pass.score(pass.graph().opaque(totals_));
     if (by_width_.empty()) collector_ = ScoreCollector::of(replica, loader_, pass.output());
-    if (collector_) collector_->tap(pass);
+    if (collector_) collector_->ring().tap(cast(pass.output().values, DType::f32));
     pass.advance_cursor();
     rules_ = pass.rules();
     if (pass.has_hits()) terms_per_row_ = terms.cols();
@@ -40,26 +41,25 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
   for (auto& event : batch_ends_) event = replica.device().make_event(false);
 }
 
-Evaluator::Evaluator(Replica& replica, const DataSet& set)
-    : Evaluator(replica, set,
-                !set.is_vast() && should_be_resident(replica.device(), replica.job.settings, stored_bytes(set))) {}
+Evaluator::Evaluator(Replica& replica, const DataSet& set) : Evaluator(replica, set, replica.has_room_for({set})) {}
 
 std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& set, bool new_replica) {
   const World& world = replica.rank.world;
   std::unique_ptr<Evaluator> evaluator;
-  std::vector<float> weights;
   world.together([&] {
     evaluator = std::make_unique<Evaluator>(replica, set);
-    if (new_replica) {
-      evaluator->rules().check(world);
-      weights = replica.initial_weights();
-    }
+    if (new_replica) evaluator->rules().check(world);
     evaluator->loader().load();
-    for (const auto& program : evaluator->programs()) program->load();
   });
-  if (new_replica) replica.adopt_weights(std::move(weights));
-  for (const auto& program : evaluator->programs()) program->capture();
+  if (new_replica) replica.load_weights_for(evaluator->programs());
+  replica.start(evaluator->programs());
   return evaluator;
+}
+
+std::vector<Program*> Evaluator::programs() const {
+  std::vector<Program*> all(by_width_.size());
+  std::ranges::transform(by_width_, all.begin(), &std::unique_ptr<Program>::get);
+  return all;
 }
 
 Metrics Evaluator::offered() const {
@@ -87,7 +87,7 @@ void Evaluator::launch_all(ScoreCollector* collector) {
     const size_t slot = await_oldest();
     const size_t width = widths_.index_for(loader_.cursor().step);
     loader_.feed([&] { by_width_[width]->launch(); });
-    if (collector != nullptr) collector->copy_out(slot, width);
+    if (collector != nullptr) collector->ring().copy_out(slot, width);
     device.stream(Lane::compute).record(*batch_ends_[slot]);
   }
   for (size_t left = batch_ends_.size(); left > 0; --left) await_oldest();

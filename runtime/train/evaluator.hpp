@@ -33,7 +33,7 @@ class Evaluator {
   static std::unique_ptr<Evaluator> started(Replica& replica, const DataSet& set, bool new_replica);
 
   Loader& loader() { return loader_; }
-  const std::vector<std::unique_ptr<Program>>& programs() const { return by_width_; }
+  std::vector<Program*> programs() const;
   const DataRules& rules() const { return rules_; }
 
   // Zeros for the figures that run() can give.

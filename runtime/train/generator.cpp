@@ -17,14 +17,9 @@ class NextTokenModel {
  public:
   NextTokenModel(const Rank& rank, const Job& job, int width)
       : replica_(rank, job), width_(width), tokens_(make_region(width * sizeof(int), MemoryKind::host)) {
-    std::vector<float> weights;
-    rank.world.together([&] {
-      plan();
-      weights = replica_.initial_weights();
-      program_->load();
-    });
-    replica_.adopt_weights(std::move(weights));
-    program_->capture();
+    rank.world.together([&] { plan(); });
+    replica_.load_weights_for({program_.get()});
+    replica_.start({program_.get()});
   }
 
   // The logits for the token after `text`. A stateful model must be shown each longer text in turn.

@@ -24,29 +24,21 @@ void check_sets(const Job& job) {
 
 }  // namespace
 
-bool should_be_resident(const Device& device, const TrainSettings& settings, size_t bytes) {
-  // CPU ranks would each copy what they can share through the file's mapping.
-  constexpr size_t kMostOnCpu = size_t{256} << 20U;
-  return !settings.stream_data && bytes <= (device.kind() == DeviceKind::cpu ? kMostOnCpu : device.free_bytes() / 2);
-}
-
 Plan::Plan(const Rank& rank, const Job& job) {
   const Watchdog::Phase preparing(rank.world.watchdog(), kPreparing);
   rank.world.together([&] {
     check_sets(job);
-    const int copies = rank.device->kind() == DeviceKind::cpu ? rank.world.local_size() : 1;
-    resident_ =
-        !job.train.is_vast() && !job.valid.is_vast() && !job.test.is_vast() &&
-        should_be_resident(*rank.device, job.settings,
-                           copies * (stored_bytes(job.train) + stored_bytes(job.valid) + stored_bytes(job.test)));
+    resident_ = Replica(rank, job).has_room_for({job.train, job.valid, job.test});
     build(rank, job);
-    if (device_bytes() > rank.device->free_bytes() && std::exchange(resident_, false)) build(rank, job);
-    if (device_bytes() > rank.device->free_bytes()) {
+    const size_t room = rank.device->free_bytes() / rank.ranks_in_memory();
+    if (device_bytes() > room && std::exchange(resident_, false)) build(rank, job);
+    if (device_bytes() > room) {
       refuse(
-          "too little {} memory: the job needs {} per rank, and {} has {} free; set train.micro_batch, or lower "
+          "too little {} memory: the job needs {} per rank, and {} has {} free for each; set train.micro_batch, or "
+          "lower "
           "train.batch or the model's size",
           rank.device->kind() == DeviceKind::cuda ? "GPU" : "host", bytes_to_text(device_bytes()), rank.device->name(),
-          bytes_to_text(rank.device->free_bytes()));
+          bytes_to_text(room));
     }
   });
   // Where the data lies decides how far a host runs ahead, and so at which step it learns of a request to stop or save.
@@ -105,7 +97,7 @@ void Plan::start(const Tuning& kept) {
   step_->loader().seek(0);
   step_->capture();
   for (Evaluator* evaluator : evaluators()) {
-    for (const auto& program : evaluator->programs()) program->capture();
+    for (Program* program : evaluator->programs()) program->capture();
   }
   if (const auto& path = replica_->job.settings.trace_file; !path.empty()) step_->start_trace(path);
 }
@@ -120,9 +112,7 @@ std::vector<Evaluator*> Plan::evaluators() const {
 
 std::vector<Program*> Plan::programs() const {
   std::vector<Program*> all = step_->programs();
-  for (Evaluator* evaluator : evaluators()) {
-    for (const auto& program : evaluator->programs()) all.push_back(program.get());
-  }
+  for (Evaluator* evaluator : evaluators()) std::ranges::copy(evaluator->programs(), std::back_inserter(all));
   return all;
 }
 

@@ -44,7 +44,4 @@ class Plan {
   std::map<std::string, Checksum> part_checksums_;
 };
 
-// Whether `bytes` of data should stay on the device instead of being streamed.
-bool should_be_resident(const Device& device, const TrainSettings& settings, size_t bytes);
-
 }  // namespace lockstep

@@ -6,65 +6,49 @@
 #include "layers/ops/elementwise.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/image_folder.hpp"
-#include "runtime/train/plan.hpp"
+#include "runtime/train/pass.hpp"
 #include "runtime/train/stop_signals.hpp"
 
 namespace lockstep {
 
 Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool probabilities) : replica_(rank, job) {
   Device& device = replica_.device();
-  std::vector<float> weights;
+
   rank.world.together([&] {
     if (probabilities && !job.loss.probabilities)
       refuse("a model trained with {} gives no probabilities", job.loss.name);
     // When files are streamed, each rank decodes only its own share.
-    const bool resident = !holds_image_files(*set.input) && should_be_resident(device, job.settings, stored_bytes(set));
+    const bool resident = !holds_image_files(*set.input) && replica_.has_room_for({set});
     loader_ =
         std::make_unique<Loader>(device, job.schema.scaling.apply(set), replica_.sharding_for(set, false), resident);
     Pass pass(replica_, *loader_, false);
     Value values = cast(pass.output().values, DType::f32);
     if (probabilities) values = job.loss.probabilities(values);
     if (const Value lengths = pass.output().lengths) values = weigh(step_mask(lengths, values.shape()), values);
-    batch_ = values.spec();
-    shape_ = batch_.shape;
+    shape_ = values.shape();
     shape_[0] = set.examples();
-    output_ = make_region(batch_.bytes());
-    ring_.bytes = kAhead * batch_.bytes();
-    assign(pass.graph().persistent(batch_, output_), values);
+    ring_.tap(values);
     pass.advance_cursor();
     program_ = std::make_unique<Program>(pass.graph(), device, replica_.arena);
 
     pass.rules().check(rank.world);
-    weights = replica_.initial_weights();
     loader_->load();
-    program_->load();
-    ring_.data(device);
     for (auto& event : copied_) event = device.make_event(false);
   });
-  replica_.adopt_weights(std::move(weights));
-  program_->capture();
+  replica_.load_weights_for({program_.get()});
+  replica_.start({program_.get()});
 }
 
 void Predictor::launch(int64_t turn) {
   loader_->feed([&] { program_->launch(); });
-  Stream& compute = replica_.device().stream(Lane::compute);
-  compute.copy(ring_.memory.get() + turn % kAhead * batch_.bytes(), output_->memory.get(), batch_.bytes());
-  compute.record(*copied_[turn % kAhead]);
-}
-
-// Without the rows' padding.
-void Predictor::append_output(int64_t turn, std::vector<float>& share) {
-  replica_.rank.wait(*copied_[turn % kAhead]);
-  const auto* row = reinterpret_cast<const float*>(ring_.memory.get() + turn % kAhead * batch_.bytes());
-  const int rows_at_once = batch_.pitch() == batch_.cols() ? batch_.rows() : 1;
-  for (int left = batch_.rows(); left > 0; left -= rows_at_once, row += batch_.pitch())
-    share.insert(share.end(), row, row + ptrdiff_t{rows_at_once} * batch_.cols());
+  ring_.copy_out(turn % kAhead);
+  replica_.device().stream(Lane::compute).record(*copied_[turn % kAhead]);
 }
 
 // An error, such as a broken image or a full disk, reaches all ranks, so that they unwind and drop what they wrote.
 void Predictor::run(const std::function<void(std::span<const float>)>& take, int passes) try {
   const Sharding sharding = loader_->sharding();
-  const size_t example_size = element_count(batch_.shape) / sharding.slots;
+  const size_t example_size = element_count(ring_.widest().shape) / sharding.slots;
   const World& world = replica_.rank.world;
   const Watchdog::Phase evaluating(world.watchdog(), kEvaluating);
   const int steps = passes * sharding.steps_per_epoch();
@@ -77,7 +61,8 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take, int
       if (StopSignals::have_come()) fail("stopped on request, before the last prediction");
       for (int left = sharding.micro_batches; left > 0; --left, ++turn) {
         while (launched < std::min(turn + kAhead, turns)) launch(launched++);
-        append_output(turn, share);
+        replica_.rank.wait(*copied_[turn % kAhead]);
+        ring_.take(turn % kAhead, share);
       }
     });
     if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * example_size));

@@ -8,6 +8,7 @@
 
 #include "runtime/formats/row_writer.hpp"
 #include "runtime/program/program.hpp"
+#include "runtime/train/output_ring.hpp"
 #include "runtime/train/replica.hpp"
 
 namespace lockstep {
@@ -31,14 +32,11 @@ class Predictor {
   static constexpr int kAhead = 4;
 
   void launch(int64_t turn);
-  void append_output(int64_t turn, std::vector<float>& share);
 
   Replica replica_;
   std::unique_ptr<Loader> loader_;
   Shape shape_;
-  Spec batch_;
-  std::shared_ptr<Region> output_;
-  Region ring_{0, MemoryKind::host};
+  OutputRing ring_{replica_.device(), kAhead};
   std::array<std::unique_ptr<Event>, kAhead> copied_;
   std::unique_ptr<Program> program_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "kernels/core/error.hpp"
 
@@ -49,6 +50,23 @@ void pack_from_file(const Parameters& parameters, const std::filesystem::path& p
   }
 }
 
+// Returns those float32 weights that the programs read, end to end, and points the programs to their new places.
+std::vector<float> close_gaps(const Parameters& parameters, const std::vector<Program*>& programs,
+                              std::span<const float> flat) {
+  std::vector<float> read;
+  std::map<size_t, size_t> moved;  // offsets of parameters
+  const auto move = [&](Place& place) {
+    if (place.region != parameters.weights()) return;
+    const auto next = std::ranges::upper_bound(parameters.all(), place.offset / sizeof(float), {}, &Parameter::offset);
+    const size_t begin = std::prev(next)->offset,
+                 end = next == parameters.all().end() ? parameters.floats() : next->offset;
+    if (moved.try_emplace(begin, read.size()).second) read.insert(read.end(), flat.data() + begin, flat.data() + end);
+    place.offset = place.offset - begin * sizeof(float) + moved[begin] * sizeof(float);
+  };
+  for (Program* program : programs) program->move_inputs(move);
+  return read;
+}
+
 }  // namespace
 
 Replica::Replica(const Rank& owner, const Job& planned)
@@ -65,6 +83,15 @@ Sharding Replica::sharding_for(const DataSet& set, bool training) const {
   }
   return Sharding::of(set.examples(), settings.batch, rank.world.rank(), rank.world.size(), settings.micro_batch,
                       training && shuffle, settings.seed);
+}
+
+bool Replica::has_room_for(std::initializer_list<DataSet> sets) const {
+  // CPU ranks would each copy what they can share through the file's mapping.
+  constexpr size_t kMostOnCpu = size_t{256} << 20U;
+  size_t bytes = 0;
+  for (const DataSet& set : sets) bytes += rank.ranks_in_memory() * stored_bytes(set);
+  return !job.settings.stream_data && std::ranges::none_of(sets, &DataSet::is_vast) &&
+         bytes <= (device().kind() == DeviceKind::cpu ? kMostOnCpu : device().free_bytes() / 2);
 }
 
 Peers Replica::peers() const {
@@ -111,11 +138,33 @@ std::vector<float> Replica::initial_weights() const {
 void Replica::adopt_weights(std::vector<float> flat) {
   rank.world.broadcast(std::as_writable_bytes(std::span(flat)));
   device().copy_now(parameters.weights()->data(device()), flat.data(), parameters.weights()->bytes);
+  upload_statistics_and_copies(flat);
+}
+
+void Replica::load_weights_for(const std::vector<Program*>& programs) {
+  std::vector<float> flat;
+  rank.world.together([&] { flat = initial_weights(); });
+  rank.world.broadcast(std::as_writable_bytes(std::span(flat)));
+  rank.world.together([&] {
+    upload_statistics_and_copies(flat);
+    const std::vector<float> read = close_gaps(parameters, programs, flat);
+    parameters.weights()->bytes = std::span(read).size_bytes();
+    if (!read.empty())
+      device().copy_now(parameters.weights()->data(device()), read.data(), parameters.weights()->bytes);
+  });
+}
+
+void Replica::start(const std::vector<Program*>& programs) const {
+  rank.world.together([&] { std::ranges::for_each(programs, &Program::load); });
+  for (Program* program : programs) program->capture();
+}
+
+void Replica::upload_statistics_and_copies(std::span<const float> flat) {
   for (const auto& region : {parameters.statistics.settled, parameters.statistics.pending}) {
     if (region->bytes > 0) device().copy_now(region->data(device()), &flat[parameters.floats()], region->bytes);
   }
   if (compute_type != DType::bf16) return;
-  const auto copied = std::span(flat).first(parameters.floats()).subspan(parameters.copies_begin());
+  const auto copied = flat.first(parameters.floats()).subspan(parameters.copies_begin());
   std::vector<unsigned> pairs(copied.size() / 2);
   for (size_t i = 0; i < pairs.size(); ++i) pairs[i] = bf16_pair(copied[2 * i], copied[2 * i + 1]);
   if (pairs.empty()) return;

@@ -5,6 +5,7 @@
 #include "comm/rank.hpp"
 #include "runtime/data/loader.hpp"
 #include "runtime/formats/safetensors.hpp"
+#include "runtime/program/program.hpp"
 #include "runtime/train/job.hpp"
 
 namespace lockstep {
@@ -20,6 +21,8 @@ class Replica {
   }
   // Evaluation keeps the order of the examples.
   Sharding sharding_for(const DataSet& set, bool training) const;
+  // Whether these sets should stay on the device instead of being streamed.
+  bool has_room_for(std::initializer_list<DataSet> sets) const;
 
   Peers peers() const;
   // Collective, before programs are loaded. The root chooses among kernels, as `kept` says if it can; all follow.
@@ -31,10 +34,14 @@ class Replica {
   std::vector<float> initial_weights() const;
   // Collective: all ranks take the root's state.
   void adopt_weights(std::vector<float> flat);
+  // Collective, in place of those two, for programs that do not train. Of the float32 weights, the device gets only
+  // those that they read, so the state cannot be copied back.
+  void load_weights_for(const std::vector<Program*>& programs);
+  // Collective. Makes such programs ready to launch.
+  void start(const std::vector<Program*>& programs) const;
   // Enqueues a copy of the state on the compute lane.
   void copy_state(std::byte* to) const;
   std::vector<float> download_state() const;
-  NamedTensors weights() const { return unpack_state(download_state()); }
 
   // Once the compute lane's work is done.
   std::vector<float> download(Region& region) const;
@@ -48,6 +55,10 @@ class Replica {
   Parameters parameters;
   Tuning tuning;
   const std::shared_ptr<Region> arena = make_region(0);
+
+ private:
+  // All of a state but the float32 weights.
+  void upload_statistics_and_copies(std::span<const float> flat);
 };
 
 }  // namespace lockstep

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "layers/ops/elementwise.hpp"
-
 namespace lockstep {
 
 ScoreCollector::ScoreCollector(Replica& replica, const Loader& loader, Problem problem, const Flow& output)
@@ -11,6 +9,7 @@ ScoreCollector::ScoreCollector(Replica& replica, const Loader& loader, Problem p
       loader_(loader),
       is_per_step_(output.lengths),
       rows_each_(output.values.rows() / loader.sharding().slots),
+      ring_(replica.device(), kBatchesUnderWay),
       scores_{problem, static_cast<size_t>(output.values.cols())} {}
 
 std::unique_ptr<ScoreCollector> ScoreCollector::of(Replica& replica, const Loader& loader, const Flow& output) {
@@ -23,36 +22,6 @@ std::unique_ptr<ScoreCollector> ScoreCollector::of(Replica& replica, const Loade
   if (collector->classifies() && cols > kMostOutputs) return nullptr;
   if (element_count(Shape{loader.set().examples(), collector->rows_each_, cols}) > kMostValues) return nullptr;
   return collector;
-}
-
-void ScoreCollector::tap(Pass& pass) {
-  const Value values = cast(pass.output().values, DType::f32);
-  batches_.push_back(values.spec());
-  output_->bytes = batches_[0].bytes();
-  ring_.bytes = kBatchesUnderWay * output_->bytes;
-  assign(pass.graph().persistent(values.spec(), output_), values);
-}
-
-void ScoreCollector::copy_out(size_t slot, size_t width_index) {
-  Device& device = replica_.device();
-  in_slot_[slot] = &batches_[width_index];
-  device.stream(Lane::compute)
-      .copy(ring_.data(device) + slot * output_->bytes, output_->data(device), in_slot_[slot]->bytes());
-}
-
-void ScoreCollector::take(size_t slot) {
-  const Spec* batch = std::exchange(in_slot_[slot], nullptr);
-  if (batch == nullptr) return;
-  const auto* row = reinterpret_cast<const float*>(ring_.memory.get() + slot * output_->bytes);
-  const int slots = loader_.sharding().slots;
-  const int rows = batch->rows() / slots;
-  const int pitch = batch->pitch();
-  const size_t start = mine_.size();
-  mine_.resize(start + slots * rows_each_ * cols());
-  for (int example = 0; example < slots; ++example) {
-    for (int i = 0; i < rows; ++i, row += pitch)
-      std::copy_n(row, cols(), &mine_[start + (example * rows_each_ + i) * cols()]);
-  }
 }
 
 std::vector<float> ScoreCollector::lengths() const {

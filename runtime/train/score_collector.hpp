@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include "runtime/results/scores.hpp"
+#include "runtime/train/output_ring.hpp"
 #include "runtime/train/pass.hpp"
 
 namespace lockstep {
@@ -21,12 +21,9 @@ class ScoreCollector {
   bool classifies() const { return scores_.problem != Problem::regression; }
   size_t cols() const { return scores_.cols; }
 
-  // Has the pass leave its output where copy_out() finds it. For each width in turn, the widest first.
-  void tap(Pass& pass);
-  // After a launch of the program for that width. `slot` must be free.
-  void copy_out(size_t slot, size_t width_index);
-  // Once that copy is done, and in the order of the batches. Does nothing for a free slot.
-  void take(size_t slot);
+  OutputRing& ring() { return ring_; }
+  // From the ring, in the order of the batches.
+  void take(size_t slot) { ring_.take(slot, mine_); }
   // Collective. Only the root's have rows.
   const Scores& finish();
 
@@ -40,10 +37,7 @@ class ScoreCollector {
   const Loader& loader_;
   bool is_per_step_;
   int64_t rows_each_;
-  std::vector<Spec> batches_;
-  std::shared_ptr<Region> output_ = make_region(0);
-  Region ring_{0, MemoryKind::host};
-  std::array<const Spec*, kBatchesUnderWay> in_slot_{};
+  OutputRing ring_;
   std::vector<float> mine_;  // [batches, slots, rows_each_, cols]
   Scores scores_;
 };

@@ -1,4 +1,5 @@
 // Figures and scaling that depend on what the device gives back. tests/outside compares them with scikit-learn.
+#include "runtime/train/predictor.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
 #include "tests/support/training.hpp"
@@ -56,6 +57,17 @@ TEST_P(Evaluation, StandardisationKeepsTheDigitsOfAColumnFarFromZero) {
                                         "train: {batch: 16, epochs: 3}\n"));
   EXPECT_EQ(job.schema.classes, (Names{"early", "late"}));
   EXPECT_GT(train_on(backend(), job).metrics.at("valid_auc").back(), 0.999);
+}
+
+TEST(Prediction, InBf16HoldsNoFloat32Matrices) {
+  constexpr int kUnits = 512;
+  const Layer wide = nn::dense({.units = kUnits});
+  const Job job{.train = {.input = normal_array({4, kUnits})},
+                .model = nn::sequential({wide, wide, wide, nn::layer_norm(), wide, wide, wide}),
+                .loss = nn::mse(),
+                .settings = {.batch = 4, .precision = Precision::bf16}};
+  const Rank rank(lone_world(), DeviceChoice::cpu);
+  EXPECT_LT(Predictor(rank, job, job.train, false).device_bytes(), sizeof(float) * 6 * kUnits * kUnits);
 }
 
 INSTANTIATE_TEST_SUITE_P(Runtime, Evaluation, every_backend(), ByName{});

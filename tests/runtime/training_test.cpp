@@ -6,6 +6,7 @@
 #include "runtime/train/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
+#include "tests/support/process.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -190,6 +191,19 @@ TEST(GpuMemory, AJobThatDoesNotFitIsRefusedAndMicroBatchesMakeItFit) {
     EXPECT_TRUE(contains(message, part));
   job.settings.micro_batch = 64;
   EXPECT_EQ(refusal_of(plan), "accepted");
+}
+
+TEST(HostMemory, IsDividedBetweenCpuRanks) {
+  const Scratch folder;
+  folder.write("job.yaml", R"(
+data: {train: {input: {random: normal, shape: [4000000, 1]}, target: {random: normal, shape: [4000000, 1]}}}
+model: [repeat: {times: 600, body: [dense: {units: 500}, tanh]}, dense: {units: 1}]
+loss: mse
+optimizer: adam
+train: {batch: 4000000, epochs: 1}
+)");
+  EXPECT_TRUE(failed_once(run_lockstep(folder, {"check", "job.yaml"}, {.ranks = 2}), 2,
+                          {"too little host memory", bytes_to_text(host_memory_bytes() / 2) + " free for each"}));
 }
 
 }  // namespace
