@@ -1,5 +1,6 @@
 #include "comm/abort.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <thread>
@@ -23,6 +24,7 @@ void print_line(const char* kind, const std::string& message) {
 
 void print_error(const std::string& message) { print_line("error", message); }
 void print_warning(const std::string& message) { print_line("warning", message); }
+void print_warnings(std::span<const std::string> messages) { std::ranges::for_each(messages, print_warning); }
 
 bool failure_is_reported() { return reported; }
 void note_failure_reported() { reported = true; }

@@ -2,13 +2,16 @@ lockstep_library(launch
   job/data_keys.cpp
   job/fitted.cpp
   job/job_file.cpp
+  job/job_yaml.cpp
   job/read_data.cpp
   job/read_images.cpp
   job/read_model.cpp
+  job/read_recipe.cpp
   job/read_token_corpus.cpp
   job/read_training.cpp
   job/section.cpp
   job/starter_job.cpp
+  job/trained_model.cpp
   run_ranks.cpp
 )
 target_include_directories(lockstep_launch PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -3,6 +3,7 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/job/job_file.hpp"
+#include "launch/job/trained_model.hpp"
 #include "launch/run_ranks.hpp"
 #include "layers/catalog/basic.hpp"
 #include "layers/catalog/image.hpp"

@@ -6,7 +6,7 @@
 #include "comm/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
-#include "launch/job/job_file.hpp"
+#include "launch/job/trained_model.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/export/onnx_export.hpp"
 #include "runtime/train/evaluator.hpp"

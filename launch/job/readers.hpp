@@ -7,6 +7,10 @@
 
 namespace lockstep {
 
+// All of them, without opening the data. `read_words` is called for a text of words.
+Job read_recipe(const Entry& root, DataKeys& data, const std::function<std::string(const DataKeys::Text&)>& read_words);
+
+Section data_section(const Entry& root);
 DataKeys read_data(const Entry& entry);
 // The training set, if this is another, fixes the defaults.
 TokenCorpus read_token_corpus(const Entry& entry, const TokenCorpus* train);

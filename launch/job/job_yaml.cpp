@@ -1,0 +1,98 @@
+#include "launch/job/job_yaml.hpp"
+
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+
+#include <charconv>
+
+#include "kernels/core/error.hpp"
+#include "kernels/core/files.hpp"
+#include "kernels/core/spec.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kLargestJobFile = size_t{4} << 20U;
+constexpr int kDeepestNesting = 64;
+constexpr int kMostValues = 100'000;
+
+// A copy without aliases and without line numbers.
+YAML::Node expanded(const YAML::Node& node, int depth, int& budget) {
+  if (depth > kDeepestNesting || --budget < 0) {
+    throw YAML::Exception(node.Mark(),
+                          fmt::format("past the limit of {} levels or {} values", kDeepestNesting, kMostValues));
+  }
+  if (node.IsScalar()) return YAML::Node(node.Scalar());
+  YAML::Node copy(node.Type());
+  copy.SetStyle(node.Style());
+  for (const auto& item : node) {
+    if (node.IsSequence()) {
+      copy.push_back(expanded(item, depth + 1, budget));
+    } else {
+      copy.force_insert(expanded(item.first, depth + 1, budget), expanded(item.second, depth + 1, budget));
+    }
+  }
+  return copy;
+}
+
+YAML::Node without_lines(const YAML::Node& node) {
+  int budget = kMostValues;
+  return expanded(node, 0, budget);
+}
+
+void apply_override(const YAML::Node& root, const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos || equals == 0)
+    refuse("--set {}: expected a key and a value, such as train.epochs=3", assignment);
+  std::vector<std::string> keys;
+  boost::split(keys, assignment.substr(0, equals), boost::is_any_of("."));
+  YAML::Node node = root;
+  for (const std::string& key : keys) {
+    if (node.IsSequence()) {
+      size_t index = node.size();
+      const bool is_number = std::from_chars(key.data(), key.data() + key.size(), index).ptr == key.data() + key.size();
+      if (!is_number || index >= node.size())
+        refuse("--set {}: '{}' is no index into a list of {}", assignment, key, node.size());
+      node.reset(node[index]);
+      continue;
+    }
+    if (node.IsScalar() && node.Scalar() != key)
+      refuse("--set {}: the job has '{}' there, not '{}'", assignment, node.Scalar(), key);
+    if (node.IsScalar()) node = YAML::Node(YAML::NodeType::Map);
+    if (keys.size() == 2 && keys[0] == "train" && (key == "epochs" || key == "steps"))
+      node.remove(key == "epochs" ? "steps" : "epochs");
+    node.reset(node[key]);
+  }
+  node = without_lines(YAML::Load(assignment.substr(equals + 1)));
+}
+
+}  // namespace
+
+Entry parse_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  open_to_read(file);
+  if (std::filesystem::file_size(file) > kLargestJobFile)
+    refuse("{} is past the limit of {} for a job file", file.string(), bytes_to_text(kLargestJobFile));
+  std::string source = file.string();
+  try {
+    const YAML::Node root = YAML::Load(read_file(file));
+    if (!root.IsMap()) refuse("{} is not a job file: expected the keys data, model, loss, optimizer and train", source);
+    without_lines(root);  // refuses aliases that loop or explode
+    for (const std::string& assignment : overrides) {
+      source = "--set " + assignment;
+      apply_override(root, assignment);
+    }
+    return {root, "", file};
+  } catch (const YAML::Exception& error) {
+    refuse("{}, line {}: not valid YAML: {}", source, error.mark.line + 1, error.msg);
+  }
+}
+
+std::string text_of_job(const Entry& root, const std::filesystem::path& file) {
+  try {
+    return YAML::Dump(without_lines(root.node())) + "\n";
+  } catch (const YAML::Exception& error) {
+    refuse("{}, with its defaults and its columns, is {}", file.string(), error.msg);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,13 @@
+// A job file as YAML, whatever its keys mean.
+#pragma once
+
+#include "launch/job/section.hpp"
+
+namespace lockstep {
+
+// Each override is `key.key=value`.
+Entry parse_job(const std::filesystem::path& file, const std::vector<std::string>& overrides);
+// Without aliases. `file` is named if it is too large.
+std::string text_of_job(const Entry& root, const std::filesystem::path& file);
+
+}  // namespace lockstep

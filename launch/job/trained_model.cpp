@@ -1,0 +1,70 @@
+#include "launch/job/trained_model.hpp"
+
+#include "comm/abort.hpp"
+#include "kernels/core/error.hpp"
+#include "launch/job/job_yaml.hpp"
+#include "launch/job/readers.hpp"
+#include "runtime/train/run_folder.hpp"
+
+namespace lockstep {
+
+void with_reader(const World& world, const ReadOptions& options, const Schema& schema,
+                 const std::function<void(DataReader&)>& work) {
+  HostStore::share(world, [&](HostStore& store) {
+    DataReader reader(store, options, schema);
+    work(reader);
+    if (world.is_root()) print_warnings(reader.notes());
+  });
+}
+
+TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides) {
+  for (const char* name : {RunFolder::kJobFile, RunFolder::kWeightsFile}) {
+    if (!std::filesystem::exists(folder / name))
+      refuse("{} is not the folder of a finished run: it has no {}", folder.string(), name);
+  }
+  const Entry root = parse_job(folder / RunFolder::kJobFile, overrides);
+  TrainedModel trained;
+  trained.job = read_recipe(root, trained.data,
+                            [&](const DataKeys::Text&) { return read_text(folder / RunFolder::kVocabularyFile); });
+  Section data = data_section(root);
+  // A job that was put beside published weights has no `fitted`, and says everything itself.
+  const ImageOptions& images = trained.data.options.images;
+  const bool has_framing = !images.size.empty();
+  trained.example_shape = has_framing && !data.find("shape")
+                              ? Shape{images.channels == 1 ? 1 : 3, images.size[0], images.size[1]}
+                              : read_shape(data.required("shape"));
+  const bool needs_fitted = trained.data.standardize.value_or(false) && !trained.data.scaling;
+  const auto fitted = needs_fitted ? data.required("fitted") : data.find("fitted");
+  trained.job.schema =
+      fitted ? read_fitted(*fitted)
+             : Schema{.classes = trained.data.classes, .scaling = trained.data.scaling, .has_pixels = has_framing};
+  trained.job.settings.init_file = folder / RunFolder::kWeightsFile;
+  return trained;
+}
+
+std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) const {
+  const Preparation shares{data.preparation.valid_share, data.preparation.test_share};
+  for (const bool is_test : {true, false}) {
+    const char* name = is_test ? "test" : "valid";
+    if (DataSet set = open_set(is_test ? data.test : data.valid, reader, job)) return {set, name};
+    if ((is_test ? shares.test_share : shares.valid_share) == 0) continue;
+    Job split = job;
+    split.train = open_set(data.train, reader, job);
+    if (split.train.examples() != job.schema.examples) {
+      refuse("{} now has {} examples, but the run held its {} set out of {}; restore the data, or give --input",
+             split.train.input->name(), split.train.examples(), name, job.schema.examples);
+    }
+    prepare_data(split, shares);
+    return {is_test ? split.test : split.valid, name};
+  }
+  refuse("the job has neither a test nor a valid set; give --input");
+}
+
+void TrainedModel::check_input(const Column& input) const {
+  if (!job.accepts(input.example_shape(), example_shape)) {
+    refuse("{} has examples of shape {}, but the model was trained on shape {}", input.name(),
+           to_text(input.example_shape()), to_text(example_shape));
+  }
+}
+
+}  // namespace lockstep
