@@ -1,5 +1,7 @@
 #include "launch/cli/commands.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
 #include "launch/job/job_file.hpp"
@@ -21,10 +23,12 @@ void print_profile(const std::vector<TaskTime>& times) {
 void print_speed(const Rank& rank, const StepSpeed& speed, size_t bytes, bool as_json) {
   if (!rank.world.is_root()) return;
   if (as_json) {
-    fmt::print(
-        "{{\"step_ms\": {:.5g}, \"examples_per_s\": {:.1f}, \"peak_device_bytes\": {}, \"ranks\": {}, \"device\": "
-        "\"{}\"}}\n",
-        speed.step_ms, speed.examples_per_s, bytes, rank.world.size(), rank.device->name());
+    const nlohmann::ordered_json figures{{"step_ms", speed.step_ms},
+                                         {"examples_per_s", speed.examples_per_s},
+                                         {"peak_device_bytes", bytes},
+                                         {"ranks", rank.world.size()},
+                                         {"device", rank.device->name()}};
+    fmt::print("{}\n", figures.dump());
   } else {
     fmt::print("{:.4g} ms per step, {:.0f} examples/s, {} per rank on {} x {}\n", speed.step_ms, speed.examples_per_s,
                bytes_to_text(bytes), rank.world.size(), rank.device->name());
