@@ -60,6 +60,7 @@ lockstep_library(runtime
   program/program.cpp
   program/temporaries.cpp
   results/chart.cpp
+  results/chart_style.cpp
   results/report.cpp
   results/scores.cpp
   rewrite/block_fusion.cpp

@@ -3,16 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+
+#include "runtime/results/chart_style.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr double kLeft = 62, kRight = 500, kTop = 10, kBottom = 280;
-// Okabe and Ito's colours, which stay apart under colour blindness, and two more.
-constexpr std::array kColors{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
-                             "#56b4e9", "#777777", "#b8a800", "#7a4fb5", "#8c564b"};
 
 // Runs from one round number to another.
 class Axis {
@@ -20,9 +18,7 @@ class Axis {
   Axis(double least, double greatest, double from, double to) : from_(from), to_(to) {
     const double range =
         greatest > least ? std::max(greatest - least, 1e-4 * std::abs(greatest)) : std::max(std::abs(least), 1.0);
-    const double power = std::pow(10, std::floor(std::log10(range / 6)));
-    const double needed = range / 6 / power;
-    step_ = power * (needed <= 1 ? 1 : needed <= 2 ? 2 : needed <= 5 ? 5 : 10);
+    step_ = round_step(range / 6);
     first_ = std::floor(least / step_ + 1e-6);
     steps_ = std::max(1, static_cast<int>(std::ceil(greatest / step_ - 1e-6) - first_));
   }
@@ -30,11 +26,7 @@ class Axis {
   int steps() const { return steps_; }
   double tick(int index) const { return (first_ + index) * step_; }
   double pixel(double value) const { return from_ + (to_ - from_) * (value / step_ - first_) / steps_; }
-  std::string label(int index) const {
-    if (tick(index) == 0) return "0";
-    if (step_ >= 1e5) return fmt::format("{:g}M", tick(index) / 1e6);
-    return step_ >= 1e3 ? fmt::format("{:g}k", tick(index) / 1e3) : fmt::format("{:g}", tick(index));
-  }
+  std::string label(int index) const { return tick_label(tick(index), step_); }
 
  private:
   double from_, to_, step_, first_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/results/chart_style.hpp"
 #include "runtime/scaling/report.hpp"
 
 namespace lockstep {
@@ -11,27 +12,20 @@ namespace {
 
 constexpr double kPanelWidth = 380, kHeight = 340;
 constexpr double kLeft = 64, kRight = 356, kTop = 64, kBottom = 290;
-constexpr const char *kBlue = "#0072b2", *kOrange = "#d55e00", *kGreen = "#009e73", *kGrey = "#999";
-
-std::string short_number(double value) {
-  if (value >= 1e6) return fmt::format("{:.3g}M", value / 1e6);
-  return value >= 1e3 ? fmt::format("{:.3g}k", value / 1e3) : fmt::format("{:.3g}", value);
-}
+constexpr const char *kBlue = kColors[0], *kOrange = kColors[1], *kGreen = kColors[2], *kGrey = kColors[6];
 
 class Panel {
  public:
   // The vertical axis runs from 0 to at least `greatest`; the horizontal one has a place for each of `labels`.
   Panel(const char* title, const char* x_name, const std::vector<std::string>& labels, double greatest)
       : places_(static_cast<double>(labels.size())) {
-    const double power = std::pow(10, std::floor(std::log10(greatest / 4)));
-    const double rough = greatest / 4 / power;
-    const double tick = power * (rough > 5 ? 10 : rough > 2 ? 5 : 2);
+    const double tick = round_step(greatest / 4);
     const int ticks = static_cast<int>(std::ceil(greatest / tick));
     top_ = ticks * tick;
     text(kLeft, 24, title, R"(font-size="14" font-weight="bold")");
     for (int index = 0; index <= ticks; ++index) {
       svg_ += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#ddd"/>)", kLeft, y(index * tick), kRight);
-      text(kLeft - 6, y(index * tick) + 4, short_number(index * tick), R"(text-anchor="end")");
+      text(kLeft - 6, y(index * tick) + 4, tick_label(index * tick, tick), R"(text-anchor="end")");
     }
     for (size_t index = 0; index < labels.size(); ++index) text(x(index), kBottom + 18, labels[index], kCentred);
     text((kLeft + kRight) / 2, kBottom + 38, x_name, kCentred);
