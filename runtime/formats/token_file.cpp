@@ -44,6 +44,18 @@ int check_header(std::string_view bytes, const std::string& name) {
   return kind->token_bytes;
 }
 
+// Read as narrower tokens, such a file would train on a text in which every other token is 0.
+void check_is_not_int64(std::string_view bytes, const std::string& name) {
+  constexpr size_t kLeastTokens = 8;  // other than 0, which is the same in any width
+  size_t tokens = 0;
+  for (size_t i = 0; i < std::min(bytes.size(), kMostSample) / 8; ++i) {
+    if (word_at(bytes, 2 * i + 1) != 0) return;
+    if (word_at(bytes, 2 * i) != 0) ++tokens;
+  }
+  if (tokens >= kLeastTokens && bytes.size() % 8 == 0)
+    refuse("{} looks like tokens of 64 bits; set `dtype` to int64, or save it as .npy if it holds others", name);
+}
+
 // Such files would read as valid tokens of 16 bits, and train to nonsense.
 void check_looks_like_uint16(std::string_view bytes, const std::string& name) {
   const std::string_view sample = bytes.substr(0, kMostSample);
@@ -82,13 +94,17 @@ Array map_token_file(const std::filesystem::path& path, int raw_bytes) {
     refuse("{} is an archive; save its tokens with numpy.save or tofile", name);
 
   const int stated = check_header(bytes, name);
+  if (stated == 0 && raw_bytes != 8) check_is_not_int64(bytes, name);
   if (stated == 0 && raw_bytes == 0) check_looks_like_uint16(bytes, name);
   const int token_bytes = stated != 0 ? stated : std::max(raw_bytes, 2);
   const size_t start = stated != 0 ? kHeaderBytes : 0;
+  const bool is_signed = token_bytes == 8;
   if (size % token_bytes != 0)
-    refuse("{} has {} bytes, which are no whole number of uint{} tokens; check `dtype`", name, size, 8 * token_bytes);
+    refuse("{} has {} bytes, which are no whole number of {}int{} tokens; check `dtype`", name, size,
+           is_signed ? "" : "u", 8 * token_bytes);
   return {name,
-          {{Encoding::Kind::unsigned_integer, token_bytes}, {static_cast<int64_t>((size - start) / token_bytes)}},
+          {{is_signed ? Encoding::Kind::signed_integer : Encoding::Kind::unsigned_integer, token_bytes},
+           {static_cast<int64_t>((size - start) / token_bytes)}},
           {whole, whole.get() + start},
           static_cast<size_t>(token_bytes)};
 }

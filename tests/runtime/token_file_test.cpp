@@ -49,6 +49,7 @@ TEST(TokenFile, EveryFormGivesTheWindowsOfItsTokens) {
   const Tokens large = random_tokens(500, 200'000);
   for (const auto& [content, raw_bytes, tokens] : {std::tuple{raw<uint16_t>(small), 0, small},
                                                    {raw<uint32_t>(large), 4, large},
+                                                   {raw<int64_t>(large), 8, large},
                                                    {with_header<uint16_t>(small), 0, small},
                                                    {with_header<uint32_t>(large), 0, large},
                                                    {npy<uint16_t>("<u2", small), 0, small},
@@ -97,6 +98,18 @@ loss: softmax_cross_entropy
 optimizer: {sgd: {lr: 1}}
 train: {batch: 4, steps: 12, precision: fp32, log_every: 1}
 )";
+
+TEST(TokenFile, Int64IsNotTakenForNarrowerTokens) {
+  const Scratch folder;
+  folder.write("t.bin", raw<int64_t>(random_tokens(100, 200)));
+  const auto check = [&](const std::string& type) {
+    folder.write("job.yaml", fmt::format("data: {{train: {{token_file: t.bin, steps: 5, {}}}}}{}", type, kRecipe));
+    return refusal_of([&] { load_job(folder / "job.yaml"); });
+  };
+  for (const char* type : {"", "dtype: uint16", "dtype: uint32"})
+    EXPECT_TRUE(contains(check(type), "`dtype` to int64"));
+  EXPECT_EQ(check("dtype: int64"), "accepted");
+}
 
 class TokenJob : public BackendTest {
  protected:
