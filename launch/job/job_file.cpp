@@ -70,8 +70,11 @@ Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& f
   notes = open_data(job, data, data_section(root), store);
   list_options(root.node()["model"], "model", job.layer_options);
   if (data.is_corpus()) note_looking_ahead(job.layer_options, notes);
-  // The checksums of the data see neither of these.
+  // The checksums of the data see none of these.
   job.layer_options["data.classes"] = fmt::format("[{}]", listed(job.schema.classes));
+  Checksum classes;  // of all, since that list is cut short
+  for (const std::string& name : job.schema.classes) classes.add(name + '\0');
+  job.layer_options["the checksum of data.classes"] = classes.text();
   job.layer_options["the checksum of data.standardize"] =
       Checksum().add(job.schema.scaling.mean).add(job.schema.scaling.deviation).text();
   job.text = text_of_job(root, file);

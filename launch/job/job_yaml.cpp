@@ -8,6 +8,7 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
 #include "kernels/core/spec.hpp"
+#include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,6 +16,27 @@ namespace {
 constexpr size_t kLargestJobFile = size_t{4} << 20U;
 constexpr int kDeepestNesting = 64;
 constexpr int kMostValues = 100'000;
+// For names and paths that are not UTF-8, which YAML's own text cannot hold.
+constexpr const char* kBinaryTag = "tag:yaml.org,2002:binary";
+
+void for_each_scalar(const YAML::Node& node, void (*change)(YAML::Node)) {
+  if (node.IsScalar()) change(node);
+  for (const auto& item : node) for_each_scalar(node.IsSequence() ? YAML::Node(item) : item.second, change);
+}
+
+void encode_bytes(YAML::Node scalar) {
+  const std::string bytes = scalar.Scalar();
+  if (as_utf8(bytes) == bytes) return;
+  scalar = YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  scalar.SetTag(kBinaryTag);
+}
+
+void decode_bytes(YAML::Node scalar) {
+  if (scalar.Tag() != kBinaryTag) return;
+  const std::vector<unsigned char> bytes = YAML::DecodeBase64(scalar.Scalar());
+  scalar = std::string(bytes.begin(), bytes.end());
+  scalar.SetTag("");
+}
 
 // A copy without aliases and without line numbers.
 YAML::Node expanded(const YAML::Node& node, int depth, int& budget) {
@@ -77,6 +99,7 @@ Entry parse_job(const std::filesystem::path& file, const std::vector<std::string
     const YAML::Node root = YAML::Load(read_file(file));
     if (!root.IsMap()) refuse("{} is not a job file: expected the keys data, model, loss, optimizer and train", source);
     without_lines(root);  // refuses aliases that loop or explode
+    for_each_scalar(root, decode_bytes);
     for (const std::string& assignment : overrides) {
       source = "--set " + assignment;
       apply_override(root, assignment);
@@ -87,9 +110,15 @@ Entry parse_job(const std::filesystem::path& file, const std::vector<std::string
   }
 }
 
+std::string yaml_text(const YAML::Node& node) {
+  const YAML::Node copy = without_lines(node);
+  for_each_scalar(copy, encode_bytes);
+  return YAML::Dump(copy);
+}
+
 std::string text_of_job(const Entry& root, const std::filesystem::path& file) {
   try {
-    return YAML::Dump(without_lines(root.node())) + "\n";
+    return yaml_text(root.node()) + "\n";
   } catch (const YAML::Exception& error) {
     refuse("{}, with its defaults and its columns, is {}", file.string(), error.msg);
   }

@@ -7,7 +7,9 @@ namespace lockstep {
 
 // Each override is `key.key=value`.
 Entry parse_job(const std::filesystem::path& file, const std::vector<std::string>& overrides);
-// Without aliases. `file` is named if it is too large.
+// Without aliases, and such that parse_job() reads the same bytes again.
+std::string yaml_text(const YAML::Node& node);
+// The same for a whole job. `file` is named if it is too large.
 std::string text_of_job(const Entry& root, const std::filesystem::path& file);
 
 }  // namespace lockstep

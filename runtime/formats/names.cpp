@@ -1,5 +1,6 @@
 #include "runtime/formats/names.hpp"
 
+#include <boost/locale/utf.hpp>
 #include <strings.h>
 
 #include <algorithm>
@@ -7,6 +8,16 @@
 #include "kernels/core/error.hpp"
 
 namespace lockstep {
+namespace {
+
+// The bytes of the character that `text` starts with, or 0 if that is not UTF-8.
+size_t character_bytes(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  const auto* end = text.begin();
+  return utf::is_valid_codepoint(utf::utf_traits<char>::decode(end, text.end())) ? end - text.begin() : 0;
+}
+
+}  // namespace
 
 bool is_same_name(std::string_view a, std::string_view b) {
   return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;  // NOLINT(*-stringview-data-usage)
@@ -24,9 +35,25 @@ std::optional<size_t> find_name(std::span<const std::string> names, const std::s
   return std::nullopt;
 }
 
+std::string as_utf8(std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    const size_t bytes = character_bytes(text);
+    valid += bytes > 0 ? text.substr(0, bytes) : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(bytes, 1));
+  }
+  return valid;
+}
+
 std::string shown(std::string_view text) {
   constexpr size_t kLongest = 60;
-  std::string start(text.substr(0, kLongest));
+  size_t end = 0;
+  while (end < text.size()) {
+    const size_t next = end + std::max<size_t>(character_bytes(text.substr(end)), 1);
+    if (next > kLongest) break;
+    end = next;
+  }
+  std::string start = as_utf8(text.substr(0, end));
   std::ranges::replace_if(
       start, [](unsigned char letter) { return letter < ' '; }, ' ');
   return fmt::format("'{}{}'", start, text.size() > kLongest ? "..." : "");

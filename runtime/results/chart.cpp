@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/formats/names.hpp"
 #include "runtime/results/chart_style.hpp"
 
 namespace lockstep {
@@ -108,7 +109,7 @@ std::string Chart::html() const {
 
 std::string html_escaped(std::string_view text) {
   std::string safe;
-  for (const char letter : text) {
+  for (const char letter : as_utf8(text)) {
     const bool is_markup = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
     safe += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
   }

@@ -7,6 +7,7 @@
 
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
+#include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -133,8 +134,14 @@ Facts identity_of(Plan& plan) {
   });
   world.together([&] {
     if (world.is_root()) facts["train.init"] = initialization_of(plan.replica().job.settings);
+    for (const Parameter& parameter : plan.replica().parameters.all()) {
+      if (as_utf8(parameter.name) != parameter.name)
+        refuse("the name {} is not UTF-8, which a safetensors file needs; rename its layer", shown(parameter.name));
+    }
   });
-  return facts;
+  Facts storable;
+  for (const auto& [name, value] : facts) storable[as_utf8(name)] = as_utf8(value);
+  return storable;
 }
 
 std::string differences(const Facts& here, const Facts& other, const std::string& there) {

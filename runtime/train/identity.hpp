@@ -6,6 +6,7 @@
 namespace lockstep {
 
 // Collective. What may not change when a run resumes. It depends on neither the ranks, the device nor any path.
+// It is all UTF-8, as a checkpoint needs.
 Facts identity_of(Plan& plan);
 
 // Such as "train.batch is 64 here, but 32 there", or empty. A fact that only one side knows is no difference, so
