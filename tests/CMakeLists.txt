@@ -9,6 +9,7 @@ add_executable(lockstep_tests
   kernels/random_test.cpp
   kernels/sharding_test.cpp
   launch/bad_input_test.cpp
+  launch/classes_test.cpp
   launch/commands_test.cpp
   layers/batch_norm_test.cpp
   layers/dropout_test.cpp

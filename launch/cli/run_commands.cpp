@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 TrainedModel run_of(const World& world, const Arguments& arguments) {
   TrainedModel trained;
   world.together([&] { trained = read_run(arguments.subject, arguments.overrides); });
+  world.watchdog().set_timeout(trained.job.settings.timeout);
   return trained;
 }
 
@@ -32,18 +33,17 @@ TrainedModel run_in_float32(const World& world, const Arguments& arguments) {
   return trained;
 }
 
-// `word` is a file, or else a column or key of the input.
-void give_role(Role& role, const std::string& word) {
-  std::error_code ignored;
-  if (!word.empty()) role = fs::is_regular_file(word, ignored) ? Role{.files = {word}} : Role{{word}};
-}
-
 Source source_of(const TrainedModel& trained, const Arguments& arguments, const Paths& files) {
   Source source = trained.data.like_training(files);
   source.input.names = arguments.keys;
-  give_role(source.target, arguments.target);
-  give_role(source.weight, arguments.weight);
-  give_role(source.length, arguments.length);
+  // Each word is a file, or else a column or key of the input.
+  for (const auto& [role, word] : {std::pair{&Source::target, arguments.target},
+                                   {&Source::weight, arguments.weight},
+                                   {&Source::length, arguments.length}}) {
+    std::error_code ignored;
+    if (!word.empty())
+      source.*role = fs::is_regular_file(word, ignored) ? trained.data.role_in(word, role) : Role{{word}};
+  }
   return source;
 }
 
@@ -107,8 +107,9 @@ void print_table(const Metrics& metrics, const std::string& set, int examples, N
 }  // namespace
 
 void eval_command(const World& world, const Arguments& arguments) {
-  const TrainedModel trained = run_in_float32(world, arguments);
+  TrainedModel trained = run_in_float32(world, arguments);
   DataSet set;
+  Names classes;
   std::string name = "files";
   with_reader(world, trained.data.options, trained.job.schema, [&](DataReader& reader) {
     const bool names_roles = !(arguments.target + arguments.weight + arguments.length).empty() ||
@@ -125,9 +126,12 @@ void eval_command(const World& world, const Arguments& arguments) {
       std::tie(set, name) = trained.open_held_set(reader);
     }
     trained.check_input(*set.input);
+    classes = reader.schema().classes;
   });
   warn_of_unknown_scaling(world, trained.job, set);
-  const Metrics metrics = evaluate(Rank(world, arguments.device), trained.job, set);
+  const Rank rank(world, arguments.device);
+  trained.adopt_classes(rank, set, classes);
+  const Metrics metrics = evaluate(rank, trained.job, set);
   if (!world.is_root()) return;
   if (arguments.json) return print_json(metrics, name, set.examples(), trained.job.schema.classes);
   print_table(metrics, name, set.examples(), trained.job.schema.classes);

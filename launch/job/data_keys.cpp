@@ -1,6 +1,9 @@
 #include "launch/job/data_keys.hpp"
 
 #include "kernels/core/error.hpp"
+#include "runtime/formats/archive.hpp"
+#include "runtime/formats/names.hpp"
+#include "runtime/formats/table_reader.hpp"
 
 namespace lockstep {
 
@@ -14,6 +17,28 @@ Source DataKeys::like_training(const Paths& files) const {
     if (files_of(first.*role) == files_of(first.input)) (source.*role).names = (first.*role).names;
   }
   return source;
+}
+
+Role DataKeys::role_in(const std::filesystem::path& file, Role Source::*role) const {
+  const Sources* sources = std::get_if<Sources>(&train);
+  const Names trained = sources != nullptr ? (sources->at(0).*role).names : Names{};
+  Names held;
+  if (const FileKind kind = kind_of_file(file); kind == FileKind::table) {
+    const TableLayout layout = TableReader(file, options.dialect, {}).layout();
+    bool has_text = false;
+    for (size_t i = 0; i < layout.names.size(); ++i) {
+      if (layout.names[i].empty()) continue;  // a row index
+      held.push_back(layout.names[i]);
+      has_text = has_text || !layout.holds_numbers[i];
+    }
+    if (trained.empty() && has_text && held.size() > 1)
+      refuse("{} has the columns {}, and the job does not say which to take; leave only that one", file.string(),
+             listed(held));
+  } else if (kind != FileKind::array) {
+    HostStore store;
+    held = open_archive(file, store)->all_keys();
+  }
+  return {held.size() > trained.size() ? trained : Names{}, {file}};
 }
 
 DataKeys::Set DataKeys::corpus_like_training(const Paths& files) const {

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "kernels/core/error.hpp"
+#include "launch/job/job_yaml.hpp"
 #include "runtime/data/data_reader.hpp"
 #include "runtime/data/image_folder.hpp"
 #include "runtime/formats/archive.hpp"
@@ -91,17 +92,17 @@ Source guess_for_archive(const fs::path& file, const std::string& target, HostSt
 
 template <class Value>
 std::string as_yaml(const Value& value) {
-  YAML::Emitter out;
-  out << YAML::Flow << value;
-  return out.c_str();
+  YAML::Node node(value);
+  node.SetStyle(YAML::EmitterStyle::Flow);
+  return yaml_text(node);
 }
 
 std::string as_seen_from(const fs::path& folder, const fs::path& path) {
-  return as_yaml((path.is_absolute() ? path : fs::proximate(path, folder)).string());
+  return (path.is_absolute() ? path : fs::proximate(path, folder)).string();
 }
 
 std::string describe_source(const Source& source, const fs::path& folder) {
-  const auto path_of = [&](const Paths& files) { return as_seen_from(folder, files[0]); };
+  const auto path_of = [&](const Paths& files) { return as_yaml(as_seen_from(folder, files[0])); };
   if (source.files.empty())
     return fmt::format("    input: {}\n    target: {}\n", path_of(source.input.files), path_of(source.target.files));
   constexpr std::array kRemarks{"the features", "what to predict; check this guess", "one per example",
@@ -171,29 +172,41 @@ train:
 
 constexpr const char* kHeldOutShare = "  valid: 0.2  # a random fifth is held out, and scored after each epoch\n";
 
+// The first folder in `root` that is named as that set, and holds folders itself.
+std::optional<fs::path> folder_of_set(const fs::path& root, SetKind kind) {
+  std::error_code ignored;
+  const auto is_folder = [&](const fs::directory_entry& entry) { return entry.is_directory(ignored); };
+  for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(root, ignored), {})) {
+    if (set_named(path.filename().string()) == kind &&
+        std::ranges::any_of(fs::directory_iterator(path, ignored), is_folder))
+      return path;
+  }
+  return std::nullopt;
+}
+
 // `root` holds a folder for each class, or else `train` and other sets that do.
 std::string job_for_images(const fs::path& root, const fs::path& folder, HostStore& store) {
   constexpr int64_t kLargestSide = 64;
-  const auto holds_folders = [&](const char* name) {
-    std::error_code ignored;
-    return std::ranges::any_of(fs::directory_iterator(root / name, ignored),
-                               [&](const fs::directory_entry& entry) { return entry.is_directory(ignored); });
+  const auto set_in = [&](const fs::path& path) {
+    return as_yaml(std::map<std::string, std::string>{{"folder", as_seen_from(folder, path)}});
   };
-  const bool is_split = holds_folders("train");
-  const fs::path train = is_split ? root / "train" : root;
+  const std::optional<fs::path> split = folder_of_set(root, SetKind::train);
+  const fs::path train = split.value_or(root);
   DataReader reader(store);
   const DataSet set = reader.read({{.input = {.files = {train}}}});
   const Names& classes = reader.schema().classes;
   if (classes.size() < 2) refuse("{} needs a folder of images for each of at least two classes", train.string());
+  if (std::ranges::all_of(classes, [](const std::string& name) { return set_named(name).has_value(); })) {
+    refuse(
+        "the folders {} of {} are named as sets, not as classes; sort each one's images into a folder for each class",
+        listed(classes), train.string());
+  }
   const Shape first = set.input->example_shape();
   const int64_t side = std::min({first[1], first[2], kLargestSide});
 
-  std::string text =
-      fmt::format("# {} images.\ndata:\n  train: {{folder: {}}}\n", set.examples(), as_seen_from(folder, train));
-  const auto* valid = std::ranges::find_if(kValidationFolders, holds_folders);
-  text += is_split && valid != kValidationFolders.end()
-              ? fmt::format("  valid: {{folder: {}}}\n", as_seen_from(folder, root / *valid))
-              : kHeldOutShare;
+  std::string text = fmt::format("# {} images.\ndata:\n  train: {}\n", set.examples(), set_in(train));
+  const std::optional<fs::path> valid = folder_of_set(root, SetKind::valid);
+  text += split && valid ? fmt::format("  valid: {}\n", set_in(*valid)) : kHeldOutShare;
   text += fmt::format(R"(  images: {{size: {}}}  # each is resized, and cut to this square
   augment: [random_crop: {{padding: {}}}]  # add flip, if a mirror image has the same class
   standardize: true  # scales each channel by its mean and deviation

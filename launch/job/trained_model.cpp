@@ -4,6 +4,8 @@
 #include "kernels/core/error.hpp"
 #include "launch/job/job_yaml.hpp"
 #include "launch/job/readers.hpp"
+#include "runtime/formats/names.hpp"
+#include "runtime/train/pass.hpp"
 #include "runtime/train/run_folder.hpp"
 
 namespace lockstep {
@@ -33,8 +35,13 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
   trained.example_shape = has_framing && !data.find("shape")
                               ? Shape{images.channels == 1 ? 1 : 3, images.size[0], images.size[1]}
                               : read_shape(data.required("shape"));
-  const bool needs_fitted = trained.data.standardize.value_or(false) && !trained.data.scaling;
-  const auto fitted = needs_fitted ? data.required("fitted") : data.find("fitted");
+  const auto fitted = data.find("fitted");
+  if (!fitted && trained.data.standardize.value_or(false) && !trained.data.scaling) {
+    data.required("standardize")
+        .refuse(
+            "these weights come without the scaling that their training found; give it as "
+            "{mean: [...], deviation: [...]}, or false if there was none");
+  }
   trained.job.schema =
       fitted ? read_fitted(*fitted)
              : Schema{.classes = trained.data.classes, .scaling = trained.data.scaling, .has_pixels = has_framing};
@@ -58,6 +65,21 @@ std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) 
     return {is_test ? split.test : split.valid, name};
   }
   refuse("the job has neither a test nor a valid set; give --input");
+}
+
+void TrainedModel::adopt_classes(const Rank& rank, const DataSet& set, const Names& found) {
+  if (found == job.schema.classes) return;
+  rank.world.together([&] {
+    Replica replica(rank, job);
+    Loader loader(*rank.device, set, replica.sharding_for(set, false), false);
+    const int outputs = Pass(replica, loader, false).output().values.cols();
+    if (std::ssize(found) == std::max(2, outputs)) return;
+    refuse(
+        "the job does not name the model's classes, and the {} found in {} ({}) do not match its {} output(s); list "
+        "all classes in data.classes, in the order of the outputs",
+        found.size(), set.input->name(), listed(found), outputs);
+  });
+  job.schema.classes = found;
 }
 
 void TrainedModel::check_input(const Column& input) const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "comm/rank.hpp"
 #include "launch/job/data_keys.hpp"
 
 namespace lockstep {
@@ -21,6 +22,8 @@ struct TrainedModel {
 
   // Refuses input that the model was not trained for.
   void check_input(const Column& input) const;
+  // Collective. Published weights may not name their classes. Those `found` in `set` stand in, if they are all there.
+  void adopt_classes(const Rank& rank, const DataSet& set, const Names& found);
   // The job's test set, or else its validation set, and its name.
   std::pair<DataSet, std::string> open_held_set(DataReader& reader) const;
 };

@@ -90,6 +90,48 @@ void check_needs_no_framing(const Column& input, const ImageOptions& options) {
     refuse("data.images is for image files, but the training input is {}; remove that key", input.name());
 }
 
+// Leaving such a class out would renumber those after it.
+void check_has_every_class(const Names& classes, const Paths& empty_classes) {
+  for (const fs::path& folder : empty_classes) {
+    if (std::ranges::count(classes, folder.filename().string()) > 0) continue;
+    refuse("the class folder {} has no JPEG or PNG files; remove it, or list all classes in data.classes",
+           folder.string());
+  }
+}
+
+// For a model that takes pixels. Bytes are scaled as they are read, but other numbers are taken as they are.
+void check_holds_pixels(const Column& input) {
+  constexpr int kSample = 64;
+  constexpr float kOvershoot = 0.25F;  // from resampling or added noise
+  if (input.format().scale == kPixelScale || input.format().shape.size() != 4) return;
+  for (int64_t example = 0; example < input.examples(); example += ceil_div(input.examples(), kSample)) {
+    const auto [least, greatest] = std::ranges::minmax(input.values(example, 1));
+    if (least < -kOvershoot || greatest > 1 + kOvershoot) {
+      refuse(
+          "{} has an image with values from {:.4g} to {:.4g}, but the model takes pixels; save them as uint8, or as "
+          "floats from 0 to 1 that are not standardized",
+          input.name(), least, greatest);
+    }
+  }
+}
+
+// A folder that exists stands for itself, whatever its name holds.
+fs::path with_folders_escaped(const fs::path& pattern) {
+  fs::path literal;
+  fs::path escaped;
+  for (const fs::path& part : pattern) {
+    std::error_code ignored;
+    const bool exists = fs::is_directory(literal /= part, ignored);
+    std::string name;
+    for (const char letter : part.string()) {
+      if (exists && std::string_view(R"(*?[\)").find(letter) != std::string_view::npos) name += '\\';
+      name += letter;
+    }
+    escaped /= name;
+  }
+  return escaped;
+}
+
 // A source without weights counts with 1.
 DataSet concatenate_sets(const std::vector<DataSet>& sets) {
   DataSet all;
@@ -147,7 +189,8 @@ Paths matches_of(const fs::path& pattern) {
   if (fs::exists(pattern, ignored) || pattern.string().find_first_of("*?[") == std::string::npos) return {pattern};
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) refuse("no file matches {}", pattern.string());
+  if (glob(with_folders_escaped(pattern).c_str(), GLOB_NOSORT, nullptr, &found) != 0)
+    refuse("no file matches {}", pattern.string());
   Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   std::ranges::sort(files);
   return files;
@@ -159,6 +202,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   if (is_first) options.images.trained = {};
   std::vector<Parts> all;
   std::vector<Targets> targets;
+  Paths empty_classes;
   for (const Source& given : sources) {
     const Source source = with_files_listed(given);
     Parts& parts = all.emplace_back();
@@ -173,16 +217,23 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
           pieces[file] = open_piece(file, source, options, schema_, store_);
           files_.push_back(file);
           std::ranges::copy(pieces[file].notes, std::back_inserter(notes_));
+          std::ranges::copy(pieces[file].empty_classes, std::back_inserter(empty_classes));
         }
         parts.add(role, pieces[file]);
       }
+    }
+    if (schema_.has_pixels) {
+      for (const ColumnPtr& input : parts.columns[kInput]) check_holds_pixels(*input);
     }
     if (source.label) parts.label_all(*source.label);
     targets.insert(targets.end(), parts.targets.begin(), parts.targets.end());
   }
 
   check_not_mixed(all);
-  if (is_first && schema_.classes.empty()) schema_.classes = classes_among(targets);
+  if (is_first && schema_.classes.empty()) {
+    schema_.classes = classes_among(targets);
+    check_has_every_class(schema_.classes, empty_classes);
+  }
   std::vector<DataSet> sets;
   sets.reserve(all.size());
   for (Parts& parts : all) sets.push_back(parts.joined(schema_.classes));

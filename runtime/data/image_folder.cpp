@@ -1,6 +1,7 @@
 #include "runtime/data/image_folder.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/image_files.hpp"
@@ -19,7 +20,7 @@ constexpr size_t kMostEntries = 50'000'000;
 // Each name is relative to the root.
 struct Listing {
   fs::path root;
-  Names images{}, others{};
+  Names images{}, others{}, top_folders{};
   size_t entries = 0;
 
   void add_folder(const std::string& prefix, int depth) {
@@ -29,6 +30,7 @@ struct Listing {
     }
     for (const auto& [name, is_folder] : sorted_entries(root / prefix)) {
       if (is_folder) {
+        if (depth == 0) top_folders.push_back(name);
         add_folder(prefix + name + '/', depth + 1);
       } else {
         (ImageFile::is_named_like_one(name) ? images : others).push_back(prefix + name);
@@ -61,7 +63,7 @@ struct Listing {
 bool is_in_a_folder(const std::string& name) { return name.find('/') != std::string::npos; }
 
 bool names_a_held_out_set(const std::string& name) {
-  return name == "test" || std::ranges::count(kValidationFolders, name) > 0;
+  return set_named(name).value_or(SetKind::train) != SetKind::train;
 }
 
 void label_by_folders(Listing& listing, Piece& piece) {
@@ -80,13 +82,32 @@ void label_by_folders(Listing& listing, Piece& piece) {
     codes.push_back(static_cast<float>(known.code_of(name.substr(0, name.find('/')), source)));
   piece.set.target = array_in_memory({std::ssize(listing.images)}, std::move(codes), source);
   piece.labels = known.labels();
-  if (std::ranges::count(piece.labels, "train") > 0 && std::ranges::any_of(piece.labels, names_a_held_out_set)) {
+  const std::set<std::string> filled(piece.labels.begin(), piece.labels.end());
+  for (const std::string& name : listing.top_folders) {
+    if (!filled.contains(name)) piece.empty_classes.push_back(listing.root / name);
+  }
+  const auto train = std::ranges::find(piece.labels, SetKind::train, set_named);
+  if (train != piece.labels.end() && std::ranges::any_of(piece.labels, names_a_held_out_set)) {
     piece.notes.push_back(fmt::format("{}: its folders {} are taken as the classes; did you mean {}?", source,
-                                      listed(piece.labels), (listing.root / "train").string()));
+                                      listed(piece.labels), (listing.root / *train).string()));
   }
 }
 
 }  // namespace
+
+std::optional<SetKind> set_named(const std::string& name) {
+  using enum SetKind;
+  for (const auto& [usual, kind] : {std::pair{"train", train},
+                                    {"training", train},
+                                    {"val", valid},
+                                    {"valid", valid},
+                                    {"validation", valid},
+                                    {"test", test},
+                                    {"testing", test}}) {
+    if (is_same_name(name, usual)) return kind;
+  }
+  return std::nullopt;
+}
 
 bool is_image_path(const fs::path& path) {
   std::error_code ignored;

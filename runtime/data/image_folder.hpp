@@ -6,13 +6,15 @@
 
 namespace lockstep {
 
-// As they are usually named, beside `train`.
-inline constexpr std::array kValidationFolders{"val", "valid", "validation"};
+enum class SetKind { train, valid, test };
+// The set that a folder of this name usually holds, if any.
+std::optional<SetKind> set_named(const std::string& name);
 
 // A folder, or a file that is named like an image.
 bool is_image_path(const std::filesystem::path& path);
 
-// The images in sorted order. With `wants_classes`, each folder in `path` that holds any is a label.
+// The images in sorted order. With `wants_classes`, each folder in `path` that holds any is a label, and the
+// others are listed.
 Piece open_images(const std::filesystem::path& path, const ImageOptions& options, bool wants_classes);
 
 // A column `file` with the path of each example of `images`.

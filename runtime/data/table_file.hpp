@@ -9,8 +9,9 @@ namespace lockstep {
 // What one file gives to a set.
 struct Piece {
   DataSet set{};
-  Names labels{};  // if there are any, the target holds indices into them
-  Names notes{};   // whatever was left out or filled in
+  Names labels{};         // if there are any, the target holds indices into them
+  Names notes{};          // whatever was left out or filled in
+  Paths empty_classes{};  // folders that would be labels if they held images
 };
 
 // Parses the rest of `table`, once per host, into four bytes for each number that a role takes.

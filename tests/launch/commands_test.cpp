@@ -115,6 +115,16 @@ TEST_F(Command, PredictWritesLogitsOrProbabilitiesWithoutTheTrainingData) {
   EXPECT_FALSE(std::getline(table, cell));
 }
 
+TEST_F(Command, AGlobWorksInAFolderThatIsNamedLikeOne) {
+  std::filesystem::create_directory(folder_ / "try [2]*");
+  folder_.edit("input: x.npy", "input: x*.npy");
+  for (const char* file : {"job.yaml", "x.npy", "y.npy"})
+    std::filesystem::rename(folder_ / file, folder_ / "try [2]*" / file);
+  run({"train", "try [2]*/job.yaml", "--out", "run"});
+  run({"check", "run/job.yaml"});
+  run({"predict", "run", "--input", "try [2]*/[x].npy", "--output", "out.npy"});
+}
+
 using Bench = BackendTest;
 
 TEST_P(Bench, PrintsConsistentFiguresAsJsonAndEachKernelsTime) {

@@ -47,6 +47,22 @@ TEST_P(Fault, AFrozenRankIsNamed) {
   EXPECT_TRUE(failed_once(after_signal(runs_, 1, SIGSTOP), kFailure, {"no answer", rank_here(1)}));
 }
 
+TEST_P(Fault, PredictKeepsToTheTimeoutToo) {
+  constexpr int64_t kRows = 4'000'000;
+  ASSERT_TRUE(succeeded(runs_.train("run")));
+  const std::string header =
+      npy_file(fmt::format("'descr': '<f4', 'fortran_order': False, 'shape': ({}, 6)", kRows), "");
+  std::filesystem::resize_file(runs_.write("many.npy", header), header.size() + kRows * 6 * sizeof(float));
+  std::filesystem::create_directory(runs_ / "out");
+  Running job(runs_,
+              {"lockstep", "predict", "run", "--input", "many.npy", "--output", "out/scores.npy", "--device",
+               backend().device_name(), "--set", fmt::format("train.timeout={}", kTimeout)},
+              runs_.launch);
+  ASSERT_TRUE(job.reaches([&] { return !std::filesystem::is_empty(runs_ / "out"); }));
+  ASSERT_EQ(kill(job.rank(1), SIGSTOP), 0);
+  EXPECT_TRUE(failed_once(job.wait(), kFailure, {"no answer", rank_here(1)}));
+}
+
 TEST_P(Fault, ARankThatIsAliveButStuckIsNamedEvenIfTheAbortHangs) {
   Running job(runs_, {"tests/fault_scenarios", "stuck-abort"}, runs_.launch);
   ASSERT_TRUE(runs_.saves_again(job, "run"));
