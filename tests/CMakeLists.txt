@@ -23,6 +23,7 @@ add_executable(lockstep_tests
   recovery/fault_test.cpp
   recovery/folder_test.cpp
   recovery/fuzz_test.cpp
+  recovery/read_error_test.cpp
   recovery/resume_test.cpp
   recovery/runs.cpp
   recovery/signal_test.cpp

@@ -22,6 +22,9 @@ struct Totals {
 struct Requests {
   float stop = 0, checkpoint = 0;
   float short_lead = 0;  // steps are slow, so the hosts should not run far ahead
+
+  // An infinite `stop` says that a rank could not read its batch, so that the step must change nothing.
+  constexpr bool void_the_step() const { return stop > -kLowest; }
 };
 
 // The length of the rings in host memory that take Requests to the device and bring StepRecords back.

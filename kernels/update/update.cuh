@@ -99,7 +99,7 @@ struct DecideUpdate {
     const float norm = sqrtf(squares) / divisor;
     const float lr = optimizer.lr * state.plateau_factor *
                      schedule.multiplier(cursor.step, cursor.sharding.steps_per_epoch(), total_steps);
-    state.skip = norm <= -kLowest ? 0 : 1;
+    state.skip = norm <= -kLowest && !totals.requests.void_the_step() ? 0 : 1;
     state.updates += 1 - state.skip;
     state.gradient_scale = (clip_norm > 0 ? smaller(clip_norm / (norm + 1e-6F), 1.0F) : 1) / divisor;
     state.scalars = optimizer.scalars(lr, state.updates);

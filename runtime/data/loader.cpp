@@ -91,10 +91,15 @@ void Loader::seek(int step) {
 }
 
 void Loader::feed(const std::function<void()>& launch) {
-  if (prefetcher_) prefetcher_->deliver(cursor_);
+  if (prefetcher_) prefetcher_->deliver(cursor_, holds_errors_ ? &held_error_ : nullptr);
   launch();
   if (prefetcher_) prefetcher_->release(cursor_);
   cursor_.advance();
+}
+
+void Loader::release_error() {
+  holds_errors_ = false;
+  if (held_error_) std::rethrow_exception(std::exchange(held_error_, nullptr));
 }
 
 size_t stored_bytes(const DataSet& set) {

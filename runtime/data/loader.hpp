@@ -51,6 +51,12 @@ class Loader {
   // Calls `launch`, which must enqueue a program that reads one micro-batch and advances the device's cursor.
   void feed(const std::function<void()>& launch);
 
+  // Until release_error(), a batch that cannot be read is fed as zeros, so that this rank keeps up with the others.
+  void hold_errors() { holds_errors_ = true; }
+  bool has_held_error() const { return held_error_ != nullptr; }
+  // Throws the first error that was held, if any.
+  void release_error();
+
  private:
   void upload(const Column& column, Region& region);
 
@@ -65,6 +71,8 @@ class Loader {
   std::shared_ptr<Region> image_source_;  // with `images_`, in place of the input's
   SpanLog log_;
   std::unique_ptr<Prefetcher> prefetcher_;
+  bool holds_errors_ = false;
+  std::exception_ptr held_error_;
 };
 
 size_t stored_bytes(const DataSet& set);

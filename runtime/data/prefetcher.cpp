@@ -91,15 +91,24 @@ void Prefetcher::read_piece(const Cursor& cursor, int first_slot, int slots) {
   }
 }
 
-void Prefetcher::deliver(const Cursor& cursor) {
+void Prefetcher::deliver(const Cursor& cursor, std::exception_ptr* held) {
   const int index = cursor.stage(kStages);
   Stage& stage = stages_[index];
   stage.begun.get();
-  stage.reading.wait();
+  bool is_read = true;
+  try {
+    stage.reading.wait();
+  } catch (const std::exception&) {
+    if (held == nullptr) throw;
+    if (!*held) *held = std::current_exception();
+    is_read = false;
+  }
   Stream& transfer = device_.stream(Lane::transfer);
   transfer.wait(*stage.consumed);
   for (Ring& ring : rings_) {
     const size_t bytes = ring.pinned.bytes / kStages;
+    // What was left there may be out of range as an index.
+    if (!is_read) std::fill_n(ring.pinned.memory.get() + index * bytes, bytes, std::byte{});
     transfer.copy(ring.on_device->memory.get() + index * bytes, ring.pinned.memory.get() + index * bytes, bytes);
   }
   transfer.record(*stage.copied);

@@ -31,8 +31,9 @@ class Prefetcher {
 
   // Drops what was read ahead and starts again at `cursor`. The device must be idle.
   void restart(const Cursor& cursor);
-  // Makes the compute lane wait for the batch at `cursor`, which must be the next one.
-  void deliver(const Cursor& cursor);
+  // Makes the compute lane wait for the batch at `cursor`, which must be the next one. Throws if it could not be
+  // read, unless there is a `held` to take the first such error; the batch is then all zeros.
+  void deliver(const Cursor& cursor, std::exception_ptr* held);
   // Follows the launch that reads that batch.
   void release(const Cursor& cursor);
 

@@ -28,8 +28,9 @@ struct RunState {
   int skipped_in_a_row = 0;
   double epoch_loss = 0, epoch_examples = 0;
   Record plateau, watched;
-  int64_t metrics_bytes = 0;  // the root's alone: the length of metrics.jsonl at the last checkpoint
-  bool is_final = false;      // a checkpoint that says so was written after the final weights
+  int64_t metrics_bytes = 0;     // the root's alone: the length of metrics.jsonl at the last checkpoint
+  bool is_final = false;         // a checkpoint that says so was written after the final weights
+  bool owes_validation = false;  // a read error cut short the one after the last step
 
   bool has_stopped_early(const TrainSettings& settings) const {
     return settings.early_stop && watched.stale >= settings.early_stop->patience;

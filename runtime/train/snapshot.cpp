@@ -9,6 +9,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view kKernelPrefix = "the kernel for ";
+constexpr const char* kOwesValidation = "owes_validation";  // optional, so that the format stays the same
 
 std::string flat_prefix(size_t index) { return index == 0 ? "weights/" : fmt::format("moment{}/", index - 1); }
 
@@ -92,6 +93,7 @@ Checkpoint to_checkpoint(Plan& plan, Snapshot snapshot) {
   checkpoint.numbers = {{"updates", snapshot.update.updates}, {"plateau_factor", snapshot.update.plateau_factor}};
   snapshot.run.for_each_field(
       [&](const char* name, auto value) { checkpoint.numbers[name] = static_cast<double>(value); });
+  if (snapshot.run.owes_validation) checkpoint.numbers[kOwesValidation] = 1;
   for (size_t index = 1; snapshot.is_sharded && index < snapshot.flat.size(); ++index)
     snapshot.flat[index] = plan.step().exchange().join_parts(snapshot.flat[index]);
   checkpoint.tensors = plan.replica().unpack_state(std::exchange(snapshot.flat[0], {}), flat_prefix(0));
@@ -120,6 +122,7 @@ Snapshot from_checkpoint(Plan& plan, const Checkpoint& checkpoint) {
       field = static_cast<Field>(checkpoint.count(name, sizeof(Field) > sizeof(int) ? 1LL << 53 : kMostElements));
     }
   });
+  snapshot.run.owes_validation = checkpoint.numbers.contains(kOwesValidation);
   const Parameters& parameters = plan.replica().parameters;
   for (size_t index = 0; index <= plan.step().exchange().moments().size(); ++index) {
     std::vector<float>& flat = snapshot.flat.emplace_back(parameters.floats());

@@ -42,9 +42,11 @@ bool TrainingLoop::run() {
                   step_.total_steps(), step_.loader().sharding().batch));
   if (state_.steps_done > 0) say(fmt::format("Resuming from the checkpoint of step {}", state_.steps_done));
   const int every = job_.settings.checkpoint_every;
+  step_.outlast_read_errors();
+  if (std::exchange(state_.owes_validation, false) && ends_epoch()) end_epoch();
   while (!is_over()) {
     take_step();
-    if (state_.steps_done % steps_per_epoch_ == 0 || is_over()) end_epoch();
+    if (ends_epoch()) end_epoch();
     const bool is_due = asked_.stop > 0 || asked_.checkpoint > 0 || (every > 0 && state_.steps_done % every == 0);
     if (!is_due || is_over()) continue;
     leave_under_way(0);
@@ -81,6 +83,7 @@ void TrainingLoop::leave_under_way(size_t most) {
 
 void TrainingLoop::observe(const FinishedStep& finished) {
   const StepRecord& record = finished.record;
+  if (record.requests.void_the_step()) end_before(finished.step);
   const int number = finished.step + 1;
   const int examples = step_.loader().sharding().batch_size(finished.step);
   ++steps_seen_;
@@ -116,13 +119,44 @@ void TrainingLoop::give_up(int step) {
                     false);
 }
 
+void TrainingLoop::end_before(int void_step) {
+  while (step_.finish_oldest()) {
+  }
+  step_.rewind(void_step);
+  state_.steps_done = void_step;
+  end_on_read_error(step_.loader());
+}
+
+// Collective. If any rank's loader holds an error, saves the run and throws that error on all.
+void TrainingLoop::end_on_read_error(Loader& loader) {
+  try {
+    plan_.replica().rank.world.together([&] { loader.release_error(); });
+  } catch (const SharedError&) {
+    if (state_.steps_done == 0) throw;
+    mark_metrics();
+    checkpointer_.save(state_);
+    checkpointer_.wait();
+    say(fmt::format("Saved at step {}; once the data is mended, the same command resumes", state_.steps_done));
+    throw;
+  }
+}
+
+NamedValues TrainingLoop::evaluate(Evaluator& evaluator, const std::string& set) {
+  evaluator.loader().hold_errors();
+  const Metrics metrics = evaluator.run();
+  end_on_read_error(evaluator.loader());
+  return metrics.named(set);
+}
+
 void TrainingLoop::end_epoch() {
   leave_under_way(0);
   const double loss = state_.epoch_examples > 0 ? state_.epoch_loss / state_.epoch_examples : NAN;
   std::string line = fmt::format("epoch {}/{}  loss {:.4g}", epoch_of(state_.steps_done - 1), epochs_, loss);
   NamedValues figures;
   if (Evaluator* valid = plan_.valid()) {
-    figures = valid->run().named("valid");
+    state_.owes_validation = true;
+    figures = evaluate(*valid, "valid");
+    state_.owes_validation = false;
     line += report(figures);
   }
   say(line + "  " + progress_.rate());
@@ -170,7 +204,7 @@ void TrainingLoop::mark_metrics() {
 
 void TrainingLoop::finish() {
   mark_metrics();  // before the test's line, which an extended run writes anew
-  if (Evaluator* test = plan_.test()) say("final" + report(test->run().named("test")));
+  if (Evaluator* test = plan_.test()) say("final" + report(evaluate(*test, "test")));
   const double seconds = progress_.seconds();
   state_.is_final = true;
   checkpointer_.save(state_);

@@ -17,12 +17,16 @@ class TrainingLoop {
  private:
   int epoch_of(int step) const { return step / steps_per_epoch_ + 1; }
   bool is_over() const { return state_.steps_done == step_.total_steps() || state_.has_stopped_early(job_.settings); }
+  bool ends_epoch() const { return state_.steps_done % steps_per_epoch_ == 0 || is_over(); }
   void say(const std::string& line) const;
 
   void take_step();
   void leave_under_way(size_t most);
   void observe(const FinishedStep& finished);
   [[noreturn]] void give_up(int step);
+  void end_before(int void_step);
+  void end_on_read_error(Loader& loader);
+  NamedValues evaluate(Evaluator& evaluator, const std::string& set);
   void end_epoch();
   void judge_epoch(const NamedValues& figures);
   std::string report(const NamedValues& figures);

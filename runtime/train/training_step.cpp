@@ -100,11 +100,32 @@ std::vector<Program*> TrainingStep::programs() {
   return all;
 }
 
+void TrainingStep::outlast_read_errors() {
+  if (loader_.is_resident()) return;
+  loader_.hold_errors();
+  for (const auto& [name, store] : loader_.carried().stores)
+    (carried_copies_[name] = {(step_ends_.size() + 1) * store->bytes}).data(replica_.device());
+}
+
+std::byte* TrainingStep::carried_before(int step, const std::string& name) {
+  return carried_copies_.at(name).memory.get() +
+         step % (step_ends_.size() + 1) * loader_.carried().stores.at(name)->bytes;
+}
+
+void TrainingStep::rewind(int step) {
+  for (const auto& [name, store] : loader_.carried().stores)
+    replica_.device().copy_now(store->memory.get(), carried_before(step, name), store->bytes);
+}
+
+void TrainingStep::ask(int step, const Requests& requests) {
+  write_as(requests_->memory.get() + step % kStepRecords * sizeof(Requests), requests);
+}
+
 std::optional<FinishedStep> TrainingStep::launch(const Requests& requests) {
   const MarkedRange range("step");
   const auto oldest = under_way_.size() == step_ends_.size() ? finish_oldest() : std::nullopt;
   const int step = loader_.cursor().step;
-  write_as(requests_->memory.get() + step % kStepRecords * sizeof(Requests), requests);
+  ask(step, requests);
   under_way_.push_back({step, nullptr});
   ++held_;
   if (steps_per_launch_ == 1) {
@@ -120,9 +141,19 @@ std::optional<FinishedStep> TrainingStep::launch(const Requests& requests) {
 void TrainingStep::enqueue(int step) {
   const Programs& programs = by_width_[widths_.index_for(step)];
   if (trace_) trace_->begin_step(total_steps_ - step);
+  for (const auto& entry : carried_copies_) {
+    const Region& store = *loader_.carried().stores.at(entry.first);
+    replica_.device().stream(Lane::compute).copy(carried_before(step, entry.first), store.memory.get(), store.bytes);
+  }
   for (int left = loader_.sharding().micro_batches; left > 0; --left) {
     Program& program = left > 1 ? *programs.accumulating : *programs.final;
-    loader_.feed([&] { trace_ ? trace_->launch(program) : program.launch(); });
+    loader_.feed([&] {
+      if (left == 1 && loader_.has_held_error()) {
+        replica_.device().finish();  // earlier micro-batches read the same requests
+        ask(step, {.stop = INFINITY});
+      }
+      trace_ ? trace_->launch(program) : program.launch();
+    });
   }
   if (trace_) trace_->end_step(step);
 }

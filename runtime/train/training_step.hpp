@@ -39,6 +39,9 @@ class TrainingStep {
   // Collective, once the programs are captured.
   void start_trace(const std::filesystem::path& path);
 
+  // From now on, a batch that a rank cannot read voids its step and all later ones, on every rank, and the loader holds
+  // the error. Their records say so.
+  void outlast_read_errors();
   // Enqueues a step. Once enough are under way, waits for the oldest and returns it: the same one on every rank.
   std::optional<FinishedStep> launch(const Requests& requests = {});
   size_t under_way() const { return under_way_.size(); }
@@ -48,6 +51,8 @@ class TrainingStep {
   // These need all steps to have finished.
   UpdateState update_state();
   void set_update_state(const UpdateState& state);
+  // Puts the carried states back to what they were before `step`, which is all that void steps change in a checkpoint.
+  void rewind(int step);
   // Collective. Takes `step` once more, and returns the first parameter whose gradient is not finite.
   const Parameter& find_bad_gradient(int step);
 
@@ -59,6 +64,8 @@ class TrainingStep {
 
   std::unique_ptr<Program> plan(int width, bool is_final);
   void deposit(Value part, size_t offset, bool is_final);
+  void ask(int step, const Requests& requests);
+  std::byte* carried_before(int step, const std::string& name);
   void enqueue(int step);
   void end_launch();
 
@@ -74,6 +81,8 @@ class TrainingStep {
   Widths widths_;
   std::vector<Programs> by_width_;
   std::optional<Trace> trace_;
+  // A void step still moves the carried states on, so there is a copy from before each step under way.
+  std::map<std::string, Region> carried_copies_;
 
   // A launch leaves a GPU idle for a moment, so the shortest steps are held until there are several.
   int steps_per_launch_ = 1, held_ = 0;
