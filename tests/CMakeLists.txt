@@ -9,6 +9,7 @@ add_executable(lockstep_tests
   kernels/random_test.cpp
   kernels/sharding_test.cpp
   launch/bad_input_test.cpp
+  launch/classes_test.cpp
   launch/commands_test.cpp
   layers/batch_norm_test.cpp
   layers/dropout_test.cpp
@@ -22,6 +23,7 @@ add_executable(lockstep_tests
   recovery/fault_test.cpp
   recovery/folder_test.cpp
   recovery/fuzz_test.cpp
+  recovery/read_error_test.cpp
   recovery/resume_test.cpp
   recovery/runs.cpp
   recovery/signal_test.cpp

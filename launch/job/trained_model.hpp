@@ -1,0 +1,32 @@
+// A finished run, and the data that its model is given.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "comm/rank.hpp"
+#include "launch/job/data_keys.hpp"
+
+namespace lockstep {
+
+// Collective. Gives `work`, which must not communicate, a reader for the host, and prints the reader's notes once.
+void with_reader(const World& world, const ReadOptions& options, const Schema& schema,
+                 const std::function<void(DataReader&)>& work);
+
+// What a run folder says of its model. The job has no data, and starts from the trained weights.
+struct TrainedModel {
+  Job job;
+  Shape example_shape;
+  DataKeys data;
+
+  // Refuses input that the model was not trained for.
+  void check_input(const Column& input) const;
+  // Collective. Published weights may not name their classes. Those `found` in `set` stand in, if they are all there.
+  void adopt_classes(const Rank& rank, const DataSet& set, const Names& found);
+  // The job's test set, or else its validation set, and its name.
+  std::pair<DataSet, std::string> open_held_set(DataReader& reader) const;
+};
+TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides = {});
+
+}  // namespace lockstep
