@@ -55,6 +55,8 @@ struct Stage {
     constexpr int kAll = Fixed::kBody.items();
     constexpr int kItems = kWiring.items_per_block, kAtOnce = kTileThreads / Team::kSize;
     constexpr int kFirstThread = 32 * kWiring.first_warp;
+    constexpr bool kFillsWarps =
+        Team::kSize == 1 || (kItems * Team::kSize % 32 == 0 && kAll % 32 * Team::kSize % 32 == 0);
     const unsigned thread = (threadIdx.x + kTileThreads - kFirstThread) % kTileThreads;
     const int end = smaller((block + 1) * kItems, kAll);
 #pragma unroll 4
@@ -64,8 +66,8 @@ struct Stage {
       if (Team::kSize == 1 ? item >= end : first + thread / 32 * (32 / Team::kSize) >= end) continue;
       // A team past the end must join its warp's reductions, but with no share of the work.
       Team team;
-      if (item >= end) team.member = 1 << 20;
-      Fixed::kBody(smaller(item, end - 1), team, buffers);
+      if (!kFillsWarps && item >= end) team.member = 1 << 20;
+      Fixed::kBody(kFillsWarps ? item : smaller(item, end - 1), team, buffers);
     }
   }
 };

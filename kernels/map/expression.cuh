@@ -61,7 +61,7 @@ struct Expression {
   // For a GPU, where `Fixed::kBody.expression` is this expression.
   template <class Fixed>
   LOCKSTEP_INLINE Pack evaluate(int row, int col, const Buffers& buffers) const {
-    Pack registers[kMostInstructions];
+    Pack registers[Fixed::kBody.expression.size];
     return evaluate_from<Fixed, 0>(row, col, buffers, registers);
   }
 
@@ -104,6 +104,12 @@ struct Expression {
   }
 
  private:
+  template <Opcode Code, int Variant, bool IsColumn>
+  LOCKSTEP_INLINE static Pack apply_to_lanes(const Pack& a, const Pack& b) {
+    if constexpr (IsColumn) return splat(apply<Code, Variant>(a[0], b[0]));
+    return make_pack([&](int i) { return apply<Code, Variant>(a[i], b[i]); });
+  }
+
   template <class Fixed, int Index>
   LOCKSTEP_INLINE Pack evaluate_from(int row, int col, const Buffers& buffers, Pack* registers) const {
     constexpr Instruction kNow = Fixed::kBody.expression.code[Index];
@@ -115,10 +121,8 @@ struct Expression {
     } else if constexpr (arity(kNow.opcode) == 0) {
       registers[Index] = generate(kNow, row, col, buffers);
     } else {
-      const Pack& a = registers[kNow.a];
-      const Pack& b = registers[kNow.b];
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kPack; ++i) registers[Index][i] = apply<kNow.opcode, kNow.variant>(a[i], b[i]);
+      constexpr bool kIsColumn = Fixed::kBody.expression.domain.cols == 1;
+      registers[Index] = apply_to_lanes<kNow.opcode, kNow.variant, kIsColumn>(registers[kNow.a], registers[kNow.b]);
     }
     if constexpr (Index + 1 < Fixed::kBody.expression.size) {
       return evaluate_from<Fixed, Index + 1>(row, col, buffers, registers);

@@ -5,6 +5,20 @@
 
 namespace lockstep {
 
+// Calls visit(i) for a member's share of 0 up to `count`, which is at most `Most`. Most shares are short, and as
+// straight code their loads overlap.
+template <int Most, class Team, class Visit>
+LOCKSTEP_INLINE void for_own_share(const Team& team, int count, Visit visit) {
+  if constexpr (Most <= 4 * Team::kSize) {
+    LOCKSTEP_UNROLL
+    for (int first = 0; first < Most; first += Team::kSize) {
+      if (first + team.member < count) visit(first + team.member);
+    }
+  } else {
+    for (int i = team.member; i < count; i += Team::kSize) visit(i);
+  }
+}
+
 // result[r, c] = expression(r, c)
 struct MapElements {
   static constexpr const char* kName = "MapElements";
@@ -40,11 +54,11 @@ struct SumRows {
   template <class Team>
   LOCKSTEP_INLINE void operator()(int item, const Team& team, const Buffers& buffers) const {
     const PackPlace at(result, item);
-    const int end = smaller((at.row + 1) * run(), expression.domain.rows);
+    constexpr int kRun = Team::kBody.run(), kRows = Team::kBody.expression.domain.rows;
+    const int first = at.row * kRun;
     Pack total = splat(0);
-    for (int row = at.row * run() + team.member; row < end; row += Team::kSize) {
-      total = total + expression.evaluate<Team>(row, at.col, buffers);
-    }
+    for_own_share<kRun>(team, kRun * result.rows == kRows ? kRun : smaller(kRun, kRows - first),
+                        [&](int row) { total = total + expression.evaluate<Team>(first + row, at.col, buffers); });
     total = team.sum(total);
     if (team.member == 0) store_pack<Team::kBody.result>(buffers.at[expression.operand_count], at.row, at.col, total);
   }
@@ -63,9 +77,10 @@ struct SumColumns {
   template <class Team>
   LOCKSTEP_INLINE void operator()(int row, const Team& team, const Buffers& buffers) const {
     Pack lanes = splat(0);
-    for (int col = team.member * kPack; col < expression.domain.cols; col += Team::kSize * kPack) {
-      lanes = lanes + expression.domain.masked(expression.evaluate<Team>(row, col, buffers), col, 0);
-    }
+    constexpr int kPacks = Team::kBody.expression.domain.packs();
+    for_own_share<kPacks>(team, kPacks, [&](int pack) {
+      lanes = lanes + expression.domain.masked(expression.evaluate<Team>(row, pack * kPack, buffers), pack * kPack, 0);
+    });
     const float total = team.sum(sum_of(lanes));
     if (team.member == 0) result.store(buffers.at[expression.operand_count], row, 0, total);
   }

@@ -197,12 +197,14 @@ struct Layout {
 template <Layout Known>
 LOCKSTEP_INLINE Pack load_pack(void* base, int row, int col) {
   constexpr Layout kLayout = Known;
+  if constexpr (kLayout.pitch == 1) return splat(kLayout.load(base, row));
   return kLayout.load_pack(base, row, col);
 }
 
 template <Layout Known>
 LOCKSTEP_INLINE void store_pack(void* base, int row, int col, const Pack& values) {
   constexpr Layout kLayout = Known;
+  if constexpr (kLayout.pitch == 1) return kLayout.store(base, row, 0, values[0]);
   kLayout.store_pack(base, row, col, values);
 }
 
