@@ -1,5 +1,7 @@
 #include "launch/job/data_keys.hpp"
 
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
 #include "runtime/formats/archive.hpp"
 #include "runtime/formats/names.hpp"
@@ -23,22 +25,27 @@ Role DataKeys::role_in(const std::filesystem::path& file, Role Source::*role) co
   const Sources* sources = std::get_if<Sources>(&train);
   const Names trained = sources != nullptr ? (sources->at(0).*role).names : Names{};
   Names held;
+  bool has_text = false;
   if (const FileKind kind = kind_of_file(file); kind == FileKind::table) {
     const TableLayout layout = TableReader(file, options.dialect, {}).layout();
-    bool has_text = false;
     for (size_t i = 0; i < layout.names.size(); ++i) {
       if (layout.names[i].empty()) continue;  // a row index
       held.push_back(layout.names[i]);
       has_text = has_text || !layout.holds_numbers[i];
     }
-    if (trained.empty() && has_text && held.size() > 1)
-      refuse("{} has the columns {}, and the job does not say which to take; leave only that one", file.string(),
-             listed(held));
   } else if (kind != FileKind::array) {
     HostStore store;
     held = open_archive(file, store)->all_keys();
   }
-  return {held.size() > trained.size() ? trained : Names{}, {file}};
+  const auto is_held = [&](const std::string& name) {
+    return find_name(held, name, file.string()) || name.find_first_not_of("0123456789") == std::string::npos;
+  };
+  if (!trained.empty() && held.size() > trained.size() && std::ranges::all_of(trained, is_held))
+    return {trained, {file}};
+  if (has_text && held.size() > 1)
+    refuse("{} has the columns {}, and the job does not say which to take; leave only that one", file.string(),
+           listed(held));
+  return {{}, {file}};
 }
 
 DataKeys::Set DataKeys::corpus_like_training(const Paths& files) const {

@@ -141,6 +141,7 @@ ReadOptions read_options(Section& keys) {
   } else {
     options.missing.action = static_cast<Missing::Action>(missing.one_of({"error", "drop", "fill"}));
   }
+  if (const auto check = keys.find("check_pixels")) options.checks_pixels = check->flag();
   if (const auto images = keys.find("images")) options.images = read_image_options(*images);
   if (const auto shape = keys.find("shape")) options.images.trained = read_shape(*shape);
   return options;

@@ -109,7 +109,7 @@ void check_holds_pixels(const Column& input) {
     if (least < -kOvershoot || greatest > 1 + kOvershoot) {
       refuse(
           "{} has an image with values from {:.4g} to {:.4g}, but the model takes pixels; save them as uint8, or as "
-          "floats from 0 to 1 that are not standardized",
+          "floats from 0 to 1 that are not standardized, or set data.check_pixels to false if they are meant so",
           input.name(), least, greatest);
     }
   }
@@ -222,7 +222,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
         parts.add(role, pieces[file]);
       }
     }
-    if (schema_.has_pixels) {
+    if (schema_.has_pixels && options.checks_pixels) {
       for (const ColumnPtr& input : parts.columns[kInput]) check_holds_pixels(*input);
     }
     if (source.label) parts.label_all(*source.label);

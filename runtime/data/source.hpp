@@ -55,6 +55,7 @@ struct ReadOptions {
   Dialect dialect{};
   Missing missing{};
   ImageOptions images{};
+  bool checks_pixels = true;  // whether floats for a model of pixels must lie near 0 to 1
 };
 
 // What the training data fixes for all data that the model will meet. The run keeps it.

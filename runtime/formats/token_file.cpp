@@ -53,7 +53,7 @@ void check_is_not_int64(std::string_view bytes, const std::string& name) {
     if (word_at(bytes, 2 * i) != 0) ++tokens;
   }
   if (tokens >= kLeastTokens && bytes.size() % 8 == 0)
-    refuse("{} looks like tokens of 64 bits; set `dtype` to int64, or save it as .npy if it holds others", name);
+    refuse("{} looks like tokens of 64 bits; set `dtype` to int64, or to uint16 or uint32 if they are not", name);
 }
 
 // Such files would read as valid tokens of 16 bits, and train to nonsense.
@@ -94,8 +94,10 @@ Array map_token_file(const std::filesystem::path& path, int raw_bytes) {
     refuse("{} is an archive; save its tokens with numpy.save or tofile", name);
 
   const int stated = check_header(bytes, name);
-  if (stated == 0 && raw_bytes != 8) check_is_not_int64(bytes, name);
-  if (stated == 0 && raw_bytes == 0) check_looks_like_uint16(bytes, name);
+  if (stated == 0 && raw_bytes == 0) {
+    check_is_not_int64(bytes, name);
+    check_looks_like_uint16(bytes, name);
+  }
   const int token_bytes = stated != 0 ? stated : std::max(raw_bytes, 2);
   const size_t start = stated != 0 ? kHeaderBytes : 0;
   const bool is_signed = token_bytes == 8;

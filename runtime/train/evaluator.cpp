@@ -91,6 +91,7 @@ void Evaluator::launch_all(ScoreCollector* collector) {
     device.stream(Lane::compute).record(*batch_ends_[slot]);
   }
   for (size_t left = batch_ends_.size(); left > 0; --left) await_oldest();
+  replica_.rank.world.together([&] { loader_.release_error(); });
 }
 
 Metrics Evaluator::summed_metrics() {

@@ -35,8 +35,7 @@ Plan::Plan(const Rank& rank, const Job& job) {
     if (device_bytes() > room) {
       refuse(
           "too little {} memory: the job needs {} per rank, and {} has {} free for each; set train.micro_batch, or "
-          "lower "
-          "train.batch or the model's size",
+          "lower train.batch or the model's size",
           rank.device->kind() == DeviceKind::cuda ? "GPU" : "host", bytes_to_text(device_bytes()), rank.device->name(),
           bytes_to_text(room));
     }

@@ -45,7 +45,13 @@ const Scores& ScoreCollector::finish() {
   const size_t per_rank = mine_.size();
   const std::vector<float> all = world.gather(mine_);
   mine_.clear();
-  if (!world.is_root()) return scores_;
+  world.together([&] {
+    if (world.is_root()) put_in_order(all, per_rank);
+  });
+  return scores_;
+}
+
+void ScoreCollector::put_in_order(const std::vector<float>& all, size_t per_rank) {
   if (scores_.weights.empty()) read_targets();
   const Sharding& sharding = loader_.sharding();
   scores_.outputs.clear();
@@ -56,7 +62,6 @@ const Scores& ScoreCollector::finish() {
     const float* first = &all[position / sharding.share * per_rank + place * rows_each_ * cols()];
     scores_.outputs.insert(scores_.outputs.end(), first, first + static_cast<size_t>(length) * cols());
   }
-  return scores_;
 }
 
 }  // namespace lockstep

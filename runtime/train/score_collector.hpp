@@ -32,6 +32,7 @@ class ScoreCollector {
   // The rows of each example that count.
   std::vector<float> lengths() const;
   void read_targets();
+  void put_in_order(const std::vector<float>& all, size_t per_rank);
 
   Replica& replica_;
   const Loader& loader_;

@@ -124,13 +124,13 @@ void TrainingLoop::end_before(int void_step) {
   }
   step_.rewind(void_step);
   state_.steps_done = void_step;
-  end_on_read_error(step_.loader());
+  saving_on_error([&] { plan_.replica().rank.world.together([&] { step_.loader().release_error(); }); });
 }
 
-// Collective. If any rank's loader holds an error, saves the run and throws that error on all.
-void TrainingLoop::end_on_read_error(Loader& loader) {
+// Collective. If `work` throws on all ranks, the run is saved first.
+void TrainingLoop::saving_on_error(const std::function<void()>& work) {
   try {
-    plan_.replica().rank.world.together([&] { loader.release_error(); });
+    work();
   } catch (const SharedError&) {
     if (state_.steps_done == 0) throw;
     mark_metrics();
@@ -143,8 +143,8 @@ void TrainingLoop::end_on_read_error(Loader& loader) {
 
 NamedValues TrainingLoop::evaluate(Evaluator& evaluator, const std::string& set) {
   evaluator.loader().hold_errors();
-  const Metrics metrics = evaluator.run();
-  end_on_read_error(evaluator.loader());
+  Metrics metrics;
+  saving_on_error([&] { metrics = evaluator.run(); });
   return metrics.named(set);
 }
 

@@ -25,7 +25,7 @@ class TrainingLoop {
   void observe(const FinishedStep& finished);
   [[noreturn]] void give_up(int step);
   void end_before(int void_step);
-  void end_on_read_error(Loader& loader);
+  void saving_on_error(const std::function<void()>& work);
   NamedValues evaluate(Evaluator& evaluator, const std::string& set);
   void end_epoch();
   void judge_epoch(const NamedValues& figures);

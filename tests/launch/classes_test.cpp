@@ -153,6 +153,7 @@ TEST_F(Classes, AModelOfPixelsTakesFloatsOnlyFromZeroToOne) {
   run({"predict", "run", "--input", "unit.npy", "--output", "out.npy"});
   EXPECT_TRUE(refuses({"predict", "run", "--input", "levels.npy", "--output", "out.npy"}, {"levels.npy", "uint8"}));
   EXPECT_TRUE(refuses({"eval", "run", "--input", "levels.npy", "--label", "cat"}, {"levels.npy", "200"}));
+  run({"predict", "run", "--input", "levels.npy", "--output", "out.npy", "--set", "data.check_pixels=false"});
 }
 
 TEST_F(Classes, AFileOfTargetsHasThemWhereTrainingDid) {
@@ -164,6 +165,17 @@ TEST_F(Classes, AFileOfTargetsHasThemWhereTrainingDid) {
   run({"train", "job.yaml", "--out", "keyed"});
   for (const char* file : {"labels.csv", "alone.csv"})
     EXPECT_EQ(run({"eval", "keyed", "--input", "pets", "--target", file}), run({"eval", "run", "--input", "pets"}));
+}
+
+TEST_F(Classes, AFileOfTargetsWithOtherNamesIsTakenWhole) {
+  folder_.write("x.csv", "x\n1\n2\n");
+  folder_.write("y.csv", "a,b,c\n1,0,0\n0,1,0\n");
+  write_job("job.yaml", "train: {file: x.csv, input: x, target: {file: y.csv, key: b}}");
+  run(train_);
+  folder_.write("other.csv", "p,q,r\n1,0,0\n0,1,0\n");
+  folder_.write_array("same.npy", {2, 3}, {1, 0, 0, 0, 1, 0});
+  EXPECT_EQ(run({"eval", "run", "--input", "x.csv", "--target", "other.csv"}),
+            run({"eval", "run", "--input", "x.csv", "--target", "same.npy"}));
 }
 
 }  // namespace

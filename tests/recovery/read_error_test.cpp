@@ -1,8 +1,11 @@
 // Streamed data that turns out to be broken in mid-run.
 #include <fstream>
 
+#include "kernels/core/error.hpp"
+#include "runtime/train/trainer.hpp"
 #include "tests/recovery/runs.hpp"
 #include "tests/support/image_folder.hpp"
+#include "tests/support/training.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -83,6 +86,35 @@ train: {batch: 2, steps: 2120, log_every: 1}
   write_at(position, {3});
   for (const char* run : {"run", "unbroken"}) ASSERT_TRUE(succeeded(runs.train(run)));
   EXPECT_TRUE(runs.are_identical("run", "unbroken"));
+}
+
+// Labels that are lost once the run folder has metrics.
+class LostLabels : public Column {
+ public:
+  LostLabels(int examples, std::filesystem::path metrics)
+      : Column({"the labels", {examples}}), metrics_(std::move(metrics)) {}
+
+  void read(int64_t first, int64_t count, void* out) const override {
+    if (std::filesystem::exists(metrics_)) refuse("the labels are gone");
+    for (int64_t i = 0; i < count; ++i) static_cast<float*>(out)[i] = static_cast<float>((first + i) % 2);
+  }
+
+ private:
+  std::filesystem::path metrics_;
+};
+
+// For an AUC, the root reads the targets itself.
+TEST(LostTargets, SaveTheRunAtItsFirstEvaluation) {
+  for (const bool streams : {false, true}) {
+    const Runs runs("", {});
+    const Job job{.train = {normal_array({8, 2}), class_array(8, 2)},
+                  .valid = {normal_array({8, 2}), std::make_shared<LostLabels>(8, runs / "run/metrics.jsonl")},
+                  .model = nn::dense({.units = 2}),
+                  .loss = nn::softmax_cross_entropy(),
+                  .settings = {.batch = 2, .epochs = 2, .stream_data = streams}};
+    EXPECT_THROW(train(Rank(lone_world(), DeviceChoice::cpu), job, runs / "run"), SharedError);
+    EXPECT_EQ(runs.saved_step("run"), 4);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Recovery, ReadError, every_device(), ByName{});
