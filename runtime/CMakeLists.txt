@@ -1,5 +1,6 @@
 lockstep_library(runtime
   data/array_file.cpp
+  data/array_pieces.cpp
   data/column.cpp
   data/corpus.cpp
   data/data_reader.cpp
@@ -16,6 +17,7 @@ lockstep_library(runtime
   data/standardization.cpp
   data/table_blocks.cpp
   data/table_file.cpp
+  data/table_pieces.cpp
   data/token_corpus.cpp
   data/validation.cpp
   data/views.cpp

@@ -38,7 +38,7 @@ void print_speed(const Rank& rank, const StepSpeed& speed, size_t bytes, bool as
 }  // namespace
 
 Job job_of(const World& world, const Arguments& arguments) {
-  Job job = read_job(world, arguments.subject, arguments.overrides);
+  Job job = read_job(world, arguments.subject, arguments.overrides, arguments.out);
   job.settings.trace_file = arguments.trace;
   world.watchdog().set_timeout(job.settings.timeout);
   return job;

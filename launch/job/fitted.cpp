@@ -47,6 +47,8 @@ Schema read_fitted(const Entry& entry) {
         (schema.*member).push_back(name.node().Scalar());
     }
     for (const auto& [key, member] : kFlags) schema.*member = keys.flag(key, false);
+    schema.format = keys.whole("format", 1, kPositive);
+    if (schema.format > kRunFormat) keys.required("format").refuse("a later version of Lockstep wrote this run");
     schema.examples = keys.whole("examples", 0, kNotNegative);
     if (keys.find("mean")) schema.scaling = read_scaling(keys);
   });
@@ -55,6 +57,7 @@ Schema read_fitted(const Entry& entry) {
 
 YAML::Node fitted_node(const Schema& schema) {
   YAML::Node node;
+  if (schema.format > 1) node["format"] = schema.format;
   node["examples"] = schema.examples;
   for (const auto& [key, member] : kFlags) {
     if (schema.*member) node[key] = true;

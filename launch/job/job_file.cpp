@@ -6,6 +6,7 @@
 #include "launch/job/readers.hpp"
 #include "runtime/formats/checksum.hpp"
 #include "runtime/formats/names.hpp"
+#include "runtime/train/run_folder.hpp"
 
 namespace lockstep {
 namespace {
@@ -28,7 +29,8 @@ void list_options(const YAML::Node& node, const std::string& key, Facts& facts) 
 
 // Writes into the job what `predict` and `export` need when the training data is gone. Returns the notes.
 Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
-  DataReader reader(store, data.options, {.classes = data.classes, .scaling = data.scaling});
+  DataReader reader(store, data.options,
+                    {.format = job.schema.format, .classes = data.classes, .scaling = data.scaling});
   job.train = open_set(data.train, reader, job);
   job.valid = open_set(data.valid, reader, job);
   job.test = open_set(data.test, reader, job);
@@ -62,11 +64,18 @@ void note_looking_ahead(const Facts& layer_options, Names& notes) {
   }
 }
 
+int format_of_run(const std::filesystem::path& run) {
+  if (run.empty() || !std::filesystem::exists(run / RunFolder::kJobFile)) return kRunFormat;
+  const auto fitted = data_section(parse_job(run / RunFolder::kJobFile, {})).find("fitted");
+  return fitted ? read_fitted(*fitted).format : kRunFormat;
+}
+
 Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file,
-                  const std::vector<std::string>& overrides) {
+                  const std::vector<std::string>& overrides, const std::filesystem::path& run = {}) {
   const Entry root = parse_job(file, overrides);
   DataKeys data;
   Job job = read_recipe(root, data, [](const DataKeys::Text& text) { return read_text(text.path); });
+  job.schema.format = format_of_run(run);
   notes = open_data(job, data, data_section(root), store);
   list_options(root.node()["model"], "model", job.layer_options);
   if (data.is_corpus()) note_looking_ahead(job.layer_options, notes);
@@ -83,10 +92,11 @@ Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& f
 
 }  // namespace
 
-Job read_job(const World& world, const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+Job read_job(const World& world, const std::filesystem::path& file, const std::vector<std::string>& overrides,
+             const std::filesystem::path& run) {
   Job job;
   Names notes;
-  HostStore::share(world, [&](HostStore& store) { job = read_job_into(store, notes, file, overrides); });
+  HostStore::share(world, [&](HostStore& store) { job = read_job_into(store, notes, file, overrides, run); });
   if (world.is_root()) print_warnings(notes);
   return job;
 }

@@ -10,7 +10,9 @@
 namespace lockstep {
 
 // Collective. Reads a job file and opens its data, once per host. Each override is `key.key=value`.
-Job read_job(const World& world, const std::filesystem::path& file, const std::vector<std::string>& overrides = {});
+// If the folder `run` holds a run to resume, the job keeps the meaning that it had when that began.
+Job read_job(const World& world, const std::filesystem::path& file, const std::vector<std::string>& overrides = {},
+             const std::filesystem::path& run = {});
 // The same for this process alone.
 Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides = {});
 

@@ -58,8 +58,12 @@ struct ReadOptions {
   bool checks_pixels = true;  // whether floats for a model of pixels must lie near 0 to 1
 };
 
+// The format of new run folders. A run keeps the one that it began with, and reads its files by that format's rules.
+constexpr int kRunFormat = 2;
+
 // What the training data fixes for all data that the model will meet. The run keeps it.
 struct Schema {
+  int format = kRunFormat;
   int examples = 0;  // before any were held out; 0 until the training set has been read
   Names columns{};   // all those of the first table
   bool has_header = false;

@@ -1,0 +1,99 @@
+// Finds each role's columns in a table.
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/pieces.hpp"
+#include "runtime/formats/archive.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Where this table or the training's has no header, columns can only be told by their places.
+size_t place_as_in_training(const TableReader& table, const Schema& schema, const std::string& name) {
+  for (const Names* layout : {&schema.columns, &schema.features}) {
+    if (layout->size() == table.width() && has(*layout, name))
+      return std::ranges::find(*layout, name) - layout->begin();
+  }
+  refuse(
+      "{} has {} columns, which cannot be matched by name, since {} no header; give it the {} columns of training, or "
+      "just the {} features",
+      table.name(), table.width(), schema.has_header ? "it has" : "the training table had", schema.columns.size(),
+      schema.features.size());
+}
+
+RoleColumns choose_columns(const TableReader& table, const fs::path& file, const Source& source, const Schema& schema,
+                           Names& notes) {
+  const TableLayout& layout = table.layout();
+  const auto find = [&](const std::string& name) {
+    const bool is_placed = !layout.has_header && schema.has_header && has(schema.columns, name);
+    return is_placed ? place_as_in_training(table, schema, name) : table.find(name);
+  };
+  RoleColumns columns;
+  std::vector<bool> is_taken(table.width());
+  for (size_t role = 0; role < kRoles.size(); ++role) {
+    if (!takes(source, role, file)) continue;
+    const Names& names = (source.*kRoles[role]).names;
+    for (const std::string& name : role == kInput ? in_training_order(names, schema.features) : names)
+      is_taken[columns[role].emplace_back(find(name))] = true;
+  }
+  for (size_t role = 0; role < kRoles.size(); ++role) {
+    if (!takes(source, role, file) || !columns[role].empty()) continue;
+    if (role == kInput && !schema.features.empty()) {
+      const bool by_name = schema.columns.empty() || (layout.has_header && schema.has_header);
+      for (const std::string& name : schema.features)
+        columns[role].push_back(by_name ? table.find(schema.columns.empty() ? leaf_of(name) : name)
+                                        : place_as_in_training(table, schema, name));
+      continue;
+    }
+    for (const std::string& name : role == kInput ? source.ignore : Names{}) is_taken[find(name)] = true;
+    for (size_t i = 0; i < table.width(); ++i) {
+      if (is_taken[i]) continue;
+      if (layout.names[i].empty()) {
+        notes.push_back(fmt::format("{}: column {} has no name, like a row index, and is left out", table.name(), i));
+      } else {
+        columns[role].push_back(table.find(layout.names[i]));  // which refuses a name that comes twice
+      }
+    }
+    if (columns[role].empty()) refuse("{} has no columns left for the {}", table.name(), kRoleNames[role]);
+  }
+  return columns;
+}
+
+}  // namespace
+
+TableReader open_table(const fs::path& file, const Source& source, const Dialect& dialect, const Schema& schema) {
+  Names expected = schema.has_header ? schema.features : Names{};
+  for (const auto role : kRoles)
+    expected.insert(expected.end(), (source.*role).names.begin(), (source.*role).names.end());
+  // A number may stand for a column's place, and would match a value in a row of data.
+  std::erase_if(expected, [](const std::string& name) { return name.empty() || !std::isnan(parse_number(name)); });
+  return {file, dialect, expected};
+}
+
+Piece open_table_piece(const fs::path& file, const Source& source, const ReadOptions& options, Schema& schema,
+                       HostStore& store) {
+  TableReader table = open_table(file, source, options.dialect, schema);
+  const TableLayout& layout = table.layout();
+  Names notes;
+  if (layout.title_rows > 0)
+    notes.push_back(fmt::format("{}: skipped a title of {} row(s)", table.name(), layout.title_rows));
+  const RoleColumns columns = choose_columns(table, file, source, schema, notes);
+  if (!columns[kInput].empty() && schema.features.empty()) {
+    schema.columns = layout.names;
+    schema.has_header = layout.has_header;
+    for (const size_t column : columns[kInput]) schema.features.push_back(layout.names[column]);
+  }
+  for (size_t role = 0; role < kRoles.size(); ++role) {
+    if (options.missing.action == Missing::Action::drop && source.*kRoles[role] && columns[role].empty())
+      refuse("rows of {} cannot be dropped, since their {} is in another file; join the files", table.name(),
+             kRoleNames[role]);
+  }
+  Piece piece = load_table(table, columns, options.missing, !schema.classes.empty(), store);
+  piece.notes.insert(piece.notes.begin(), notes.begin(), notes.end());
+  return piece;
+}
+
+}  // namespace lockstep
