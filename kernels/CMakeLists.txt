@@ -3,6 +3,7 @@ lockstep_library(kernels
   convolution/tiles.cpp
   core/device.cpp
   core/files.cpp
+  core/read_errors.cpp
   core/spec.cpp
   core/worker.cpp
   cpu/cpu_device.cpp
