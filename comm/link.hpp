@@ -40,9 +40,9 @@ struct Link {
   }
 };
 
-// Stated figures: 8 H100s on NVSwitch; a 400 Gb/s port; a 10 Gb/s port; CPU ranks on one host.
-constexpr Link kNvLink{25, 400}, kInfiniBand{40, 45}, kEthernet{100, 1.2}, kSharedMemory{50, 4};
-inline constexpr std::array kLinks{kNvLink, kInfiniBand, kEthernet, kSharedMemory};
-inline constexpr std::array kLinkNames{"nvlink", "infiniband", "ethernet", "shared_memory"};
+// Stated figures: 8 H100s on NVSwitch; a 400 Gb/s port; a 10 Gb/s port; CPU ranks on one host; PCIe 4.0 x16.
+constexpr Link kNvLink{25, 400}, kInfiniBand{40, 45}, kEthernet{100, 1.2}, kSharedMemory{50, 4}, kPcie{30, 20};
+inline constexpr std::array kLinks{kNvLink, kInfiniBand, kEthernet, kSharedMemory, kPcie};
+inline constexpr std::array kLinkNames{"nvlink", "infiniband", "ethernet", "shared_memory", "pcie"};
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "comm/crew.hpp"
+#include "comm/nvlink.hpp"
 #include "kernels/core/error.hpp"
 
 namespace lockstep {
@@ -48,6 +49,7 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
       refuse("{} of {} ranks have no GPU; give each rank one, or pass --device cpu", on_cpu, world.size());
   });
   const size_t distinct = std::set(gpus.begin(), gpus.end()).size();
+  gpus_lack_nvlink = !nvlink_joins(world, gpu_address);
   gpus_are_shared = distinct < gpus.size();
   if (gpus_are_shared && world.is_root()) {
     fmt::print(stderr, "lockstep: {} ranks share {} GPU(s) and take turns, which is correct but slow\n", world.size(),
@@ -59,6 +61,7 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
 int Rank::ranks_in_memory() const { return device->kind() == DeviceKind::cpu ? world.local_size() : 1; }
 
 Link Rank::usual_link() const {
+  if (gpus_lack_nvlink) return kPcie;
   const bool on_one_host = world.local_size() == world.size();
   if (device->kind() == DeviceKind::cuda) return on_one_host ? kNvLink : kInfiniBand;
   return on_one_host ? kSharedMemory : kEthernet;

@@ -29,6 +29,7 @@ struct Rank {
   const World& world;
   std::string gpu_address;  // on the PCI bus; empty on the CPU
   bool gpus_are_shared = false;
+  bool gpus_lack_nvlink = false;  // some host's GPUs have only PCIe between them
   Binding binding;
   std::unique_ptr<Device> device;
   std::unique_ptr<Communicator> communicator;  // null for a single rank
