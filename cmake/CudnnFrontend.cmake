@@ -1,6 +1,6 @@
 # cudnn-frontend's headers, which only the build needs. NVIDIA ships them in a Python wheel, which pip fetches from the
 # index that it is set up for. Without a network, pass -DLOCKSTEP_CUDNN_FRONTEND=<folder of cudnn_frontend.h>.
-set(version 1.18.0)
+set(version 1.35.1)
 set(folder ${PROJECT_BINARY_DIR}/cudnn-frontend-${version})
 set(LOCKSTEP_CUDNN_FRONTEND "" CACHE PATH "The folder that holds cudnn_frontend.h; fetched with pip if empty")
 set(cudnn_frontend_headers ${LOCKSTEP_CUDNN_FRONTEND})

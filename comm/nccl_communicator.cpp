@@ -14,11 +14,14 @@ std::string status_text(ncclResult_t status) {
   return fmt::format("{}. {}", ncclGetErrorString(status), ncclGetLastError(nullptr));
 }
 
+void set_variable(const char* name, const std::string& value, bool overrules_user = true) {
+  if (setenv(name, value.c_str(), overrules_user ? 1 : 0) != 0) fail("cannot set {}", name);
+}
+
 // NCCL refuses two ranks on one GPU, unless it takes them for different hosts and connects them by sockets.
 void pose_as_own_host(const World& world) {
-  const bool set = setenv("NCCL_HOSTID", fmt::format("{}-rank-{}", World::host(), world.rank()).c_str(), 1) == 0 &&
-                   (world.local_size() < world.size() || setenv("NCCL_SOCKET_IFNAME", "lo", 0) == 0);
-  if (!set) fail("cannot set NCCL's environment");
+  set_variable("NCCL_HOSTID", fmt::format("{}-rank-{}", World::host(), world.rank()));
+  if (world.local_size() == world.size()) set_variable("NCCL_SOCKET_IFNAME", "lo", false);
 }
 
 struct Registration {
@@ -94,6 +97,10 @@ class NcclCommunicator : public Communicator {
 }  // namespace
 
 std::unique_ptr<Communicator> make_nccl_communicator(const World& world, bool shares_gpu) {
+  // At each capture NCCL would register our buffers again, by another size. That leaks NVSwitch's few multicast
+  // objects, and its records outlive the buffers, so that a later job at the same addresses could sum this one's
+  // memory.
+  set_variable("NCCL_GRAPH_REGISTER", "0");
   if (shares_gpu) pose_as_own_host(world);
   return std::make_unique<NcclCommunicator>(world);
 }

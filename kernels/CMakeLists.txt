@@ -1,7 +1,10 @@
 lockstep_library(kernels
   attention/attention.cpp
   convolution/tiles.cpp
+  convolution/unfolded.cpp
+  core/cards.cpp
   core/device.cpp
+  core/fallback.cpp
   core/files.cpp
   core/read_errors.cpp
   core/spec.cpp

@@ -5,6 +5,7 @@ add_executable(lockstep_tests
   comm/buckets_test.cpp
   comm/ranks_test.cpp
   conformance/stored_test.cpp
+  kernels/cards_test.cpp
   kernels/exponential_test.cpp
   kernels/random_test.cpp
   kernels/sharding_test.cpp
@@ -53,6 +54,16 @@ add_executable(lockstep_tests
 )
 if(LOCKSTEP_HAS_CUDA)
   target_sources(lockstep_tests PRIVATE kernels/cache_test.cpp kernels/compile_test.cpp)
+  # This test stands between the product and these calls.
+  add_library(refusal_test OBJECT kernels/refusal_test.cpp)
+  target_link_libraries(refusal_test PRIVATE lockstep::lockstep GTest::gtest CUDA::cudart lockstep::cudnn)
+  target_compile_options(refusal_test PRIVATE -O0)
+  lockstep_warnings(refusal_test)
+  target_link_libraries(lockstep_tests PRIVATE refusal_test)
+  foreach(call cudnnBackendCreateDescriptor cudnnBackendFinalize cudnnBackendExecute cudaLaunchKernelExC
+               cudaOccupancyMaxActiveClusters cudaOccupancyMaxActiveBlocksPerMultiprocessor)
+    target_link_options(lockstep_tests PRIVATE LINKER:--wrap=${call})
+  endforeach()
 endif()
 target_link_libraries(lockstep_tests PRIVATE lockstep::lockstep GTest::gtest_main nlohmann_json::nlohmann_json ZLIB::ZLIB
                       PkgConfig::lockstep_images)
@@ -60,15 +71,17 @@ target_link_libraries(lockstep_tests PRIVATE lockstep::lockstep GTest::gtest_mai
 # The tests start these under mpirun.
 add_executable(rank_scenarios comm/rank_scenarios.cpp)
 target_link_libraries(rank_scenarios PRIVATE lockstep::lockstep)
+add_executable(train_in_turn comm/train_in_turn.cpp)
+target_link_libraries(train_in_turn PRIVATE lockstep::lockstep)
 add_executable(fault_scenarios recovery/fault_scenarios.cpp)
 target_link_libraries(fault_scenarios PRIVATE lockstep::lockstep MPI::MPI_CXX)
 
-foreach(target lockstep_tests rank_scenarios fault_scenarios)
+foreach(target lockstep_tests rank_scenarios train_in_turn fault_scenarios)
   lockstep_warnings(${target})
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
-add_dependencies(lockstep_tests lockstep rank_scenarios fault_scenarios encoder_decoder spirals)
+add_dependencies(lockstep_tests lockstep rank_scenarios train_in_turn fault_scenarios encoder_decoder spirals)
 
 gtest_discover_tests(lockstep_tests
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

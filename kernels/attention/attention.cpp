@@ -4,16 +4,26 @@
 
 #include "kernels/attention/general.cuh"
 #include "kernels/attention/hopper.cuh"
+#include "kernels/core/fallback.hpp"
 #include "kernels/core/portable.hpp"
 
 namespace lockstep {
 namespace {
 
+std::shared_ptr<const Operation> general_operation(const AttentionProblem& problem) {
+  return problem.is_backward ? portable(AttendGradient{problem.shape}) : portable(Attend{problem.shape});
+}
+
 class CudnnAttentionOperation : public Operation {
  public:
   explicit CudnnAttentionOperation(const AttentionProblem& problem) : problem_(problem) {}
   std::string name() const override { return problem_.is_backward ? "cuDNN attention gradient" : "cuDNN attention"; }
-  Kernel prepare(Device& device) const override { return device.prepare(problem_); }
+
+  Kernel prepare(Device& device) const override {
+    return with_fallback(
+        device, [&] { return device.prepare(problem_); },
+        [&device, problem = problem_] { return general_operation(problem)->prepare(device); });
+  }
 
  private:
   AttentionProblem problem_;
@@ -25,6 +35,15 @@ class HopperGradientOperation : public Operation {
   std::string name() const override { return HopperAttendGradient::kName; }
 
   Kernel prepare(Device& device) const override {
+    return with_fallback(
+        device, [&] { return prepare_launches(device); },
+        [&device, shape = shape_] {
+          return CudnnAttentionOperation({shape, true}).prepare(device);
+        });
+  }
+
+ private:
+  Kernel prepare_launches(Device& device) const {
     const std::array launches{prepare_launch(device, 0), prepare_launch(device, 1)};
     const auto run = [launches](Call call) {
       call.buffers.at[HopperAttendGradient::kNotesBuffer] = call.scratch;
@@ -36,7 +55,6 @@ class HopperGradientOperation : public Operation {
     return {run, static_cast<size_t>(HopperAttendGradient{shape_, 0}.note_bytes()), load};
   }
 
- private:
   Kernel prepare_launch(Device& device, int for_keys) const {
     const HopperAttendGradient body{shape_, for_keys};
     KernelSource source = source_of(body, body.blocks(), HopperAttendGradient::kThreads);
@@ -60,7 +78,7 @@ std::shared_ptr<const Operation> attention_operation(const AttentionProblem& pro
       problem.shape.head_size == HopperAttendGradient::kTile)
     return std::make_shared<HopperGradientOperation>(problem.shape);
   if (suits_cudnn(problem.shape, gpu)) return std::make_shared<CudnnAttentionOperation>(problem);
-  return problem.is_backward ? portable(AttendGradient{problem.shape}) : portable(Attend{problem.shape});
+  return general_operation(problem);
 }
 
 }  // namespace lockstep

@@ -3,6 +3,8 @@
 
 #include <cudnn_frontend.h>
 
+#include "kernels/core/fallback.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -25,7 +27,8 @@ class Plan {
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT);
     is_backward_ ? describe_backward() : describe_forward();
-    check(graph_.build(handle, {fe::HeurMode_t::A}));
+    if (fe::error_t status = graph_.build(handle, {fe::HeurMode_t::A}); status.is_bad())
+      throw KernelRefused("cuDNN refuses attention: " + status.get_message());
   }
 
   size_t workspace_bytes() const {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/convolution/unfolded.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -10,15 +12,7 @@ constexpr size_t kMostScratch = size_t{32} << 20U;
 constexpr int kTimedProducts = 4;
 
 std::optional<Kernel> as_product(const ConvolutionProblem& p, const Cublas& cublas, int rank) {
-  const int pixels = p.batch * p.window.height.input * p.window.width.input;
-  const MatmulOperand narrow{p.channels};  // the image, and the filter
-  const MatmulOperand wide{p.filters};
-  MatmulProblem product{pixels, p.filters, p.channels, narrow, {p.channels, true}, wide};
-  if (p.result == ConvolutionResult::image) product = {pixels, p.channels, p.filters, wide, narrow, narrow};
-  if (p.result == ConvolutionResult::filter)
-    product = {p.filters, p.channels, pixels, {p.filters, true}, narrow, narrow};
-  product.input_type = product.output_type = p.type;
-  std::optional<Kernel> kernel = cublas.prepare(product, rank);
+  std::optional<Kernel> kernel = cublas.prepare(product_of(p), rank);
   if (!kernel || p.result == ConvolutionResult::output) return kernel;
   kernel->run = [run = kernel->run](Call call) {
     std::swap(call.buffers.at[0], call.buffers.at[1]);  // the output's gradient is the left factor

@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/core/fallback.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -12,6 +14,11 @@ constexpr int64_t kMostWorkspace = int64_t{1} << 30U;
 constexpr size_t kMostEngines = 8;
 
 const char* status_text(cudnnStatus_t status) { return cudnnGetErrorString(status); }
+
+void expect_accepted(cudnnStatus_t status) {
+  if (status != CUDNN_STATUS_SUCCESS)
+    throw KernelRefused(fmt::format("cuDNN refuses a convolution: {}", status_text(status)));
+}
 
 // Keeps alive the descriptors that it refers to.
 class Descriptor {
@@ -40,14 +47,14 @@ class Descriptor {
   }
 
   Descriptor& finalize() {
-    LOCKSTEP_CHECK(cudnnBackendFinalize(get()));
+    expect_accepted(cudnnBackendFinalize(get()));
     return *this;
   }
 
   // Fills `values` and returns how many there are.
   int64_t read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t room, void* values) const {
     int64_t count = 0;
-    LOCKSTEP_CHECK(cudnnBackendGetAttribute(get(), name, type, room, &count, values));
+    expect_accepted(cudnnBackendGetAttribute(get(), name, type, room, &count, values));
     return count;
   }
 
@@ -162,7 +169,9 @@ Kernel as_kernel(cudnnHandle_t handle, const Descriptor& plan, ConvolutionResult
             .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, {call.scratch})
             .finalize();
     LOCKSTEP_CHECK(cudnnSetStream(handle, static_cast<cudaStream_t>(call.stream)));
-    LOCKSTEP_CHECK(cudnnBackendExecute(handle, plan.get(), buffers.get()));
+    const cudnnStatus_t status = cudnnBackendExecute(handle, plan.get(), buffers.get());
+    if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) expect_accepted(status);
+    if (status != CUDNN_STATUS_SUCCESS) fail("cuDNN's convolution failed: {}", status_text(status));
   };
   return {run, workspace};
 }

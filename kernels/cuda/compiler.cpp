@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "kernels/cuda/cache.hpp"
@@ -22,6 +23,11 @@ std::string program_text(const KernelSource& source) {
       "#define LOCKSTEP_THREADS {}\n#define LOCKSTEP_WORDS {}U\n#include \"kernels/cuda/entry.cuh\"\n",
       source.name + source.parts, source.header, entry_name(source), source.maps.size(),
       fmt::format("{}{}", source.threads, source.fills_multiprocessor ? ", 1" : ""), fmt::join(source.words, "U,"));
+}
+
+std::string name_of(CompileTarget target) {
+  return fmt::format("{}_{}{}", target.is_ptx ? "compute" : "sm", target.capability,
+                     target.capability == 90 ? "a" : "");
 }
 
 // A guess at the time that it takes to compile. Kernels that work in shared memory are the long ones.
@@ -50,7 +56,17 @@ size_t toolchain_hash() {
 
 std::string entry_name(const KernelSource& source) { return "lockstep_" + source.name; }
 
-std::string compile_kernel(const KernelSource& source, int capability) {
+CompileTarget target_for(int planned, int real) {
+  int count = 0;
+  LOCKSTEP_CHECK(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  LOCKSTEP_CHECK(nvrtcGetSupportedArchs(known.data()));
+  std::erase_if(known, [&](int capability) { return capability > planned; });
+  const int newest = known.empty() ? planned : std::ranges::max(known);
+  return {newest, newest != real};
+}
+
+std::string compile_kernel(const KernelSource& source, CompileTarget target) {
   std::vector<const char*> paths;
   std::vector<const char*> texts;
   for (const EmbeddedFile& file : embedded_kernel_files()) {
@@ -60,8 +76,8 @@ std::string compile_kernel(const KernelSource& source, int capability) {
   Owned<nvrtcProgram, destroy_program> program;
   LOCKSTEP_CHECK(nvrtcCreateProgram(out(program), program_text(source).c_str(), "kernel.cu",
                                     static_cast<int>(paths.size()), texts.data(), paths.data()));
-  const std::string target = fmt::format("-arch=sm_{}{}", capability, capability == 90 ? "a" : "");
-  const std::vector<const char*> options = {target.c_str(), "-std=c++20", "-default-device", "-minimal",
+  const std::string architecture = "-arch=" + name_of(target);
+  const std::vector<const char*> options = {architecture.c_str(), "-std=c++20", "-default-device", "-minimal",
                                             "-no-source-include"};
   ParsingTurn turn(length_of(source));
   LOCKSTEP_CHECK(nvrtcSetFlowCallback(program.get(), end_turn, &turn));
@@ -72,18 +88,21 @@ std::string compile_kernel(const KernelSource& source, int capability) {
     LOCKSTEP_CHECK(nvrtcGetProgramLog(program.get(), log.data()));
     fail("kernel {} does not compile:\n{}", source.name, log.c_str());
   }
-  LOCKSTEP_CHECK(nvrtcGetCUBINSize(program.get(), &size));
+  const auto code_size = target.is_ptx ? nvrtcGetPTXSize : nvrtcGetCUBINSize;
+  const auto get_code = target.is_ptx ? nvrtcGetPTX : nvrtcGetCUBIN;
+  LOCKSTEP_CHECK(code_size(program.get(), &size));
   std::string code(size, '\0');
-  LOCKSTEP_CHECK(nvrtcGetCUBIN(program.get(), code.data()));
+  LOCKSTEP_CHECK(get_code(program.get(), code.data()));
   return code;
 }
 
-std::string compile_kernel_cached(const KernelSource& source, int capability) {
+std::string compile_kernel_cached(const KernelSource& source, CompileTarget target) {
   static const size_t toolchain = toolchain_hash();
-  const std::string entry = fmt::format("{}-{}-{:016x}-{:016x}.cubin", source.name, capability, toolchain,
-                                        std::hash<std::string>{}(program_text(source)));
+  const std::string entry =
+      fmt::format("{}-{}-{:016x}-{:016x}.{}", source.name, target.capability, toolchain,
+                  std::hash<std::string>{}(program_text(source)), target.is_ptx ? "ptx" : "cubin");
   if (auto kept = read_from_cache(entry)) return *std::move(kept);
-  std::string code = compile_kernel(source, capability);
+  std::string code = compile_kernel(source, target);
   write_to_cache(entry, code);
   return code;
 }

@@ -8,7 +8,10 @@
 
 #include "kernels/attention/cudnn.hpp"
 #include "kernels/convolution/candidates.hpp"
+#include "kernels/convolution/unfolded.hpp"
+#include "kernels/core/cards.hpp"
 #include "kernels/core/device.hpp"
+#include "kernels/core/fallback.hpp"
 #include "kernels/core/spec.hpp"
 #include "kernels/cuda/check.hpp"
 #include "kernels/cuda/modules.hpp"
@@ -100,10 +103,8 @@ class CudaStream : public Stream {
 
 class CudaDevice : public Device {
  public:
-  explicit CudaDevice(const cudaDeviceProp& properties)
-      : name_(properties.name),
-        traits_{10 * properties.major + properties.minor, properties.multiProcessorCount},
-        modules_(traits_.capability) {
+  CudaDevice(const Card& card, int real_capability)
+      : name_(card.name), traits_(card.traits), modules_(traits_, target_for(traits_.capability, real_capability)) {
     for (int lane = 0; lane < kLaneCount; ++lane) streams_.emplace_back(static_cast<Lane>(lane));
   }
 
@@ -154,7 +155,10 @@ class CudaDevice : public Device {
 
   Kernel prepare(const ConvolutionProblem& problem) override {
     if (!cudnn_) cudnn_.emplace();  // slow to start, so only for models that need it
-    return tuner_.prepare(tuning_name(problem, name_), [&] { return candidates_for(problem, *cudnn_, cublas_); });
+    const auto candidates = [&] { return candidates_for(problem, *cudnn_, cublas_); };
+    return with_fallback(
+        *this, [&] { return tuner_.prepare(tuning_name(problem, name_), candidates); },
+        [this, problem] { return prepare_unfolded(*this, problem); });
   }
 
   Kernel prepare(const AttentionProblem& problem) override {
@@ -211,11 +215,13 @@ std::string cuda_versions() {
 std::unique_ptr<Device> make_cuda_device(int index) {
   const cudaDeviceProp properties = properties_of(index);
   if (properties.major < 8) refuse("{} is older than compute capability 8.0; pass --device cpu", properties.name);
+  const GpuTraits real{10 * properties.major + properties.minor, properties.multiProcessorCount};
+  const Card card = card_to_plan_for({properties.name, real});
   const cudaError_t status = cudaSetDevice(index);
   if (status == cudaErrorMemoryAllocation)
     refuse("too little GPU memory to start: other programs have filled GPU {}", index);
   if (status != cudaSuccess) fail("cannot use GPU {}: {}", index, status_text(status));
-  return std::make_unique<CudaDevice>(properties);
+  return std::make_unique<CudaDevice>(card, real.capability);
 }
 
 }  // namespace lockstep

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/core/fallback.hpp"
 #include "kernels/cuda/check.hpp"
-#include "kernels/cuda/compiler.hpp"
 #include "kernels/cuda/tensor_map.hpp"
 
 namespace lockstep {
@@ -15,26 +15,58 @@ struct Modules::Module {
   std::shared_future<void> compiled;
   Owned<cudaLibrary_t, cudaLibraryUnload> library;
   cudaKernel_t entry = nullptr;
-  bool starts_early = false;  // see entry.cuh
+  GpuTraits gpu;
+  bool is_ready = false;
 
   void load() {
-    if (entry != nullptr) return;
-    compiled.get();
-    LOCKSTEP_CHECK(cudaLibraryLoadData(out(library), code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
-    LOCKSTEP_CHECK(cudaLibraryGetKernel(&entry, library.get(), entry_name(source).c_str()));
-    if (source.shared_bytes > 0)
-      LOCKSTEP_CHECK(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, source.shared_bytes));
-    if (source.cluster_blocks > 1)
-      LOCKSTEP_CHECK(cudaFuncSetAttribute(entry, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+    if (is_ready) return;
+    if (entry == nullptr) {
+      compiled.get();
+      LOCKSTEP_CHECK(cudaLibraryLoadData(out(library), code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+      LOCKSTEP_CHECK(cudaLibraryGetKernel(&entry, library.get(), entry_name(source).c_str()));
+    }
+    if (source.shared_bytes > 0) require(gets_shared_memory(), source.shared_bytes, "bytes of shared memory");
+    if (source.cluster_blocks > 1) require(gets_cluster(), source.cluster_blocks, "blocks in a cluster");
+    if (source.cooperative) require(is_resident(), source.blocks, "blocks at once");
+    is_ready = true;
   }
 
-  void launch(const Call& call) const {
+  void require(bool is_granted, int count, const char* what) const {
+    if (is_granted) return;
+    const cudaError_t status = cudaGetLastError();  // which this also clears
+    throw KernelRefused(fmt::format("the GPU cannot launch {} with {} {}{}", source.name, count, what,
+                                    status == cudaSuccess ? "" : fmt::format(": {}", status_text(status))));
+  }
+
+  // A GPU that poses as another would grant more than that one.
+  bool gets_shared_memory() const {
+    cudaFuncAttributes attributes{};
+    LOCKSTEP_CHECK(cudaFuncGetAttributes(&attributes, entry));
+    return static_cast<int>(attributes.sharedSizeBytes) + source.shared_bytes <= gpu.shared_bytes() &&
+           cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, source.shared_bytes) == cudaSuccess;
+  }
+
+  bool gets_cluster() const {
+    cudaLaunchAttribute attribute{};
+    const cudaLaunchConfig_t configuration = configure(attribute);
+    int clusters = 0;
+    return cudaFuncSetAttribute(entry, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) == cudaSuccess &&
+           cudaOccupancyMaxActiveClusters(&clusters, entry, &configuration) == cudaSuccess && clusters > 0;
+  }
+
+  bool is_resident() const {
+    int blocks = 0;
+    LOCKSTEP_CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, entry, source.threads, source.shared_bytes));
+    return blocks * gpu.multiprocessors >= source.blocks;
+  }
+
+  // The result points to `attribute`.
+  cudaLaunchConfig_t configure(cudaLaunchAttribute& attribute) const {
+    const bool starts_early = gpu.capability >= 90;  // see entry.cuh
     cudaLaunchConfig_t configuration{};
     configuration.gridDim = dim3(source.blocks);
     configuration.blockDim = dim3(source.threads);
-    configuration.stream = static_cast<cudaStream_t>(call.stream);
     configuration.dynamicSmemBytes = source.shared_bytes;
-    cudaLaunchAttribute attribute{};
     configuration.attrs = &attribute;
     configuration.numAttrs = source.cooperative || source.cluster_blocks > 1 || starts_early ? 1 : 0;
     if (source.cooperative) {
@@ -47,6 +79,13 @@ struct Modules::Module {
       attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
       attribute.val.programmaticStreamSerializationAllowed = 1;
     }
+    return configuration;
+  }
+
+  void launch(const Call& call) const {
+    cudaLaunchAttribute attribute{};
+    cudaLaunchConfig_t configuration = configure(attribute);
+    configuration.stream = static_cast<cudaStream_t>(call.stream);
     if (source.zeroed_scratch_bytes > 0)
       LOCKSTEP_CHECK(cudaMemsetAsync(call.scratch, 0, source.zeroed_scratch_bytes, configuration.stream));
     Buffers buffers = call.buffers;
@@ -57,17 +96,17 @@ struct Modules::Module {
   }
 };
 
-Modules::Modules(int capability)
-    : capability_(capability), compilers_(std::clamp(std::thread::hardware_concurrency(), 1U, 16U)) {}
+Modules::Modules(const GpuTraits& gpu, CompileTarget target)
+    : gpu_(gpu), target_(target), compilers_(std::clamp(std::thread::hardware_concurrency(), 1U, 16U)) {}
 
 Kernel Modules::prepare(const KernelSource& source) {
   std::shared_ptr<Module>& module = modules_[{source.name + source.parts, source.words}];
   if (!module) {
     module = std::make_shared<Module>();
     module->source = source;
-    module->starts_early = capability_ >= 90;
+    module->gpu = gpu_;
     module->compiled = compilers_[modules_.size() % compilers_.size()].submit(
-        [made = module.get(), this] { made->code = compile_kernel_cached(made->source, capability_); });
+        [made = module.get(), this] { made->code = compile_kernel_cached(made->source, target_); });
   }
   return {.run = [module](const Call& call) { module->launch(call); }, .load = [module] { module->load(); }};
 }

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <utility>
 
+#include "kernels/core/fallback.hpp"
 #include "kernels/cuda/cache.hpp"
 #include "kernels/cuda/check.hpp"
 
@@ -19,6 +22,14 @@ std::string cache_entry(const std::string& name) {
   return fmt::format("choice-{:016x}.txt", std::hash<std::string>{}(name));
 }
 
+// A library may prepare a kernel at its first launch, which a capture forbids.
+bool launches(Device& device, const Kernel& kernel, const Call& call) try {
+  device.stream(Lane::compute).launch(kernel, call);
+  return true;
+} catch (const KernelRefused&) {
+  return false;
+}
+
 }  // namespace
 
 struct Tuner::Entry {
@@ -27,9 +38,25 @@ struct Tuner::Entry {
   Kernel kernel;
   std::string choice;  // the number of the maker
 
-  std::optional<Kernel> make(size_t index) const {
+  std::optional<Kernel> make(size_t index) const try {
     const std::optional<Kernel> made = candidates.makers[index]();
     return made && made->scratch_bytes <= scratch_bytes ? made : std::nullopt;
+  } catch (const KernelRefused&) {
+    return std::nullopt;
+  }
+
+  bool take_first() {
+    for (size_t index = 0; index < candidates.makers.size(); ++index) {
+      if (take(std::to_string(index))) return true;
+    }
+    return false;
+  }
+
+  // A library may refuse a kernel as late as its first launch.
+  void run(const Call& call) try { kernel.run(call); } catch (const KernelRefused&) {
+    candidates.makers[std::stoul(std::exchange(choice, ""))] = [] { return std::nullopt; };
+    if (!take_first()) throw;
+    run(call);
   }
 
   // Ignores a choice that is none of these candidates.
@@ -55,8 +82,7 @@ struct Tuner::Entry {
     double least = INFINITY;
     for (size_t index = 0; index < candidates.makers.size(); ++index) {
       const std::optional<Kernel> made = make(index);
-      if (!made) continue;
-      device.stream(Lane::compute).launch(*made, call);  // a library may prepare it then, which a capture forbids
+      if (!made || !launches(device, *made, call)) continue;
       const double time = device.milliseconds_for(*made, call, kRepeats);
       if (time >= (1 - kLeastGain) * least) continue;
       least = time;
@@ -67,18 +93,14 @@ struct Tuner::Entry {
 
 Kernel Tuner::prepare(const std::string& name, const std::function<Candidates()>& list) {
   if (!entries_.contains(name)) {
-    Entry made{list(), 0, {}, {}};
-    for (size_t index = 0; made.choice.empty(); ++index) {
-      if (index == made.candidates.makers.size()) fail("no repeatable kernel exists for {}", name);
-      if (const auto first = made.candidates.makers[index]())
-        std::tie(made.kernel, made.choice) = std::pair(*first, std::to_string(index));
-    }
+    Entry made{list(), SIZE_MAX, {}, {}};
+    if (!made.take_first()) throw KernelRefused("there is no repeatable kernel for " + name);
     made.scratch_bytes =
         std::max(made.kernel.scratch_bytes, made.candidates.is_worth_timing ? made.candidates.scratch_bytes : 0);
     entries_[name] = std::make_shared<Entry>(std::move(made));
   }
   const std::shared_ptr<Entry>& entry = entries_[name];
-  return {[entry](const Call& call) { entry->kernel.run(call); }, entry->scratch_bytes};
+  return {[entry](const Call& call) { entry->run(call); }, entry->scratch_bytes};
 }
 
 Tuning Tuner::tune(Device& device, const Tuning& given) {

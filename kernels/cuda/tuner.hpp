@@ -23,6 +23,7 @@ struct Candidates {
 class Tuner {
  public:
   // `name` must say all that the list depends on. The kernel runs the default until tune() has chosen.
+  // Throws KernelRefused if all decline.
   Kernel prepare(const std::string& name, const std::function<Candidates()>& list);
   // As Device::tune.
   Tuning tune(Device& device, const Tuning& given);

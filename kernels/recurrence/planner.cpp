@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-constexpr int kLargestCluster = 16;
+constexpr int kLargestCluster = 16, kLargestPortableCluster = 8;
 
 constexpr int kMostUnitsPerBlock = 128;
 constexpr int kMostElementsPerThread = 6;  // over all streams
@@ -57,6 +57,12 @@ double stepwise_cost(const Sweep& sweep, int sharers) {
   return sweep.steps * (launches + sharers * gates * (sweep.units * (0.4 + 0.005 * sweep.batch) + 2.5 * sweep.batch));
 }
 
+std::optional<PersistentSweep> first_that_pays(const std::vector<PersistentSweep>& plans, const GpuTraits& gpu,
+                                               int sharers) {
+  if (plans.empty() || cost(plans[0], gpu, sharers) > stepwise_cost(plans[0].sweep, sharers)) return std::nullopt;
+  return plans[0];
+}
+
 }  // namespace
 
 std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTraits& gpu, int sharers) {
@@ -78,9 +84,16 @@ std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTrait
 }
 
 std::optional<PersistentSweep> choose_plan(const Sweep& sweep, const GpuTraits& gpu, int sharers) {
-  const std::vector<PersistentSweep> plans = persistent_plans(sweep, gpu, sharers);
-  if (plans.empty() || cost(plans[0], gpu, sharers) > stepwise_cost(sweep, sharers)) return std::nullopt;
-  return plans[0];
+  return first_that_pays(persistent_plans(sweep, gpu, sharers), gpu, sharers);
+}
+
+std::optional<PersistentSweep> choose_portable_plan(const Sweep& sweep, const GpuTraits& gpu, int sharers) {
+  std::vector<PersistentSweep> plans = persistent_plans(sweep, gpu, sharers);
+  // Sweeps that run side by side have their lanes by now, and cooperative grids would have to share one.
+  std::erase_if(plans, [&](const PersistentSweep& plan) {
+    return plan.in_cluster != 0 ? plan.group_blocks() > kLargestPortableCluster : sharers > 1;
+  });
+  return first_that_pays(plans, gpu, sharers);
 }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/fallback.hpp"
 #include "kernels/core/portable.hpp"
 #include "kernels/matmul/matmul.hpp"
 #include "kernels/recurrence/stepwise.cuh"
@@ -105,6 +106,21 @@ Kernel prepare_persistent(Device& device, const PersistentSweep& plan) {
     launch(call);
   };
   return {run, static_cast<size_t>(plan.scratch_bytes()), kernel.load};
+}
+
+// Only the device knows which clusters it can launch, and it can only be asked about a kernel that is loaded.
+Kernel RecurrenceOperation::prepare(Device& device) const {
+  using Maker = std::function<Kernel()>;
+  const auto persistent_or = [&device](const std::optional<PersistentSweep>& plan, const Maker& other) {
+    return plan ? with_fallback(
+                      device, [&] { return prepare_persistent(device, *plan); }, other)
+                : other();
+  };
+  const Maker stepwise = [&device, sweep = sweep_] { return prepare_stepwise(device, sweep); };
+  if (!plan_) return stepwise();
+  return persistent_or(plan_, [=, &device, sweep = sweep_, sharers = sharers_] {
+    return persistent_or(choose_portable_plan(sweep, device.gpu(), sharers), stepwise);
+  });
 }
 
 std::string RecurrenceOperation::name() const {

@@ -16,19 +16,21 @@ Kernel prepare_persistent(Device& device, const PersistentSweep& plan);
 std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTraits& gpu, int sharers);
 // The first of those, unless the stepwise engine should be faster.
 std::optional<PersistentSweep> choose_plan(const Sweep& sweep, const GpuTraits& gpu, int sharers);
+// The same among those that are left where a GPU has refused a cluster of more than 8 blocks.
+std::optional<PersistentSweep> choose_portable_plan(const Sweep& sweep, const GpuTraits& gpu, int sharers);
 
 // Its buffers are those of ForwardSlot or BackwardSlot.
 class RecurrenceOperation : public Operation {
  public:
-  RecurrenceOperation(const Sweep& sweep, const std::optional<PersistentSweep>& plan) : sweep_(sweep), plan_(plan) {}
+  RecurrenceOperation(const Sweep& sweep, const std::optional<PersistentSweep>& plan, int sharers)
+      : sweep_(sweep), plan_(plan), sharers_(sharers) {}
   std::string name() const override;
-  Kernel prepare(Device& device) const override {
-    return plan_ ? prepare_persistent(device, *plan_) : prepare_stepwise(device, sweep_);
-  }
+  Kernel prepare(Device& device) const override;
 
  private:
   Sweep sweep_;
   std::optional<PersistentSweep> plan_;
+  int sharers_;
 };
 
 }  // namespace lockstep

@@ -116,10 +116,12 @@ class SweepTrace {
     };
     std::vector inputs{weight_hh_, in_.lengths, given(start.h, sweep.given_h), given(start.c, sweep.given_c)};
     inputs.insert(inputs.end(), others.begin(), others.end());
-    const auto plan = choose_plan(sweep, graph_->options().gpu, in_.has_twin ? 2 : 1);
+    const int sharers = in_.has_twin ? 2 : 1;
+    const auto plan = choose_plan(sweep, graph_->options().gpu, sharers);
     // Two cooperative grids could each hold multiprocessors that the other waits for.
     const Lane lane = plan && plan->in_cluster == 0 ? Lane::compute : twin_lane();
-    graph_->on(lane, [&] { graph_->add(std::make_shared<RecurrenceOperation>(sweep, plan), inputs, outputs); });
+    graph_->on(lane,
+               [&] { graph_->add(std::make_shared<RecurrenceOperation>(sweep, plan, sharers), inputs, outputs); });
   }
 
   Value state() const { return graph_->temporary({DType::f32, {sweep_.batch, sweep_.units}}); }

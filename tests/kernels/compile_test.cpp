@@ -130,7 +130,7 @@ TEST_P(Nvrtc, CompilesEveryKernelOfRepresentativeJobs) {
   std::set<std::string> compiled;
   const auto compile = [&](const KernelSource& source) {
     if (!seen.emplace(source.name + source.parts, source.words).second) return;
-    EXPECT_NE(compile_kernel(source, GetParam()).find(entry_name(source)), std::string::npos) << source.name;
+    EXPECT_NE(compile_kernel(source, {GetParam()}).find(entry_name(source)), std::string::npos) << source.name;
     compiled.insert(source.name);
   };
   for (const Job& job : representative_jobs()) {

@@ -1,4 +1,5 @@
 // The kernels that a GPU chooses for narrow dense stacks and small convolutions, against the general path.
+#include "kernels/core/cards.hpp"
 #include "runtime/train/plan.hpp"
 #include "runtime/train/run_report.hpp"
 #include "tests/support/checks.hpp"
@@ -123,8 +124,7 @@ INSTANTIATE_TEST_SUITE_P(Layers, WideRelu, testing::Values(kCpu, kGpuBf16), ByNa
 using FusedPlan = testing::TestWithParam<Row>;
 
 TEST_P(FusedPlan, TakesItsKernelAndFitsEachGpu) {
-  for (const int capability : {80, 86, 90}) {
-    const GpuTraits traits{capability, 132};
+  for (const GpuTraits& traits : {kA100, kA10, GpuTraits{90, 132}}) {
     std::string kernels;
     auto gpu = std::make_unique<FakeGpu>(size_t{1} << 30U, [&](const KernelSource& source) {
       kernels += source.name + source.parts + " ";
@@ -132,7 +132,7 @@ TEST_P(FusedPlan, TakesItsKernelAndFitsEachGpu) {
     });
     gpu->traits = traits;
     plan_for(std::move(gpu), GetParam().job());
-    EXPECT_TRUE(contains(kernels, GetParam().kernel)) << capability;
+    EXPECT_TRUE(contains(kernels, GetParam().kernel)) << traits.capability;
   }
 }
 
