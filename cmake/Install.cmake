@@ -15,6 +15,8 @@ install(TARGETS lockstep_kernels lockstep_comm lockstep_layers lockstep_runtime 
 install(DIRECTORY include/lockstep/ kernels comm layers runtime launch
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lockstep
   FILES_MATCHING PATTERN *.hpp PATTERN *.cuh PATTERN cli EXCLUDE)
+install(PROGRAMS launch/train.sbatch DESTINATION ${CMAKE_INSTALL_DATADIR}/lockstep)
+install(FILES launch/hostfile.example DESTINATION ${CMAKE_INSTALL_DATADIR}/lockstep)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN *.npy EXCLUDE)
 
@@ -33,6 +35,12 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+if(LOCKSTEP_HAS_CUDA)
+  # dpkg-shlibdeps finds nothing for these, wherever they came from. The names are those of NVIDIA's repository.
+  set(cuda ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", cuda-cudart-${cuda}, cuda-nvrtc-${cuda}, libcublas-${cuda}, "
+    "libcudnn9-cuda-${CUDAToolkit_VERSION_MAJOR}, libnccl2")
+endif()
 # For building against the library.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, pkg-config, libopenmpi-dev, libopenblas-dev, libboost-dev, \
 libboost-program-options-dev, libfmt-dev, libyaml-cpp-dev, nlohmann-json3-dev, zlib1g-dev, libhdf5-dev, libminizip-dev, \

@@ -4,6 +4,7 @@ lockstep_library(comm
   cores.cpp
   crew.cpp
   emulated_communicator.cpp
+  environment.cpp
   heartbeat.cpp
   launcher.cpp
   mpi_communicator.cpp

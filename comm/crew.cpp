@@ -5,6 +5,7 @@
 #include <deque>
 #include <vector>
 
+#include "kernels/core/work.hpp"
 #include "kernels/core/worker.hpp"
 
 namespace lockstep {
@@ -40,6 +41,7 @@ struct Crew::Work::State {
     for (int index = next++; index < end; index = next++) {
       try {
         piece(index);
+        note_work();
       } catch (...) {
         const std::lock_guard lock(mutex);
         if (index >= end) return;

@@ -27,7 +27,11 @@ Launcher find_launcher() {
                                    {"PMI_SIZE", "PMI_RANK"},
                                    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
                                    {"WORLD_SIZE", "RANK"}}) {
-    if (is_set(size)) return {size, number_in_environment(size, 1), number_in_environment(rank, 0), offers_mpi};
+    if (!is_set(size)) continue;
+    const int count = number_in_environment(size, 1);
+    // srun's only task may be a shell. It could join MPI only once, and has nobody to join.
+    const bool is_lone_task = count == 1 && !is_set("OMPI_COMM_WORLD_SIZE");
+    return {size, count, number_in_environment(rank, 0), offers_mpi && !is_lone_task};
   }
   return {.offers_mpi = offers_mpi};
 }

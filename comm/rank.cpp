@@ -5,8 +5,10 @@
 #include <thread>
 
 #include "comm/crew.hpp"
+#include "comm/environment.hpp"
 #include "comm/nvlink.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/core/work.hpp"
 
 namespace lockstep {
 namespace {
@@ -21,6 +23,7 @@ int threads_for(const World& world, const Cores& cores) {
 
 Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
   const Watchdog::Phase connecting(world.watchdog(), kConnecting);
+  check_nccl_settings_agree(world);
   std::string gpu;
   world.together([&] {
     const int count = choice == DeviceChoice::cpu ? 0 : cuda_device_count();
@@ -36,6 +39,7 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
     Crew::set_size(threads_for(world, binding.in_use));
     device = count > 0 ? make_cuda_device(index) : make_cpu_device(threads_for(world, binding.in_use));
   });
+  device->await = std::bind_front(&Rank::await, this);
   if (world.size() == 1) return;
 
   const std::vector<std::string> gpus = world.all_gather(gpu);
@@ -58,6 +62,17 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
   communicator = make_nccl_communicator(world, gpus_are_shared);
 }
 
+Rank::Rank(const World& ranks, std::unique_ptr<Device> own, std::unique_ptr<Communicator> link)
+    : world(ranks), device(std::move(own)), communicator(std::move(link)) {
+  device->await = std::bind_front(&Rank::await, this);
+}
+
+void Rank::disconnect() {
+  if (!communicator) return;
+  const Watchdog::Phase disconnecting(world.watchdog(), kDisconnecting);
+  communicator.reset();
+}
+
 int Rank::ranks_in_memory() const { return device->kind() == DeviceKind::cpu ? world.local_size() : 1; }
 
 Link Rank::usual_link() const {
@@ -68,10 +83,18 @@ Link Rank::usual_link() const {
 }
 
 void Rank::wait(Event& event) const {
-  while (!event.wait_for(std::chrono::milliseconds(100))) {
-    if (communicator) communicator->check();
-  }
+  await(event);
   world.watchdog().note_progress();
+}
+
+void Rank::await(Event& event) const {
+  constexpr std::chrono::milliseconds kPollPeriod{100};
+  if (event.wait_for(kPollPeriod)) return note_work();
+  const Watchdog::Wait waiting(world.watchdog());
+  do {
+    if (communicator) communicator->check();
+  } while (!event.wait_for(kPollPeriod));
+  note_work();
 }
 
 }  // namespace lockstep

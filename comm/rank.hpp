@@ -15,9 +15,13 @@ enum class DeviceChoice { automatic, cpu, cuda };
 struct Rank {
   // Collective. Each rank takes the GPU of its local rank, or the only one that it sees, and the cores near it.
   Rank(const World& ranks, DeviceChoice choice);
-  Rank(const World& ranks, std::unique_ptr<Device> own, std::unique_ptr<Communicator> link)
-      : world(ranks), device(std::move(own)), communicator(std::move(link)) {}
+  Rank(const World& ranks, std::unique_ptr<Device> own, std::unique_ptr<Communicator> link);
+  Rank(const Rank&) = delete;
+  Rank& operator=(const Rank&) = delete;
+  ~Rank() { disconnect(); }
 
+  // Collective. Closes the link.
+  void disconnect();
   // Waits for `event`, and throws if the device or the link fails meanwhile. Counts as progress.
   void wait(Event& event) const;
 
@@ -33,6 +37,9 @@ struct Rank {
   Binding binding;
   std::unique_ptr<Device> device;
   std::unique_ptr<Communicator> communicator;  // null for a single rank
+
+ private:
+  void await(Event& event) const;
 };
 
 }  // namespace lockstep

@@ -37,15 +37,17 @@ double time_collectives(const Rank& rank, std::span<const Collective> collective
   return rounds[1];
 }
 
-std::vector<SizeTiming> time_all_reduces(const Rank& rank) {
+std::vector<SizeTiming> sweep_sizes(const Rank& rank, Collective::Kind kind) {
   constexpr size_t kMostBytes = size_t{256} << 20U;
   constexpr size_t kBytesThatShowBandwidth = size_t{1} << 20U;
   constexpr double kSlowSeconds = 0.015;
+  const int ranks = rank.communicator->ranks;
+  const size_t parts = kind == Collective::Kind::all_reduce ? 1 : ranks;
   std::vector<SizeTiming> timings;
-  for (size_t bytes = 256; bytes <= kMostBytes; bytes *= 4) {
-    const Collective sum{.count = bytes / sizeof(float)};
-    const double seconds = time_collectives(rank, {&sum, 1});
-    timings.push_back({bytes, 1e6 * seconds, 1e-9 * sum.bus_bytes(rank.communicator->ranks) / seconds});
+  for (size_t bytes = kLeastSweptBytes; bytes <= kMostBytes; bytes *= 4) {
+    const Collective swept{kind, round_up(bytes / sizeof(float), parts)};
+    const double seconds = time_collectives(rank, {&swept, 1});
+    timings.push_back({swept.bytes(), 1e6 * seconds, 1e-9 * swept.bus_bytes(ranks) / seconds});
     if (seconds > kSlowSeconds && bytes >= kBytesThatShowBandwidth) break;
   }
   return timings;

@@ -16,9 +16,11 @@ struct SizeTiming {
   double microseconds = 0, bus_gb_per_s = 0;
 };
 
-// All-reduces from 256 bytes up to 256 MiB, or until one is slow.
-std::vector<SizeTiming> time_all_reduces(const Rank& rank);
-// From the smallest and the largest.
+// Sizes grow fourfold from this, each rounded up to what the ranks can share.
+constexpr size_t kLeastSweptBytes = 256;
+// Up to 256 MiB, or until one is slow.
+std::vector<SizeTiming> sweep_sizes(const Rank& rank, Collective::Kind kind);
+// From the smallest and the largest all-reduce.
 Link fit_link(std::span<const SizeTiming> timings);
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "comm/abort.hpp"
+#include "kernels/core/work.hpp"
 #include "kernels/core/worker.hpp"
 
 namespace lockstep {
@@ -14,6 +15,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kPatrolPeriod{50};
 constexpr double kLongestCountedGap = 0.5;  // seconds: a job that was suspended as a whole has not hung
+constexpr double kMostPatienceInAWait = 5;  // seconds
 constexpr size_t kMostRanksNamed = 8;
 
 // Several ranks may see one fault. The lowest speaks first and ends the others before they repeat it.
@@ -22,6 +24,16 @@ double turn_to_speak(int rank) { return rank == 0 ? 0 : rank == 1 ? 0.5 : 4; }
 }  // namespace
 
 Watchdog::Watchdog(int rank) : rank_(rank), thread_([this](const std::stop_token& stop) { patrol(stop); }) {}
+
+Watchdog::Wait::Wait(Watchdog& watchdog) : watchdog_(watchdog) {
+  const std::lock_guard lock(watchdog.mutex_);
+  if (watchdog.waits_++ == 0) watchdog.idle_ = 0;
+}
+
+Watchdog::Wait::~Wait() {
+  const std::lock_guard lock(watchdog_.mutex_);
+  --watchdog_.waits_;
+}
 
 void Watchdog::set_timeout(double seconds) {
   const std::lock_guard lock(mutex_);
@@ -70,7 +82,8 @@ void Watchdog::patrol(const std::stop_token& stop) {
     last = now;
     std::unique_lock lock(mutex_);
     const int64_t progress = progress_;
-    idle_ = std::exchange(seen, progress) == progress ? idle_ + gap : 0;
+    const bool has_worked = work_was_done.exchange(false, std::memory_order_relaxed);
+    idle_ = std::exchange(seen, progress) != progress || has_worked ? 0 : idle_ + gap;
     for (auto& entry : peers_) entry.second.silence += gap;
     const std::vector<int> lost = lost_peers();
     const std::string verdict = lost.empty() ? stall_verdict() : silence_verdict(lost);
@@ -81,6 +94,7 @@ void Watchdog::patrol(const std::stop_token& stop) {
 }
 
 double Watchdog::seconds_overdue() const {
+  if (waits_ > 0) return idle_ - std::max(timeout_, std::min(activity_.least_patience, kMostPatienceInAWait));
   return activity_.name == nullptr ? -1 : idle_ - std::max(timeout_, activity_.least_patience);
 }
 
@@ -132,7 +146,7 @@ std::string Watchdog::stall_verdict() const {
                                                           : ", with the others waiting for " + name_ranks(behind);
   return fmt::format(
       "no progress for {:.1f} s while {}{}; a disk, a device or a link hangs. If it is only slow, raise train.timeout",
-      idle_, activity_.name, who);
+      idle_, activity_.name != nullptr ? activity_.name : "waiting for the device", who);
 }
 
 }  // namespace lockstep

@@ -10,15 +10,16 @@
 
 namespace lockstep {
 
-constexpr float kDefaultTimeout = 600;  // seconds
+constexpr float kDefaultTimeout = 600, kDoctorsTimeout = 60;  // seconds
 
 // What a rank is busy with, and how many seconds that may take without progress however low the timeout is.
 struct Activity {
-  const char* name;
+  const char* name;  // null if no progress is demanded
   double least_patience = 0;
 };
-constexpr Activity kConnecting{"connecting the ranks", 120}, kPreparing{"starting or ending the run", 1800},
-    kTraining{"training"}, kEvaluating{"evaluating"}, kSaving{"saving", 1800}, kLeaving{"shutting MPI down", 10};
+constexpr Activity kConnecting{"connecting the ranks", 120}, kRehearsing{"rehearsing the step", 120},
+    kDisconnecting{"closing the link", 120}, kPreparing{"starting or ending the run", 1800}, kTraining{"training"},
+    kEvaluating{"evaluating"}, kScoring{"scoring", 1800}, kSaving{"saving", 1800}, kLeaving{"shutting MPI down", 10};
 
 // What ranks tell each other several times a second.
 struct Pulse {
@@ -44,10 +45,23 @@ class Watchdog {
     Activity outer_;
   };
 
+  // While one lives, on any thread, the host waits for its device and so perhaps for a peer. A device never has much
+  // queued, so the timeout then holds however patient the phase is.
+  class Wait {
+   public:
+    explicit Wait(Watchdog& watchdog);
+    Wait(const Wait&) = delete;
+    Wait& operator=(const Wait&) = delete;
+    ~Wait();
+
+   private:
+    Watchdog& watchdog_;
+  };
+
   explicit Watchdog(int rank);
 
   void set_timeout(double seconds);
-  // All ranks call this equally often, so that the counts show who is behind.
+  // All ranks call this equally often, so that the counts show who is behind. Other work calls note_work().
   void note_progress() { progress_.fetch_add(1, std::memory_order_relaxed); }
 
   // From now on each of `peers` must be heard from. `hosts` has an entry for every rank.
@@ -80,6 +94,7 @@ class Watchdog {
   std::vector<std::string> hosts_;
   std::map<int, Peer> peers_;
   Activity activity_{nullptr};
+  int waits_ = 0;
   double timeout_ = kDefaultTimeout, idle_ = 0;
   std::jthread thread_;
 };

@@ -82,9 +82,13 @@ World::World(const World& original)
       local_rank_(original.local_rank_),
       local_size_(original.local_size_) {}
 
+World::World(std::shared_ptr<Session> session) : session_(std::move(session)), hosts_{host()} {}
+
 World::~World() = default;
 
 World World::duplicate() const { return *this; }
+
+World World::alone() const { return World(session_); }
 
 Watchdog& World::watchdog() const { return session_->watchdog; }
 

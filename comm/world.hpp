@@ -28,6 +28,8 @@ class World {
   ~World();
   // Collective. The same ranks for another thread: the collectives of the two never mix.
   World duplicate() const;
+  // This rank as a job of its own, under the same watchdog.
+  World alone() const;
 
   int rank() const { return rank_; }
   int size() const { return size_; }
@@ -63,6 +65,7 @@ class World {
   struct Session;
 
   World(const World& original);
+  explicit World(std::shared_ptr<Session> session);
 
   std::shared_ptr<Session> session_;
   std::unique_ptr<MpiHandle> all_;  // null without MPI

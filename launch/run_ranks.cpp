@@ -6,6 +6,7 @@
 
 #include "comm/launcher.hpp"
 #include "kernels/core/error.hpp"
+#include "runtime/train/stop_signals.hpp"
 #include "runtime/train/trainer.hpp"
 
 namespace lockstep {
@@ -14,6 +15,10 @@ namespace {
 using namespace std::chrono_literals;
 
 const World* running_world = nullptr;
+
+// A launcher sends SIGTERM to the other ranks when the first exits with an error, and Slurm then reports the signal
+// in place of the code. So ranks that are about to exit take no more notice of it.
+void outlast_the_launchers_signal() { [[maybe_unused]] static const auto* const kNeverEnding = new StopSignals; }
 
 // An error of one rank's own must not unwind: destructors would wait for collectives that can no longer finish.
 // So nothing catches it, and it arrives here with the stack intact.
@@ -31,6 +36,7 @@ const World* running_world = nullptr;
     message = "an exception of an unknown type";
   }
   if (running_world == nullptr) {
+    outlast_the_launchers_signal();
     // Ranks that a launcher started but MPI has not joined all refuse alike. The first speaks for them.
     if (code != kBadInput || find_launcher().rank == 0) abort_job(message, code);
     std::this_thread::sleep_for(1s);
@@ -65,6 +71,7 @@ int run_ranks(const std::function<void(const World&)>& work) {
     code = exit.code;
   }
   std::fflush(stdout);
+  if (code != kDone && world.size() > 1) outlast_the_launchers_signal();
   running_world = nullptr;
   std::set_terminate(earlier);
   return code;

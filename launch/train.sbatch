@@ -13,12 +13,25 @@
 #SBATCH --open-mode=append
 set -uo pipefail
 
-srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "$@"
+# srun kills the ranks on a hang-up, so it runs in a session of its own, and is sent USR1, which it passes on.
+setsid srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "$@" &
+step=$!
+is_cancelled=0
+trap 'kill -USR1 "$step"' HUP USR1
+trap 'is_cancelled=1; kill -USR1 "$step"' INT TERM
+# A signal ends a wait early.
+while kill -0 "$step" 2>/dev/null; do wait "$step"; done
+wait "$step"
 code=$?
+((code != 128 + $(kill -l USR1))) || code=75 # stopped before the ranks could listen
 
-# A run that was stopped always goes on. One that failed does so only early on, since the fault may be its own.
-restarts=${SLURM_RESTART_COUNT:-0}
-if ((code == 75 || (code != 0 && code != 2 && restarts < ${LOCKSTEP_RESTARTS:-5}))); then
+# A run that was stopped always goes on. One that failed does so only a few times, since the fault may be its own.
+# Slurm's count of restarts includes the stops, so each failure adds a line to a file.
+failures=slurm-$SLURM_JOB_ID.failures
+may_restart() { echo "$code" >>"$failures" && (($(wc -l <"$failures") <= ${LOCKSTEP_RESTARTS:-5})); }
+if ((!is_cancelled && code != 0 && code != 2)) && { ((code == 75)) || may_restart; }; then
   scontrol requeue "$SLURM_JOB_ID"
+else
+  rm -f "$failures"
 fi
 exit "$code"

@@ -83,6 +83,7 @@ lockstep_library(runtime
   scaling/measurement.cpp
   scaling/plot.cpp
   scaling/report.cpp
+  scaling/self_test.cpp
   scaling/trace.cpp
   train/benchmark.cpp
   train/checkpoint_folder.cpp

@@ -21,9 +21,11 @@ add_executable(lockstep_tests
   layers/resnet_test.cpp
   layers/transformer_test.cpp
   recovery/cluster_test.cpp
+  recovery/deadline_test.cpp
   recovery/fault_test.cpp
   recovery/folder_test.cpp
   recovery/fuzz_test.cpp
+  recovery/launch_test.cpp
   recovery/read_error_test.cpp
   recovery/resume_test.cpp
   recovery/runs.cpp
@@ -75,13 +77,17 @@ add_executable(train_in_turn comm/train_in_turn.cpp)
 target_link_libraries(train_in_turn PRIVATE lockstep::lockstep)
 add_executable(fault_scenarios recovery/fault_scenarios.cpp)
 target_link_libraries(fault_scenarios PRIVATE lockstep::lockstep MPI::MPI_CXX)
+add_executable(launch_scenarios recovery/launch_scenarios.cpp ${PROJECT_SOURCE_DIR}/launch/cli/doctor.cpp)
+target_compile_definitions(launch_scenarios PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(launch_scenarios PRIVATE lockstep::lockstep MPI::MPI_CXX nlohmann_json::nlohmann_json)
 
-foreach(target lockstep_tests rank_scenarios train_in_turn fault_scenarios)
+foreach(target lockstep_tests rank_scenarios train_in_turn fault_scenarios launch_scenarios)
   lockstep_warnings(${target})
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
-add_dependencies(lockstep_tests lockstep rank_scenarios train_in_turn fault_scenarios encoder_decoder spirals)
+add_dependencies(lockstep_tests lockstep rank_scenarios train_in_turn fault_scenarios launch_scenarios encoder_decoder
+  spirals)
 
 gtest_discover_tests(lockstep_tests
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -35,7 +35,8 @@ def main() -> int:
         for variant, options in VARIANTS.items():
             trace = ["--trace", args.traces / f"{job} {variant}.json".replace(" ", "-")] if args.traces else []
             run = json.loads(subprocess.run(
-                [args.binary.resolve(), "scale", JOBS / f"{job}.yaml", "--emulate", "8", "--set", "train.link=nvlink",
+                [args.binary.resolve(), "scale", JOBS / f"{job}.yaml", "--no-files", "--emulate", "8",
+                 "--set", "train.link=nvlink",
                  "--device", args.device, "--json", *options, *trace], check=True, stdout=subprocess.PIPE).stdout)
             growth, error = run["step_ms"] / run["alone_ms"] - 1, run["predicted_ms"] / run["step_ms"] - 1
             print(f"| `{job}` | {variant} | {run['alone_ms']:.3f} | {run['step_ms']:.3f} | {growth:+.1%} | "

@@ -61,7 +61,7 @@ def main() -> int:
         return subprocess.call(["unshare", "--net", "--uts", "--mount", str(HOSTS_SCRIPT), sys.executable, __file__,
                                 *sys.argv[1:], "--inside"])
     binary = args.binary.resolve()
-    scale = ["scale", "--set", f"train.batch={args.batch}"]
+    scale = ["scale", "--no-files", "--set", f"train.batch={args.batch}"]
     fast = lockstep(binary, *scale)
     gradient_bytes = sum(4 * int(name.split()[1]) for name in fast["collectives"])
     rate = 8 * gradient_bytes / (0.5e-3 * fast["alone_ms"]) / PAYLOAD_SHARE

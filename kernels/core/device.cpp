@@ -7,10 +7,11 @@ namespace lockstep {
 void Device::finish() {
   const auto done = make_event(false);
   stream(Lane::compute).record(*done);
-  done->wait();
+  await(*done);
 }
 
 void Device::copy_now(void* to, const void* from, size_t bytes) {
+  finish();  // or a copy of memory that is not pinned would wait inside the driver
   stream(Lane::compute).copy(to, from, bytes);
   finish();
 }

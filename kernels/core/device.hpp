@@ -95,6 +95,9 @@ class Device {
   // Before capture: chooses for the problems prepared so far, as `given` says or else by timing.
   virtual Tuning tune(const Tuning& /*given*/) { return {}; }
 
+  // How the host waits for this device. A rank sets one that also watches its link and its deadline.
+  std::function<void(Event&)> await = &Event::wait;
+
   // Waits for the compute lane.
   void finish();
   // Copies in either direction once the compute lane's work is done, and waits.

@@ -102,12 +102,14 @@ const std::vector<Command>& commands() {
          add("ranks", if_given(into.rank_counts)->value_name("LIST"), "start mpirun for each count, as in 1,2,4,8");
          add("hostfile", po::value(&into.hostfile)->value_name("FILE"), "the hosts for --ranks");
          add("out", po::value(&into.out)->value_name("FOLDER"), "for the figures and the plot; by default scaling");
+         add("no-files", po::bool_switch(&into.writes_no_files), "only print; write neither figures nor plot");
          add("emulate", if_given(into.emulate)->value_name("R"), "on one rank, emulate train.link among R ranks");
          add("json", po::bool_switch(&into.json), "print one line of JSON");
          add_trace(add, into);
        }},
-      {"doctor", "", "Show versions, each rank's GPU and cores, a timed all-reduce, and advice", doctor_command,
-       [](Options, Arguments&) {}},
+      {"doctor", "", "Test the ranks: their GPUs and cores, the link, and that they train as one rank does",
+       doctor_command,
+       [](Options add, Arguments& into) { add("json", po::bool_switch(&into.json), "print one line of JSON"); }},
   };
   return kAll;
 }
@@ -182,7 +184,10 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
     refuse("{}; see `lockstep {} --help`", error.what(), command.name);
   }
   arguments.device = device_named(device);
-  arguments.command = command.run;
+  arguments.command = [run = command.run](const World& world, const Arguments& given) {
+    const Watchdog::Phase preparing(world.watchdog(), kPreparing);
+    run(world, given);
+  };
   return arguments;
 }
 

@@ -40,13 +40,11 @@ void print_speed(const Rank& rank, const StepSpeed& speed, size_t bytes, bool as
 Job job_of(const World& world, const Arguments& arguments) {
   Job job = read_job(world, arguments.subject, arguments.overrides, arguments.out);
   job.settings.trace_file = arguments.trace;
-  world.watchdog().set_timeout(job.settings.timeout);
   return job;
 }
 
 void train_command(const World& world, const Arguments& arguments) {
   if (arguments.ranks || arguments.restarts || !arguments.hostfile.empty()) return supervise_training(world, arguments);
-  const Watchdog::Phase preparing(world.watchdog(), kPreparing);
   const Job job = job_of(world, arguments);
   train(Rank(world, arguments.device), job, arguments.out);
 }

@@ -29,6 +29,7 @@ struct Arguments {
   std::string trace;
   std::optional<std::string> rank_counts;
   std::optional<int> emulate;
+  bool writes_no_files = false;
 };
 
 Arguments parse_arguments(const std::vector<std::string>& words);

@@ -1,5 +1,6 @@
 #include "launch/cli/mpirun.hpp"
 
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "comm/environment.hpp"
 #include "kernels/core/error.hpp"
 #include "runtime/train/stop_signals.hpp"
 
@@ -24,6 +26,9 @@ std::vector<std::string> mpirun_command(const Arguments& arguments, int ranks,
   std::vector<std::string> words{"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--stdin",
                                  "none"};
   if (!arguments.hostfile.empty()) words.insert(words.end(), {"--hostfile", arguments.hostfile});
+  for (const auto& [name, value] : own_environment()) {
+    if (belongs_to_job(name)) words.insert(words.end(), {"-x", name});
+  }
   words.insert(words.end(), {"-np", std::to_string(ranks), std::filesystem::read_symlink("/proc/self/exe")});
   words.insert(words.end(), command.begin(), command.end());
   words.insert(words.end(), {"--device", kDeviceNames.at(static_cast<size_t>(arguments.device))});
@@ -33,34 +38,65 @@ std::vector<std::string> mpirun_command(const Arguments& arguments, int ranks,
   return words;
 }
 
-// In a process group of its own, so that Ctrl-C does not make mpirun kill the ranks. It ends if this process does.
-pid_t spawn(std::vector<std::string> words, int output) {
+std::vector<std::string> mpirun_environment() {
+  Environment variables = own_environment();
+  // Inside a step of Slurm's, mpirun starts its daemons as another step on the same cores.
+  if (variables.contains("SLURM_STEP_ID")) variables.emplace("SLURM_OVERLAP", "1");
+  std::vector<std::string> assignments;
+  for (const auto& [name, value] : variables) {
+    if (!belongs_to_launcher(name)) assignments.push_back(fmt::format("{}={}", name, value));
+  }
+  return assignments;
+}
+
+std::vector<char*> null_ended(std::vector<std::string>& words) {
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+// mpirun would kill the ranks on Ctrl-C, a hang-up or a closed pipe. So it has a process group of its own, and the
+// last two are blocked. It ends if this process does.
+pid_t spawn(std::vector<std::string> words, int output) {
+  std::vector<std::string> environment = mpirun_environment();
+  const std::vector<char*> word_list = null_ended(words), environment_list = null_ended(environment);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : {SIGHUP, SIGPIPE}) sigaddset(&blocked, signal);
   const pid_t child = fork();
   if (child < 0) fail("cannot start {}: {}", words[0], std::strerror(errno));
   if (child > 0) return child;
-  if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && dup2(output, STDOUT_FILENO) >= 0)
-    execvp(pointers[0], pointers.data());
+  if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+      sigprocmask(SIG_BLOCK, &blocked, nullptr) == 0)
+    execvpe(word_list[0], word_list.data(), environment_list.data());
   _exit(kCannotRun);
 }
 
+// The ranks write to mpirun, so they never see this themselves.
+bool pipe_has_closed(int output) {
+  pollfd watched{output, 0, 0};
+  return isatty(output) == 0 && poll(&watched, 1, 0) > 0 && (watched.revents & POLLERR) != 0;
+}
+
 // Passes a stop on as SIGUSR1, after which mpirun leaves the ranks time. One sent before they exist is lost.
-int exit_code_of(pid_t launcher) {
+int exit_code_of(pid_t launcher, int output) {
   constexpr int kPollsPerReminder = 250;
   for (int polls_since_stop = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     int status = 0;
     const pid_t ended = waitpid(launcher, &status, WNOHANG);
     if (ended < 0) fail("cannot wait for mpirun: {}", std::strerror(errno));
     if (ended > 0) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    if (StopSignals::have_come() && polls_since_stop++ % kPollsPerReminder == 0) kill(launcher, SIGUSR1);
+    if ((StopSignals::have_come() || pipe_has_closed(output)) && polls_since_stop++ % kPollsPerReminder == 0)
+      kill(launcher, SIGUSR1);
   }
 }
 
 }  // namespace
 
-int run_under_mpirun(const Arguments& arguments, int ranks, const std::vector<std::string>& command, int output) {
-  const int code = exit_code_of(spawn(mpirun_command(arguments, ranks, command), output));
+int run_under_mpirun(const World& world, const Arguments& arguments, int ranks, const std::vector<std::string>& command,
+                     int output) {
+  const Watchdog::Phase ranks_watch_themselves(world.watchdog(), {nullptr});
+  const int code = exit_code_of(spawn(mpirun_command(arguments, ranks, command), output), output);
   if (code == kCannotRun) fail("cannot run mpirun; install Open MPI and put it on the PATH");
   return code;
 }

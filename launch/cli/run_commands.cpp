@@ -20,8 +20,7 @@ namespace fs = std::filesystem;
 
 TrainedModel run_of(const World& world, const Arguments& arguments) {
   TrainedModel trained;
-  world.together([&] { trained = read_run(arguments.subject, arguments.overrides); });
-  world.watchdog().set_timeout(trained.job.settings.timeout);
+  world.together([&] { trained = read_run(arguments.subject, arguments.overrides, &world.watchdog()); });
   return trained;
 }
 

@@ -10,6 +10,7 @@
 #include "kernels/core/files.hpp"
 #include "launch/cli/mpirun.hpp"
 #include "launch/run_ranks.hpp"
+#include "runtime/formats/names.hpp"
 #include "runtime/scaling/report.hpp"
 
 namespace lockstep {
@@ -32,12 +33,12 @@ std::set<int> parse_counts(const std::string& list) {
 }
 
 // `batch` of 0 leaves the job's.
-Measurement measure_under_mpirun(Arguments arguments, int ranks, int64_t batch) {
+Measurement measure_under_mpirun(const World& world, Arguments arguments, int ranks, int64_t batch) {
   fmt::print(stderr, "Timing {} scaling on {} rank(s)\n", batch > 0 ? "weak" : "strong", ranks);
   if (batch > 0) arguments.overrides.push_back(fmt::format("train.batch={}", batch));
   const File output(std::tmpfile());
   if (!output) cannot_write("a temporary file");
-  const int code = run_under_mpirun(arguments, ranks, {"scale", "--json"}, fileno(output.get()));
+  const int code = run_under_mpirun(world, arguments, ranks, {"scale", "--json", "--no-files"}, fileno(output.get()));
   if (code == kBadInput) throw QuietExit{kBadInput};
   if (code != kDone) fail("the run on {} rank(s) ended with exit code {}", ranks, code);
   // Libraries print there too, NCCL when asked to.
@@ -49,18 +50,37 @@ Measurement measure_under_mpirun(Arguments arguments, int ranks, int64_t batch) 
   return measurement_from(report);
 }
 
+// Before anything is timed. Empty if this rank writes nothing.
+std::filesystem::path make_folder(const World& world, const Arguments& arguments) {
+  std::filesystem::path folder;
+  world.together([&] {
+    if (arguments.writes_no_files || !world.is_root()) return;
+    folder = arguments.out.empty() ? "scaling" : arguments.out;
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error) refuse("cannot make the folder {}: {}; name another with --out", folder.string(), error.message());
+  });
+  return folder;
+}
+
+void write_files(const World& world, const Arguments& arguments, const std::filesystem::path& folder,
+                 const Scaling& scaling) {
+  world.together([&] {
+    if (folder.empty()) return;
+    write_file(folder / "scaling.json", to_json_text(scaling));
+    write_file(folder / "scaling.svg", to_svg(scaling));
+    if (!arguments.json) fmt::print("The figures and the plot are in {}\n", folder.string());
+  });
+}
+
 void compare_counts(const World& world, const Arguments& arguments, const std::set<int>& counts) {
   const int examples = job_of(world, arguments).train.examples();
-  const std::filesystem::path folder = arguments.out.empty() ? "scaling" : arguments.out;
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) refuse("cannot make the folder {}: {}", folder.string(), error.message());
-
+  const std::filesystem::path folder = make_folder(world, arguments);
   Arguments untraced = arguments;
   untraced.trace.clear();
   Scaling scaling;
   for (const int ranks : counts)
-    scaling.strong.push_back(measure_under_mpirun(ranks == *counts.rbegin() ? arguments : untraced, ranks, 0));
+    scaling.strong.push_back(measure_under_mpirun(world, ranks == *counts.rbegin() ? arguments : untraced, ranks, 0));
   for (const int ranks : counts) {
     const int64_t batch = int64_t{scaling.strong.front().batch} * ranks;
     if (batch > examples) {
@@ -68,12 +88,10 @@ void compare_counts(const World& world, const Arguments& arguments, const std::s
                                 ranks, batch, examples));
       break;
     }
-    scaling.weak.push_back(ranks == 1 ? scaling.strong.front() : measure_under_mpirun(untraced, ranks, batch));
+    scaling.weak.push_back(ranks == 1 ? scaling.strong.front() : measure_under_mpirun(world, untraced, ranks, batch));
   }
   std::fputs((arguments.json ? to_json_text(scaling) : to_text(scaling)).c_str(), stdout);
-  write_file(folder / "scaling.json", to_json_text(scaling));
-  write_file(folder / "scaling.svg", to_svg(scaling));
-  if (!arguments.json) fmt::print("The figures and the plot are in {}\n", folder.string());
+  write_files(world, arguments, folder, scaling);
 }
 
 }  // namespace
@@ -84,8 +102,8 @@ void scale_command(const World& world, const Arguments& arguments) {
     if (arguments.rank_counts) counts = parse_counts(*arguments.rank_counts);
     if (!counts.empty() && find_launcher().offers_mpi)
       refuse("--ranks starts mpirun itself; run it without, or leave --ranks out to measure these ranks");
-    if (counts.empty() && !(arguments.hostfile.empty() && arguments.out.empty()))
-      refuse("--hostfile and --out need --ranks");
+    if (counts.empty() && !arguments.hostfile.empty()) refuse("the hosts of --hostfile need --ranks");
+    if (arguments.writes_no_files && !arguments.out.empty()) refuse("give --out or --no-files, not both");
     if (!arguments.emulate) return;
     if (!counts.empty() || world.size() > 1) refuse("--emulate runs on one rank, without --ranks");
     if (*arguments.emulate < 2 || *arguments.emulate > kMostRanks)
@@ -93,9 +111,12 @@ void scale_command(const World& world, const Arguments& arguments) {
   });
   if (!counts.empty()) return compare_counts(world, arguments, counts);
   const Job job = job_of(world, arguments);
+  const std::filesystem::path folder = make_folder(world, arguments);
   Rank rank(world, arguments.device);
-  const Measurement point = measure_scaling(rank, job, arguments.emulate.value_or(0));
+  Measurement point = measure_scaling(rank, job, arguments.emulate.value_or(0));
+  point.job = as_utf8(arguments.subject);
   if (world.is_root()) std::fputs((arguments.json ? to_json_text(point) : to_text(point)).c_str(), stdout);
+  write_files(world, arguments, folder, {{point}, {}});
 }
 
 }  // namespace lockstep

@@ -20,8 +20,8 @@ void supervise_training(const World& world, const Arguments& arguments) {
   });
   const StopSignals signals;
   for (int restart = 1;; ++restart) {
-    const int code =
-        run_under_mpirun(arguments, arguments.ranks.value_or(1), {"train", "--out=" + arguments.out}, STDOUT_FILENO);
+    const int code = run_under_mpirun(world, arguments, arguments.ranks.value_or(1),
+                                      {"train", "--out=" + arguments.out}, STDOUT_FILENO);
     if (code == kDone) return;
     if (code == kBadInput) throw QuietExit{kBadInput};
     if (code == kStopped || code == 128 + SIGUSR1) throw QuietExit{kStopped};  // the second before any work was done

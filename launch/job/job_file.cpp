@@ -71,8 +71,10 @@ int format_of_run(const std::filesystem::path& run) {
 }
 
 Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file,
-                  const std::vector<std::string>& overrides, const std::filesystem::path& run = {}) {
+                  const std::vector<std::string>& overrides, const std::filesystem::path& run = {},
+                  Watchdog* watchdog = nullptr) {
   const Entry root = parse_job(file, overrides);
+  if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));
   DataKeys data;
   Job job = read_recipe(root, data, [](const DataKeys::Text& text) { return read_text(text.path); });
   job.schema.format = format_of_run(run);
@@ -96,7 +98,8 @@ Job read_job(const World& world, const std::filesystem::path& file, const std::v
              const std::filesystem::path& run) {
   Job job;
   Names notes;
-  HostStore::share(world, [&](HostStore& store) { job = read_job_into(store, notes, file, overrides, run); });
+  HostStore::share(
+      world, [&](HostStore& store) { job = read_job_into(store, notes, file, overrides, run, &world.watchdog()); });
   if (world.is_root()) print_warnings(notes);
   return job;
 }

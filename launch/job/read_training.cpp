@@ -85,6 +85,8 @@ void read_exchange(Section& keys, TrainSettings& settings) {
   settings.spare_multiprocessors = keys.whole("spare_multiprocessors", settings.spare_multiprocessors, {0, 64});
 }
 
+float timeout_in(Section& keys) { return keys.number("timeout", kDefaultTimeout, {1, kPositive.greatest}); }
+
 }  // namespace
 
 Optimizer read_optimizer(const Entry& entry) {
@@ -114,6 +116,13 @@ Schedule read_schedule(const Entry& entry) {
   return schedule;
 }
 
+float read_timeout(const Entry& root) {
+  const auto settings = Section(root).find("train");
+  if (!settings || !settings->is_map()) return kDefaultTimeout;
+  Section keys(*settings);
+  return keys.find("timeout") ? timeout_in(keys) : kDefaultTimeout;
+}
+
 TrainSettings read_settings(const Entry& entry, bool is_stateful) {
   TrainSettings settings;
   entry.section([&](Section& keys) {
@@ -134,7 +143,7 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     settings.stream_data = keys.flag("stream_data", settings.stream_data);
     if (const auto every = keys.find("checkpoint_every"))
       settings.checkpoint_every = static_cast<int>(every->whole(kPositive));
-    settings.timeout = keys.number("timeout", settings.timeout, {1, kPositive.greatest});
+    settings.timeout = timeout_in(keys);
     if (const auto early_stop = keys.find("early_stop")) settings.early_stop = read_early_stop(*early_stop);
   });
   if ((settings.epochs > 0) == (settings.steps > 0)) entry.refuse("give either epochs or steps");

@@ -26,6 +26,8 @@ Loss read_loss(const Entry& entry);
 Optimizer read_optimizer(const Entry& entry);
 Schedule read_schedule(const Entry& entry);
 TrainSettings read_settings(const Entry& entry, bool is_stateful);
+// train.timeout alone, which must hold before anything large is read.
+float read_timeout(const Entry& root);
 
 Paths read_paths(const Entry& entry);
 Shape read_shape(const Entry& entry);

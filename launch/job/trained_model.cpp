@@ -19,12 +19,14 @@ void with_reader(const World& world, const ReadOptions& options, const Schema& s
   });
 }
 
-TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides) {
+TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
+                      Watchdog* watchdog) {
   for (const char* name : {RunFolder::kJobFile, RunFolder::kWeightsFile}) {
     if (!std::filesystem::exists(folder / name))
       refuse("{} is not the folder of a finished run: it has no {}", folder.string(), name);
   }
   const Entry root = parse_job(folder / RunFolder::kJobFile, overrides);
+  if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));
   TrainedModel trained;
   trained.job = read_recipe(root, trained.data,
                             [&](const DataKeys::Text&) { return read_text(folder / RunFolder::kVocabularyFile); });

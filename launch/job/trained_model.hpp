@@ -27,6 +27,8 @@ struct TrainedModel {
   // The job's test set, or else its validation set, and its name.
   std::pair<DataSet, std::string> open_held_set(DataReader& reader) const;
 };
-TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides = {});
+// A `watchdog` is given the run's timeout.
+TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides = {},
+                      Watchdog* watchdog = nullptr);
 
 }  // namespace lockstep

@@ -19,7 +19,7 @@ void Gradients::derive(Value loss, const std::function<void(Value, Value)>& comp
   gradients.seed_ = gradients.found_[loss.id()] = full(graph, loss.spec(), 1);
   for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule) {
     if (std::ranges::any_of(rule->outputs, [&](Value output) { return static_cast<bool>(gradients.of(output)); }))
-      rule->apply(gradients);
+      graph.in_layer(rule->layer, [&] { rule->apply(gradients); });
     for (const Value input : rule->inputs) {
       if (--uses_left[input.id()] > 0 || !graph.tensor(input).is_parameter || !gradients.of(input)) continue;
       graph.on(gradients.lane_of(input), [&] { complete(input, gradients.of(input)); });

@@ -31,7 +31,7 @@ void Graph::add(std::shared_ptr<const Operation> operation, std::vector<Value> i
   if (inputs.size() + outputs.size() > Buffers::kLimit) {
     fail("{} has more than {} inputs and outputs", operation->name(), Buffers::kLimit);
   }
-  nodes_.push_back({std::move(operation), std::move(inputs), std::move(outputs), lane_, forward_has_ended_});
+  nodes_.push_back({std::move(operation), std::move(inputs), std::move(outputs), lane_, forward_has_ended_, layer_});
 }
 
 Value Graph::compute(std::shared_ptr<const Operation> operation, std::vector<Value> inputs, Spec output) {
@@ -46,7 +46,7 @@ void Graph::define_gradient(std::vector<Value> inputs, std::vector<Value> output
   std::erase_if(inputs, [&](Value input) { return !input || !tensor(input).needs_gradient; });
   if (inputs.empty()) return;
   for (const Value output : outputs) tensor(output).needs_gradient = true;
-  rules_.push_back({std::move(inputs), std::move(outputs), std::move(apply)});
+  rules_.push_back({std::move(inputs), std::move(outputs), std::move(apply), layer_});
 }
 
 std::vector<GradientRule> Graph::take_gradient_rules() {

@@ -3,6 +3,7 @@
 #include <any>
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -58,12 +59,14 @@ struct Node {
   std::vector<Value> inputs, outputs;
   Lane lane = Lane::compute;
   bool follows_forward = false;
+  std::string layer{};  // for timelines, such as "2 (dense)"; empty outside the model
 };
 
 // How to turn the gradients of some outputs into those of some inputs.
 struct GradientRule {
   std::vector<Value> inputs, outputs;
   std::function<void(Gradients&)> apply;
+  std::string layer{};
 };
 
 struct GraphOptions {
@@ -110,6 +113,11 @@ class Graph {
   auto on(Lane lane, Trace trace) {
     return with(lane_, lane, trace);
   }
+  // Marks the nodes that `trace` adds, and those of their gradients, as the work of `layer`.
+  template <class Trace>
+  auto in_layer(std::string layer, Trace trace) {
+    return with(layer_, std::move(layer), trace);
+  }
   Lane next_side_lane() { return side_lane(side_turn_++); }
 
   Tensor& tensor(Value value) { return *tensors_[value.id()]; }
@@ -127,7 +135,7 @@ class Graph {
       Setting& setting;
       Setting earlier;
       ~Restore() { setting = earlier; }
-    } restore{setting, std::exchange(setting, value)};
+    } restore{setting, std::exchange(setting, std::move(value))};
     return trace();
   }
 
@@ -139,6 +147,7 @@ class Graph {
   std::vector<GradientRule> rules_;
   bool accepts_rules_ = true, forward_has_ended_ = false;
   Lane lane_ = Lane::compute;
+  std::string layer_;
   int side_turn_ = 0;
 };
 

@@ -91,7 +91,8 @@ Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input
   trace_->summary.push_back({prefix_ + name, layer.kind, {}, 0});
   Flow output;
   try {
-    output = layer.forward(inner, input);
+    output = graph().in_layer(fmt::format("{}{} ({})", prefix_, name, layer.kind),
+                              [&] { return layer.forward(inner, input); });
   } catch (const InputError& error) {
     refuse("layer {} ({}): {}", prefix_ + name, layer.kind, error.what());
   }

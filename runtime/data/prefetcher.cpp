@@ -69,7 +69,7 @@ void Prefetcher::read_ahead() {
   };
   Stage& stage = stages_[ahead_.stage(kStages)];
   stage.begun = starter_.submit([this, &stage, cursor = ahead_] {
-    stage.copied->wait();
+    device_.await(*stage.copied);
     const int slots = cursor.filled_slots();
     const int pieces = ceil_div(slots, piece_slots_);
     stage.reading = Crew::start(pieces, [=, this, tally = std::make_shared<Tally>()](int piece) {

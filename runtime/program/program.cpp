@@ -18,8 +18,9 @@ const char* name_of(Lane lane) {
 Program::Program(Graph& graph, Device& device, const std::shared_ptr<Region>& arena) : device_(device) {
   rewrite(graph);
   for (const Node& node : graph.nodes()) {
-    tasks_.push_back(
-        {node.operation->name(), node.operation->prepare(device), node.lane, node.operation->needs_rehearsal()});
+    const std::string name = node.operation->name();
+    tasks_.push_back({name, node.operation->prepare(device), node.lane, node.operation->needs_rehearsal(),
+                      node.layer.empty() ? name : name + " in layer " + node.layer});
   }
   place_temporaries(graph, arena);
   order_across_lanes(tasks_);
@@ -93,7 +94,7 @@ void Program::enqueue(const Events* clocks) {
       if (&device_.stream(tasks_[earlier].lane) != &stream) stream.wait(*finished_[earlier]);
     }
     if (clocks != nullptr) stream.record(*(*clocks)[2 * index]);
-    const MarkedRange range(task.name.c_str());
+    const MarkedRange range(task.label.c_str());
     stream.launch(task.kernel, calls_[index]);
     if (clocks != nullptr) stream.record(*(*clocks)[2 * index + 1]);
     if (awaited_[index]) stream.record(*finished_[index]);
@@ -117,7 +118,7 @@ std::vector<TaskTime> Program::timeline() {
   device_.finish();
   std::vector<TaskTime> times(tasks_.size());
   for (size_t index = 0; index < tasks_.size(); ++index) {
-    times[index] = {tasks_[index].name, tasks_[index].lane, clocks_[2 * index]->milliseconds_since(*clocks_.back()),
+    times[index] = {tasks_[index].label, tasks_[index].lane, clocks_[2 * index]->milliseconds_since(*clocks_.back()),
                     clocks_[2 * index + 1]->milliseconds_since(*clocks_.back())};
   }
   return times;
@@ -130,7 +131,7 @@ std::vector<TaskTime> Program::profile() {
   for (size_t index = 0; index < tasks_.size(); ++index) {
     const double start = elapsed;
     elapsed += device_.milliseconds_for(tasks_[index].kernel, calls_[index], kRepeats);
-    times[index] = {tasks_[index].name, tasks_[index].lane, start, elapsed};
+    times[index] = {tasks_[index].label, tasks_[index].lane, start, elapsed};
   }
   return times;
 }

@@ -13,6 +13,7 @@ struct Task {
   Kernel kernel;
   Lane lane = Lane::compute;
   bool needs_rehearsal = false;
+  std::string label{};  // for timelines: the name and the layer
   std::vector<Place> reads{}, writes{};
   Place scratch{};
   std::vector<int> waits{};  // earlier tasks on other lanes

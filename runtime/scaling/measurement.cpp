@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 
 #include "runtime/exchange/costs.hpp"
 #include "runtime/train/benchmark.hpp"
@@ -16,6 +17,15 @@ struct Alone {
   StepCosts estimated, measured;
 };
 
+std::string processor_name() {
+  std::ifstream lines("/proc/cpuinfo");
+  for (std::string line; std::getline(lines, line);) {
+    if (const size_t colon = line.find(": "); line.starts_with("model name") && colon != std::string::npos)
+      return line.substr(colon + 2);
+  }
+  return "an unnamed processor";
+}
+
 // Fills in the figures that need no link. All ranks run at once, so that they compete for a host as they would.
 Alone measure_alone(const Rank& rank, Job job, Measurement& result) {
   const World& world = rank.world;
@@ -29,6 +39,9 @@ Alone measure_alone(const Rank& rank, Job job, Measurement& result) {
   for (int other = 0; other < world.size(); ++other) result.by_rank.push_back({world.host_of(other), times[other]});
   result.straggler = find_straggler(result.by_rank);
   result.batch = plan.step().loader().sharding().batch;
+  result.precision = plan.replica().compute_type == DType::bf16 ? "bf16" : "fp32";
+  for (const Parameter& parameter : plan.replica().parameters.all())
+    result.parameters += element_count(parameter.shape);
   result.step_ms = result.alone_ms = speed.step_ms;
   result.examples_per_s = speed.examples_per_s;
 
@@ -41,15 +54,19 @@ Alone measure_alone(const Rank& rank, Job job, Measurement& result) {
   return alone;
 }
 
-std::vector<Projection> project(const Alone& alone, const TrainSettings& settings, double alone_ms) {
+std::vector<Projection> project(const Alone& alone, const TrainSettings& settings, double alone_ms, DeviceKind device) {
   std::vector<Projection> projections;
-  for (size_t index = 0; index < 2; ++index) {  // the links between GPUs
+  // A CPU's timings say nothing of a step on GPUs.
+  using Links = std::vector<std::pair<const char*, Link>>;
+  const Links links = device == DeviceKind::cuda ? Links{{"nvlink", kNvLink}, {"infiniband", kInfiniBand}}
+                                                 : Links{{"ethernet", kEthernet}};
+  for (const auto& [name, stated] : links) {
     for (const int ranks : kProjectedRanks) {
       // The stated latencies are those of 8 ranks, and grow with the depth of a tree.
-      const Link link{kLinks.at(index).latency_us * std::log2(ranks) / 3, kLinks.at(index).gb_per_s};
+      const Link link{stated.latency_us * std::log2(ranks) / 3, stated.gb_per_s};
       const ExchangeOptions options = exchange_options(settings, ranks, link);
       const double step_ms = 1e3 * predict_step(plan_exchange(alone.estimated, options), alone.measured, options);
-      projections.push_back({kLinkNames.at(index), link, ranks, step_ms, alone_ms / step_ms});
+      projections.push_back({name, link, ranks, step_ms, alone_ms / step_ms});
     }
   }
   return projections;
@@ -71,7 +88,9 @@ void measure_linked(const Rank& rank, const Job& job, const Alone& alone, Measur
   result.hidden_ms = std::max(result.communication_ms - result.exposed_ms, 0.0);
   ExchangeOptions options = exchange.options();
   if (!result.emulated) {
-    result.all_reduce = time_all_reduces(rank);
+    result.all_reduce = sweep_sizes(rank, Collective::Kind::all_reduce);
+    result.reduce_scatter = sweep_sizes(rank, Collective::Kind::reduce_scatter);
+    result.all_gather = sweep_sizes(rank, Collective::Kind::all_gather);
     options.link = fit_link(result.all_reduce);
   }
   result.link = options.link;
@@ -95,11 +114,12 @@ Measurement measure_scaling(Rank& rank, Job job, int emulated_ranks) {
   result.emulated = emulated_ranks > 0;
   result.ranks = result.emulated ? emulated_ranks : rank.world.size();
   result.device = rank.device->name();
+  result.processor = processor_name();
 
   std::unique_ptr<Communicator> link = std::move(rank.communicator);
   const Alone alone = measure_alone(rank, job, result);
   rank.communicator = std::move(link);
-  if (rank.world.size() == 1) result.projections = project(alone, job.settings, result.alone_ms);
+  if (rank.world.size() == 1) result.projections = project(alone, job.settings, result.alone_ms, rank.device->kind());
   if (result.emulated) {
     job.settings.touched_rows = false;  // no other rank's rows would arrive
     rank.communicator =

@@ -24,7 +24,9 @@ struct Projection {
 
 struct Measurement {
   int ranks = 1, batch = 0;
-  std::string device;
+  std::string job, precision;  // the job by its file
+  int64_t parameters = 0;
+  std::string device, processor;  // the root's
   bool emulated = false;
   double step_ms = 0, examples_per_s = 0;
   double alone_ms = 0;          // the slowest rank's
@@ -36,7 +38,7 @@ struct Measurement {
   Link link{};                 // measured, unless emulated
   std::vector<RankTime> by_rank;
   std::vector<std::string> collectives;
-  std::vector<SizeTiming> all_reduce;
+  std::vector<SizeTiming> all_reduce, reduce_scatter, all_gather;
   std::vector<Projection> projections;  // from one rank only
 };
 

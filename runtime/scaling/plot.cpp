@@ -1,16 +1,17 @@
-// Three panels side by side. They hold numbers and fixed labels only, so nothing needs escaping.
+// Three panels side by side, over a caption.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/results/chart.hpp"
 #include "runtime/results/chart_style.hpp"
 #include "runtime/scaling/report.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr double kPanelWidth = 380, kHeight = 340;
+constexpr double kPanelWidth = 380, kPanelHeight = 340, kLineHeight = 18;
 constexpr double kLeft = 64, kRight = 356, kTop = 64, kBottom = 290;
 constexpr const char *kBlue = kColors[0], *kOrange = kColors[1], *kGreen = kColors[2], *kGrey = kColors[6];
 
@@ -52,7 +53,7 @@ class Panel {
   void legend(const std::string& name, const char* colour) {
     svg_ += fmt::format(R"(<rect x="{}" y="36" width="10" height="10" fill="{}"/>)", legend_end_, colour);
     text(legend_end_ + 14, 45, name, "");
-    legend_end_ += 30 + 7.0 * static_cast<double>(name.size());
+    legend_end_ += 26 + 6.5 * static_cast<double>(name.size());
   }
 
   std::string at(int column) const {
@@ -115,14 +116,21 @@ Panel step_parts(const Scaling& scaling) {
 }
 
 Panel bandwidth(const Measurement& point) {
-  const auto rates = each(point.all_reduce, &SizeTiming::bus_gb_per_s);
-  const auto sizes = each(point.all_reduce, [](const SizeTiming& timing) {
-    const int powers = static_cast<int>(std::log2(timing.bytes));
+  std::vector<std::string> sizes;
+  double greatest = 0;
+  for (const auto& [name, sweep] : kSweeps) {
+    sizes.resize(std::max(sizes.size(), (point.*sweep).size()));
+    greatest = std::max(greatest, std::ranges::max(each(point.*sweep, &SizeTiming::bus_gb_per_s)));
+  }
+  for (size_t place = 0; place < sizes.size(); place += 2) {
+    const int powers = static_cast<int>(std::log2(kLeastSweptBytes) + 2 * place);
     constexpr std::array kUnits{"", "K", "M"};
-    return powers % 4 == 0 ? fmt::format("{}{}", 1 << powers % 10, kUnits.at(powers / 10)) : "";
-  });
-  Panel panel("All-reduce bus GB/s", "bytes", sizes, std::ranges::max(rates));
-  panel.line(fmt::format("{} ranks, latency {:.0f} us", point.ranks, point.link.latency_us).c_str(), kBlue, rates);
+    sizes[place] = fmt::format("{}{}", 1 << powers % 10, kUnits.at(powers / 10));
+  }
+  const std::string title = fmt::format("Bus GB/s on {} ranks, latency {:.0f} us", point.ranks, point.link.latency_us);
+  Panel panel(title.c_str(), "bytes", sizes, greatest);
+  for (size_t index = 0; const auto& [name, sweep] : kSweeps)
+    panel.line(name, kColors.at(index++), each(point.*sweep, &SizeTiming::bus_gb_per_s));
   return panel;
 }
 
@@ -130,11 +138,17 @@ Panel bandwidth(const Measurement& point) {
 
 std::string to_svg(const Scaling& scaling) {
   const bool has_link = !scaling.strong.back().all_reduce.empty();
+  std::string caption;
+  double height = kPanelHeight + kLineHeight;
+  for (const std::string& line : caption_of(scaling.strong.back())) {
+    caption += fmt::format("<text x=\"{}\" y=\"{}\">{}</text>\n", kLeft, height, html_escaped(line));
+    height += kLineHeight;
+  }
   return fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" font-family=\"sans-serif\" "
-      "font-size=\"12\">\n<rect width=\"{0}\" height=\"{1}\" fill=\"white\"/>\n{2}{3}{4}</svg>\n",
-      kPanelWidth * (has_link ? 3 : 2), kHeight, throughput(scaling).at(0), step_parts(scaling).at(1),
-      has_link ? bandwidth(scaling.strong.back()).at(2) : "");
+      "font-size=\"12\">\n<rect width=\"{0}\" height=\"{1}\" fill=\"white\"/>\n{2}{3}{4}{5}</svg>\n",
+      kPanelWidth * (has_link ? 3 : 2), height, throughput(scaling).at(0), step_parts(scaling).at(1),
+      has_link ? bandwidth(scaling.strong.back()).at(2) : "", caption);
 }
 
 }  // namespace lockstep

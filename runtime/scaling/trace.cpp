@@ -53,6 +53,7 @@ void Trace::end_step(int step) {
 // In the Trace Event format: a process for each rank, a thread for each track, times in microseconds.
 void Trace::write() const {
   const World& world = rank_.world;
+  const Watchdog::Phase saving(world.watchdog(), kSaving);
   std::vector<std::string> events;
   const auto add = [&](nlohmann::json event) {
     event["pid"] = world.rank() + 1;  // Perfetto keeps 0 for the idle process

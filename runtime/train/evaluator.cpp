@@ -112,6 +112,7 @@ const Scores& Evaluator::scores() {
 }
 
 Metrics Evaluator::run(bool in_full) {
+  const Watchdog::Phase scoring(replica_.rank.world.watchdog(), kScoring);
   const bool ranks =
       offered().auc && (collector_->cols() <= kMostClassesEachEpoch || replica_.job.watched_metric().ends_with("auc"));
   if (!ranks && !(in_full && collector_)) {

@@ -27,6 +27,7 @@ void check_sets(const Job& job) {
 Plan::Plan(const Rank& rank, const Job& job) {
   const Watchdog::Phase preparing(rank.world.watchdog(), kPreparing);
   rank.world.together([&] {
+    if (job.settings.timeout >= 1) rank.world.watchdog().set_timeout(job.settings.timeout);
     check_sets(job);
     resident_ = Replica(rank, job).has_room_for({job.train, job.valid, job.test});
     build(rank, job);
@@ -46,7 +47,6 @@ Plan::Plan(const Rank& rank, const Job& job) {
   rank.world.together([&] {
     if (streaming_ranks > 0 && std::exchange(resident_, false)) build(rank, job);
     check_settings(job.settings);
-    rank.world.watchdog().set_timeout(job.settings.timeout);
     check_data("train", job.train, step_->rules());
     if (valid_) check_data("valid", job.valid, valid_->rules());
     if (test_) check_data("test", job.test, test_->rules());
@@ -94,6 +94,7 @@ void Plan::start(const Tuning& kept) {
   replica_->adopt_weights(std::move(initial_weights_));
   step_->set_update_state({});
   step_->loader().seek(0);
+  const Watchdog::Phase rehearsing(replica_->rank.world.watchdog(), kRehearsing);
   step_->capture();
   for (Evaluator* evaluator : evaluators()) {
     for (Program* program : evaluator->programs()) program->capture();

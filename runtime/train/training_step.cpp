@@ -190,6 +190,7 @@ const Parameter& TrainingStep::find_bad_gradient(int step) {
   loader_.seek(step);
   launch();
   finish_oldest();
+  const Watchdog::Phase scoring(replica_.rank.world.watchdog(), kScoring);
   const std::vector<float> flat = replica_.download(*exchange_.gradients());
   const std::vector<Parameter>& parameters = replica_.parameters.all();
   // Finite gradients can overflow the norm together; then the largest is to blame.

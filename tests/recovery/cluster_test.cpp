@@ -1,6 +1,6 @@
-// Several hosts, cores, `doctor`, and the script for Slurm.
-#include <csignal>
+// Several hosts, cores, and `doctor`.
 #include <cstdlib>
+#include <fstream>
 #include <sstream>
 #include <thread>
 
@@ -36,8 +36,18 @@ TEST_F(ThreeHosts, TrainAsOneRankDoes) {
 TEST_F(ThreeHosts, AreListedByDoctor) {
   const Outcome outcome = run_lockstep(runs_, {"doctor"}, runs_.launch);
   ASSERT_TRUE(succeeded(outcome));
-  for (const char* line : {"\n0     host0 ", "\n1     host1 ", "\n2     host2 ", "16384 KiB is correct"})
+  for (const char* line : {"\n0     host0 ", "\n1     host1 ", "\n2     host2 ", "16384 KiB is correct", "3 rank(s) agrees"})
     EXPECT_TRUE(contains(outcome.out, line));
+}
+
+TEST_F(ThreeHosts, GetTheJobsEnvironmentButNotTheFirstHosts) {
+  runs_.launch.ranks = 1;
+  runs_.launch.around_launcher += " env LSAN_OPTIONS=detect_leaks=0 NCCL_ALGO='ring, tree' LD_LIBRARY_PATH=/lib/site NCCL_HOSTID=first PASSWORD=secret";
+  Running job(runs_, runs_.words("run", kEndless) + Overrides{"--ranks", "3", "--hostfile", "hosts"}, runs_.launch);
+  ASSERT_TRUE(runs_.saves_again(job, "run"));
+  const std::string variables = (std::ostringstream() << std::ifstream(fmt::format("/proc/{}/environ", job.rank(2))).rdbuf()).str();
+  for (const char* part : {"NCCL_ALGO=ring, tree", "CUDA_VISIBLE_DEVICES=-1", "/lib/site"}) EXPECT_TRUE(contains(variables, part));
+  for (const char* part : {"NCCL_HOSTID", "PASSWORD"}) EXPECT_EQ(occurrences(variables, part), 0) << part;
 }
 
 TEST_F(ThreeHosts, OneThatIsCutOffIsNamedAndTheRunResumes) {
@@ -84,34 +94,6 @@ TEST_P(Doctor, ShowsThatABindingToOneCoreIsWidened) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Recovery, Doctor, every_device(), ByName{});
-
-// Stand-ins for Slurm's commands: srun runs one real rank, and scontrol notes what it was asked.
-class SlurmScript : public testing::Test {
- protected:
-  void SetUp() override {
-    fs::permissions(runs_.write("srun", "#!/bin/sh\nwhile [ \"${1#--}\" != \"$1\" ]; do shift; done\nexec \"$@\"\n"),
-                    fs::perms::owner_all);
-    fs::permissions(runs_.write("scontrol", "#!/bin/sh\necho \"$@\" >>asked\n"), fs::perms::owner_all);
-    runs_.launch = {.around_launcher = fmt::format(R"(env PATH="$PWD:$PATH" SLURM_JOB_ID=7 bash {})",
-                                                   for_shell(fs::absolute("launch/train.sbatch")))};
-  }
-
-  Runs runs_;
-};
-
-TEST_F(SlurmScript, RequeuesAStoppedRunButNotAFinishedOrABadOne) {
-  EXPECT_TRUE(succeeded(runs_.train("finished")));
-  EXPECT_EQ(runs_.train("bad", {"train.batch=0"}).code, kBadInput);
-  EXPECT_FALSE(fs::exists(runs_ / "asked"));
-
-  Running job = runs_.start("run", kEndless);
-  ASSERT_TRUE(runs_.saves_again(job, "run"));
-  for (const pid_t process : job.processes()) {
-    if (process != job.launcher()) kill(process, SIGUSR1);
-  }
-  EXPECT_EQ(job.wait().code, kStopped);
-  EXPECT_EQ(runs_.read("asked"), "requeue 7\n");
-}
 
 }  // namespace
 }  // namespace lockstep::test

@@ -6,8 +6,10 @@
 set -euo pipefail
 
 if [[ $1 == host[12] ]]; then
+  # Like ssh, it passes on none of the environment. All hosts' profiles hide the GPUs, as the tests do.
   # shellcheck disable=SC2016
-  exec nsenter --net="/run/netns/$1" unshare --uts sh -c 'hostname "$0" && eval "$*"' "$@"
+  exec env -i PATH="$PATH" HOME="${HOME:-/}" TMPDIR="${TMPDIR:-/tmp}" CUDA_VISIBLE_DEVICES=-1 \
+    nsenter --net="/run/netns/$1" unshare --uts sh -c 'hostname "$0" && eval "$*"' "$@"
 fi
 
 mount -t tmpfs none /run

@@ -1,7 +1,9 @@
 // The `scale` command, and the loader on several ranks.
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <atomic>
+#include <set>
 
 #include "runtime/scaling/measurement.hpp"
 #include "runtime/train/plan.hpp"
@@ -31,9 +33,55 @@ TEST(Scale, WritesATableFiguresAPlotAndATrace) {
                    two["examples_per_s"].get<double>() / 2 / figures["strong"][0]["examples_per_s"].get<double>());
   EXPECT_EQ(two["collectives"].size(), 1U);
   EXPECT_GT(two["all_reduce"].back()["bus_gb_per_s"], two["all_reduce"].front()["bus_gb_per_s"]);
-  EXPECT_EQ(occurrences(folder.read("scaling/scaling.svg"), "<polyline"), 4);
+  EXPECT_EQ(occurrences(folder.read("scaling/scaling.svg"), "<polyline"), 6);
   EXPECT_TRUE(contains(nlohmann::json::parse(folder.read("trace.json")).at("traceEvents").dump(), "rank 1 on"));
 }
+
+using OwnLauncher = BackendTest;
+
+TEST_P(OwnLauncher, GetsThePlotWithTheJobTheHardwareAndAllCollectives) {
+  const SampleJob folder;
+  folder.write("a&b.yaml", folder.read("job.yaml"));
+  const int ranks = backend().is_gpu() ? 2 : 3;
+  const Outcome outcome = run_lockstep(folder, {"scale", "a&b.yaml", "--out", "here"}, {ranks, backend()});
+  ASSERT_TRUE(succeeded(outcome));
+  const std::string hardware = fmt::format("Hardware: {} x {} on {}", ranks, backend().rank().device->name(), World::host());
+  for (const char* part : {"Job: a&b.yaml", hardware.c_str(), "Reduce-scatter on", "All-gather on"})
+    EXPECT_TRUE(contains(outcome.out, part));
+  for (const char* part : {"Job: a&amp;b.yaml", hardware.c_str(), "reduce-scatter", "all-gather"})
+    EXPECT_TRUE(contains(folder.read("here/scaling.svg"), part));
+  const auto point = nlohmann::json::parse(folder.read("here/scaling.json")).at("strong").at(0);
+  for (const auto& [sweep, trips] : {std::pair{"all_reduce", 2}, {"reduce_scatter", 1}, {"all_gather", 1}}) {
+    const auto& last = point.at(sweep).back();
+    const double bytes = last["bytes"], microseconds = last["microseconds"];
+    EXPECT_GE(bytes, 1 << 20);
+    EXPECT_NEAR(last["bus_gb_per_s"], 1e-3 * trips * bytes * (ranks - 1) / ranks / microseconds, 1e-9) << sweep;
+  }
+  for (const auto& timing : point.at("all_gather")) EXPECT_EQ(timing["bytes"].get<size_t>() % (ranks * sizeof(float)), 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Scale, OwnLauncher, every_device(), ByName{});
+
+using OneRank = BackendTest;
+
+TEST_P(OneRank, ProjectsOnlyItsDevicesLinksAndTracesLayers) {
+  const SampleJob folder;
+  const Outcome outcome = run_lockstep(folder,
+                                       {"scale", "job.yaml", "--json", "--no-files", "--trace", "trace.json", "--set",
+                                        "model=[dense: {units: 8}, residual: {body: [dense: {units: 8}]}, dense: {units: 3}]"},
+                                       {1, backend()});
+  ASSERT_TRUE(succeeded(outcome));
+  const auto point = nlohmann::json::parse(outcome.out);
+  std::set<std::string> links;
+  for (const auto& row : point.at("projections")) links.insert(row.at("link").get<std::string>());
+  EXPECT_EQ(fmt::to_string(fmt::join(links, " ")), backend().is_gpu() ? "infiniband nvlink" : "ethernet");
+  EXPECT_FALSE(std::filesystem::exists(folder / "scaling"));
+  // Forward and backward, in each of five steps.
+  for (const char* layer : {" 0 (dense)", " 1.body.0 (dense)", " 2 (dense)"})
+    EXPECT_GE(occurrences(folder.read("trace.json"), layer), 10) << layer;
+}
+
+INSTANTIATE_TEST_SUITE_P(Scale, OneRank, every_device(), ByName{});
 
 TEST(Scale, NamesAStraggler) {
   const Outcome outcome = run_program(Scratch(), {"tests/rank_scenarios", "straggler"}, {.ranks = 3});

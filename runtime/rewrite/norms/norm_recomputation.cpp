@@ -32,6 +32,7 @@ size_t split_sums(Graph& graph, size_t index) {
   const auto norms = node.inputs.begin() + pass.x_buffer(0);
   Node making{
       portable(BatchNormSums{{pass.strips, pass.incoming, 0}, 1}), {node.inputs.begin(), norms}, {node.outputs.back()}};
+  making.layer = node.layer;
   node.inputs.insert(node.inputs.erase(node.inputs.begin() + 1, norms), node.outputs.back());
   node.outputs.pop_back();
   node.operation = portable(BatchNormSums{{pass.strips, {}, pass.norms}});

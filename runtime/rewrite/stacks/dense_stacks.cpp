@@ -1,5 +1,7 @@
 #include "runtime/rewrite/stacks/dense_stacks.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "runtime/rewrite/patterns.hpp"
@@ -14,6 +16,15 @@ constexpr int kLongestGap = 64;  // nodes in a row that stay outside, before the
 
 bool any_is_ordered(const std::vector<Node>& nodes, const Node& node) {
   return std::ranges::any_of(nodes, [&](const Node& other) { return are_ordered(other, node); });
+}
+
+// Each once, for a kernel that does the work of all `nodes`.
+std::string layers_of(const std::vector<Node>& nodes) {
+  std::vector<std::string> layers;
+  for (const Node& node : nodes) {
+    if (!node.layer.empty() && std::ranges::count(layers, node.layer) == 0) layers.push_back(node.layer);
+  }
+  return fmt::to_string(fmt::join(layers, ", "));
 }
 
 // A map may see a tensor with other rows than its own, which would take it out of the block's tile.
@@ -58,6 +69,8 @@ class Stack {
     for (const Value output : kernel->node.outputs) output.graph().tensor(output).may_overwrite = {};
     std::vector<Node> before;
     std::vector after = join_side_by_side(kernel->weight_gradients, kernel->sums);
+    kernel->node.layer = layers_of(stages_);
+    for (Node& node : after) node.layer = layers_of(weight_gradients_.empty() ? stages_ : weight_gradients_);
     for (int index = 0; index < std::ssize(nodes_); ++index) {
       if (!is_taken_[index]) (index < first_ || needed_.contains(index) ? before : after).push_back(nodes_[index]);
     }
