@@ -6,6 +6,7 @@ lockstep_library(kernels
   core/device.cpp
   core/fallback.cpp
   core/files.cpp
+  core/host_memory.cpp
   core/read_errors.cpp
   core/spec.cpp
   core/worker.cpp

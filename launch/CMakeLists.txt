@@ -24,6 +24,8 @@ add_executable(lockstep
   cli/doctor.cpp
   cli/main.cpp
   cli/mpirun.cpp
+  cli/output_relay.cpp
+  cli/outputs.cpp
   cli/run_commands.cpp
   cli/scale.cpp
   cli/supervisor.cpp

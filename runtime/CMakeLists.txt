@@ -44,6 +44,7 @@ lockstep_library(runtime
   formats/host_store.cpp
   formats/image_file.cpp
   formats/jpeg.cpp
+  formats/mapped_file.cpp
   formats/names.cpp
   formats/npz.cpp
   formats/numbers.cpp
@@ -57,6 +58,7 @@ lockstep_library(runtime
   formats/table_layout.cpp
   formats/table_reader.cpp
   formats/token_file.cpp
+  formats/watched_file.cpp
   program/memory_plan.cpp
   program/ordering.cpp
   program/program.cpp
@@ -103,6 +105,7 @@ lockstep_library(runtime
   train/run_report.cpp
   train/score_collector.cpp
   train/snapshot.cpp
+  train/standard_output.cpp
   train/stop_signals.cpp
   train/trainer.cpp
   train/training_loop.cpp

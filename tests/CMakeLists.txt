@@ -7,11 +7,14 @@ add_executable(lockstep_tests
   conformance/stored_test.cpp
   kernels/cards_test.cpp
   kernels/exponential_test.cpp
+  kernels/host_memory_test.cpp
   kernels/random_test.cpp
   kernels/sharding_test.cpp
   launch/bad_input_test.cpp
   launch/classes_test.cpp
   launch/commands_test.cpp
+  launch/overwriting_test.cpp
+  launch/own_job_file_test.cpp
   layers/batch_norm_test.cpp
   layers/dropout_test.cpp
   layers/fused_paths_test.cpp
@@ -20,12 +23,16 @@ add_executable(lockstep_tests
   layers/recurrent_test.cpp
   layers/resnet_test.cpp
   layers/transformer_test.cpp
+  recovery/changed_file_test.cpp
   recovery/cluster_test.cpp
   recovery/deadline_test.cpp
+  recovery/failing_disk_test.cpp
   recovery/fault_test.cpp
   recovery/folder_test.cpp
   recovery/fuzz_test.cpp
+  recovery/hangup_test.cpp
   recovery/launch_test.cpp
+  recovery/lost_folder_test.cpp
   recovery/read_error_test.cpp
   recovery/resume_test.cpp
   recovery/runs.cpp
@@ -88,6 +95,14 @@ foreach(target lockstep_tests rank_scenarios train_in_turn fault_scenarios launc
 endforeach()
 add_dependencies(lockstep_tests lockstep rank_scenarios train_in_turn fault_scenarios launch_scenarios encoder_decoder
   spirals)
+
+# The tests preload this, ahead of any sanitizer's library.
+add_library(failing_disk MODULE recovery/failing_disk.cpp)
+lockstep_warnings(failing_disk)
+target_compile_options(failing_disk PRIVATE -fno-sanitize=all)
+target_link_options(failing_disk PRIVATE -fno-sanitize=all)
+target_link_libraries(failing_disk PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(lockstep_tests failing_disk)
 
 gtest_discover_tests(lockstep_tests
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -1,7 +1,5 @@
 #include "kernels/core/device.hpp"
 
-#include <unistd.h>
-
 namespace lockstep {
 
 void Device::finish() {
@@ -29,11 +27,6 @@ double Device::milliseconds_for(const Kernel& kernel, const Call& call, int repe
   compute.record(*end);
   finish();
   return end->milliseconds_since(*start) / repeats;
-}
-
-size_t host_memory_bytes() {
-  static const size_t kBytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  return kBytes;
 }
 
 }  // namespace lockstep

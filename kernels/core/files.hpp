@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cerrno>
+#include <concepts>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace lockstep {
 
@@ -13,19 +17,38 @@ struct FileCloser {
 };
 using File = std::unique_ptr<std::FILE, FileCloser>;
 
-// Refuses a path that cannot be read or is not a regular file.
+// Throws as cannot_read() does, also for what is not a regular file.
 File open_to_read(const std::filesystem::path& path);
 std::string read_file(const std::filesystem::path& path);
 
-// Throws errno's reason. A full or failing disk is a failure; a path that cannot be written is bad input.
-[[noreturn]] void cannot_write(const std::filesystem::path& path);
+// Through links of both kinds. False if there is no such file.
+bool is_same_file(const std::filesystem::path& path, const std::filesystem::path& other);
+bool is_same_file(const std::filesystem::path& path, std::FILE* opened);
+
+// A full or failing disk is a failure; a path that cannot be written is bad input.
+[[noreturn]] void cannot_write(const std::filesystem::path& path, int reason = errno);
+
+// Throws if a folder is no longer this job's to write.
+using OwnerCheck = std::function<void()>;
+
+// Where a file is to be written. Any path converts to one.
+struct Destination {
+  template <std::convertible_to<std::filesystem::path> Path>
+  Destination(
+      Path file, OwnerCheck check = [] {})
+      : path(std::move(file)), check_owner(std::move(check)) {}
+
+  std::filesystem::path path;
+  OwnerCheck check_owner;
+};
 
 // A file that appears under its name, whole, at commit(), or not at all. That holds through a power cut.
 class AtomicFile {
  public:
-  static constexpr const char* kDraftExtension = ".part";
+  // Whether that is the name of one before its commit.
+  static bool is_draft(const std::filesystem::path& path);
 
-  explicit AtomicFile(std::filesystem::path path);
+  explicit AtomicFile(Destination destination);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -37,10 +60,11 @@ class AtomicFile {
  private:
   void check(bool succeeded) const;
 
-  std::filesystem::path path_, draft_;
+  Destination destination_;
+  std::filesystem::path draft_;
   File file_;
 };
 
-void write_file(const std::filesystem::path& path, std::string_view content);
+void write_file(const Destination& destination, std::string_view content);
 
 }  // namespace lockstep

@@ -35,6 +35,7 @@ class FileStamp {
   explicit FileStamp(std::filesystem::path path, int descriptor = -1);
 
   const std::filesystem::path& path() const { return path_; }
+  size_t size() const { return status_.st_size; }
   // Fails if the file was cut or written to, or if its path no longer leads to it.
   void check_unchanged(int descriptor = -1) const;
   // For a reader that keeps the file open or mapped, and so is not harmed if it is removed or another takes its name.

@@ -8,6 +8,7 @@
 
 #include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/core/host_memory.hpp"
 #include "kernels/core/spec.hpp"
 #include "kernels/core/worker.hpp"
 #include "kernels/matmul/matmul.hpp"
@@ -83,7 +84,7 @@ class CpuDevice : public Device {
 
   DeviceKind kind() const override { return DeviceKind::cpu; }
   std::string name() const override { return "CPU"; }
-  size_t free_bytes() const override { return host_memory_bytes(); }
+  size_t free_bytes() const override { return free_host_bytes(); }
 
   Memory allocate(size_t bytes, MemoryKind /*kind*/) override {
     bytes = std::max<size_t>(bytes, 1);

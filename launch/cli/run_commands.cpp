@@ -153,11 +153,6 @@ void predict_command(const World& world, const Arguments& arguments) {
       refuse("`predict` takes an array of tokens [N, T]; `eval` scores a text or token file ({})", error.what());
     }
     trained.check_input(*set.input);
-    std::error_code ignored;
-    for (const fs::path& file : reader.files_read()) {
-      if (fs::equivalent(file, arguments.output, ignored))
-        refuse("the output would overwrite the input {}", file.string());
-    }
     if (world.is_root()) kept = reader.keep(source, arguments.kept);
   });
   warn_of_unknown_scaling(world, trained.job, set);

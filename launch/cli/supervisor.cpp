@@ -1,11 +1,10 @@
 // `train --ranks R --restarts N`: starts mpirun, and starts it again when the job fails.
-#include <unistd.h>
-
 #include <csignal>
 
 #include "comm/launcher.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/mpirun.hpp"
+#include "launch/cli/output_relay.hpp"
 #include "launch/run_ranks.hpp"
 #include "runtime/train/stop_signals.hpp"
 
@@ -19,9 +18,10 @@ void supervise_training(const World& world, const Arguments& arguments) {
       refuse("--ranks must be at least 1, and --restarts at least 0");
   });
   const StopSignals signals;
+  const OutputRelay output;
   for (int restart = 1;; ++restart) {
     const int code = run_under_mpirun(world, arguments, arguments.ranks.value_or(1),
-                                      {"train", "--out=" + arguments.out}, STDOUT_FILENO);
+                                      {"train", "--out=" + arguments.out}, output.descriptor());
     if (code == kDone) return;
     if (code == kBadInput) throw QuietExit{kBadInput};
     if (code == kStopped || code == 128 + SIGUSR1) throw QuietExit{kStopped};  // the second before any work was done

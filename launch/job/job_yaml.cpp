@@ -13,10 +13,14 @@
 namespace lockstep {
 namespace {
 
-constexpr size_t kLargestJobFile = size_t{4} << 20U;
+struct Limits {
+  size_t bytes;
+  int values;
+};
+// A run's own job file also has every default, and `fitted`, which names each column and class.
+constexpr Limits kOfUsersJob{size_t{4} << 20U, 100'000}, kOfRunsJob{size_t{256} << 20U, 1'000'000};
 constexpr int kDeepestNesting = 64;
-constexpr int kMostValues = 100'000;
-// For names and paths that are not UTF-8, which YAML's own text cannot hold.
+// For names and paths that YAML's own text cannot hold: those that are not UTF-8, and a carriage return at the end.
 constexpr const char* kBinaryTag = "tag:yaml.org,2002:binary";
 
 void for_each_scalar(const YAML::Node& node, void (*change)(YAML::Node)) {
@@ -26,7 +30,7 @@ void for_each_scalar(const YAML::Node& node, void (*change)(YAML::Node)) {
 
 void encode_bytes(YAML::Node scalar) {
   const std::string bytes = scalar.Scalar();
-  if (as_utf8(bytes) == bytes) return;
+  if (as_utf8(bytes) == bytes && !bytes.ends_with('\r')) return;
   scalar = YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
   scalar.SetTag(kBinaryTag);
 }
@@ -39,27 +43,30 @@ void decode_bytes(YAML::Node scalar) {
 }
 
 // A copy without aliases and without line numbers.
-YAML::Node expanded(const YAML::Node& node, int depth, int& budget) {
-  if (depth > kDeepestNesting || --budget < 0) {
-    throw YAML::Exception(node.Mark(),
-                          fmt::format("past the limit of {} levels or {} values", kDeepestNesting, kMostValues));
+YAML::Node expanded(const YAML::Node& node, int depth, int& values, int most) {
+  if (depth > kDeepestNesting || ++values > most) {
+    throw YAML::Exception(node.Mark(), fmt::format("past the limit of {} levels or {} values", kDeepestNesting, most));
   }
   if (node.IsScalar()) return YAML::Node(node.Scalar());
   YAML::Node copy(node.Type());
   copy.SetStyle(node.Style());
   for (const auto& item : node) {
     if (node.IsSequence()) {
-      copy.push_back(expanded(item, depth + 1, budget));
+      copy.push_back(expanded(item, depth + 1, values, most));
     } else {
-      copy.force_insert(expanded(item.first, depth + 1, budget), expanded(item.second, depth + 1, budget));
+      copy.force_insert(expanded(item.first, depth + 1, values, most), expanded(item.second, depth + 1, values, most));
     }
   }
   return copy;
 }
 
-YAML::Node without_lines(const YAML::Node& node) {
-  int budget = kMostValues;
-  return expanded(node, 0, budget);
+YAML::Node without_lines(const YAML::Node& node, const Limits& limits) {
+  int values = 0;
+  return expanded(node, 0, values, limits.values);
+}
+
+void check_size(const std::string& name, size_t bytes, const Limits& limits) {
+  if (bytes > limits.bytes) refuse("{} is past the limit of {} for a job file", name, bytes_to_text(limits.bytes));
 }
 
 void apply_override(const YAML::Node& root, const std::string& assignment) {
@@ -85,20 +92,23 @@ void apply_override(const YAML::Node& root, const std::string& assignment) {
       node.remove(key == "epochs" ? "steps" : "epochs");
     node.reset(node[key]);
   }
-  node = without_lines(YAML::Load(assignment.substr(equals + 1)));
+  node = without_lines(YAML::Load(assignment.substr(equals + 1)), kOfUsersJob);
 }
 
 }  // namespace
 
 Entry parse_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   open_to_read(file);
-  if (std::filesystem::file_size(file) > kLargestJobFile)
-    refuse("{} is past the limit of {} for a job file", file.string(), bytes_to_text(kLargestJobFile));
   std::string source = file.string();
+  check_size(source, std::filesystem::file_size(file), kOfRunsJob);
+  const std::string text = read_file(file);
+  // Before parsing, which takes far more time and memory than the text.
+  const Limits& limits = text.find(" fitted:") == std::string::npos ? kOfUsersJob : kOfRunsJob;
+  check_size(source, text.size(), limits);
   try {
-    const YAML::Node root = YAML::Load(read_file(file));
+    const YAML::Node root = YAML::Load(text);
     if (!root.IsMap()) refuse("{} is not a job file: expected the keys data, model, loss, optimizer and train", source);
-    without_lines(root);  // refuses aliases that loop or explode
+    without_lines(root, limits);  // refuses aliases that loop or explode
     for_each_scalar(root, decode_bytes);
     for (const std::string& assignment : overrides) {
       source = "--set " + assignment;
@@ -111,14 +121,16 @@ Entry parse_job(const std::filesystem::path& file, const std::vector<std::string
 }
 
 std::string yaml_text(const YAML::Node& node) {
-  const YAML::Node copy = without_lines(node);
+  const YAML::Node copy = without_lines(node, kOfRunsJob);
   for_each_scalar(copy, encode_bytes);
   return YAML::Dump(copy);
 }
 
 std::string text_of_job(const Entry& root, const std::filesystem::path& file) {
   try {
-    return yaml_text(root.node()) + "\n";
+    std::string text = yaml_text(root.node()) + "\n";
+    check_size(file.string() + ", with its defaults and its columns,", text.size(), kOfRunsJob);
+    return text;
   } catch (const YAML::Exception& error) {
     refuse("{}, with its defaults and its columns, is {}", file.string(), error.msg);
   }

@@ -6,6 +6,7 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
 #include "runtime/data/image_feed.hpp"
+#include "runtime/formats/watched_file.hpp"
 
 namespace lockstep {
 
@@ -63,6 +64,7 @@ void Loader::load() {
   }
   if (resident_) {
     for (const Prefetcher::Ring& ring : rings) upload(*ring.column, *ring.on_device);
+    check_watched_files();
   } else {
     prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings), log_);
   }

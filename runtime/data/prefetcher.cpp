@@ -7,6 +7,7 @@
 #include "kernels/core/host_loop.hpp"
 #include "kernels/core/marked_range.hpp"
 #include "runtime/data/image_files.hpp"
+#include "runtime/formats/watched_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -74,8 +75,15 @@ void Prefetcher::read_ahead() {
     const int pieces = ceil_div(slots, piece_slots_);
     stage.reading = Crew::start(pieces, [=, this, tally = std::make_shared<Tally>()](int piece) {
       if (piece == 0) tally->start = SpanLog::Clock::now();
-      read_piece(cursor, piece * piece_slots_, std::min(piece_slots_, slots - piece * piece_slots_));
-      if (++tally->done == pieces) log_.add("loader", "read a batch", tally->start);
+      try {
+        read_piece(cursor, piece * piece_slots_, std::min(piece_slots_, slots - piece * piece_slots_));
+      } catch (const InputError&) {
+        check_watched_files();  // a bad value may only be the sign of a change
+        throw;
+      }
+      if (++tally->done < pieces) return;
+      check_watched_files_quickly();
+      log_.add("loader", "read a batch", tally->start);
     });
   });
   ahead_.advance();

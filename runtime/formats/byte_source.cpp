@@ -1,15 +1,15 @@
 #include "runtime/formats/byte_source.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include <fcntl.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <cstring>
 
 #include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
+#include "kernels/core/host_memory.hpp"
 #include "kernels/core/spec.hpp"
 
 namespace lockstep {
@@ -17,25 +17,36 @@ namespace {
 
 constexpr size_t kGreatestDeflateRatio = 1032;
 
-}  // namespace
-
-std::shared_ptr<std::byte> map_memory(size_t bytes, int descriptor, const std::string& name, size_t offset) {
-  void* start = descriptor < 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                               : mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset));
-  if (start == MAP_FAILED) refuse("cannot map {}: {}", name, std::strerror(errno));
-  return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
+int open_regular(const std::filesystem::path& path) {
+  open_to_read(path);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) cannot_read(path);
+  return descriptor;
 }
 
-ByteSource::ByteSource(std::filesystem::path path) : path_(std::move(path)), file_(nullptr, gzclose) {
-  open_to_read(path_);
-  file_.reset(gzopen(path_.c_str(), "rbe"));
-  if (!file_ || gzbuffer(file_.get(), 1U << 17U) != 0) refuse("cannot read {}: {}", name(), std::strerror(errno));
+}  // namespace
+
+ByteSource::ByteSource(std::filesystem::path path)
+    : path_(std::move(path)),
+      descriptor_(open_regular(path_)),
+      file_(gzdopen(descriptor_, "rb"), gzclose),
+      stamp_(path_, descriptor_) {
+  if (!file_ || gzbuffer(file_.get(), 1U << 17U) != 0) cannot_read(path_, ENOMEM);
+}
+
+void ByteSource::check_unchanged() const {
+  stamp_.check_unwritten(descriptor_);
+  if (mapped_) mapped_->check();
 }
 
 size_t ByteSource::fill(void* to, size_t count) {
   const size_t got = gzfread(to, 1, count, file_.get());
+  const int system_reason = errno;
   int status = Z_OK;
   const char* reason = gzerror(file_.get(), &status);
+  if (status == Z_ERRNO) cannot_read(path_, system_reason);
+  if (status == Z_MEM_ERROR) cannot_read(path_, ENOMEM);
+  if (got < count) check_unchanged();  // a file that was cut meanwhile would pass for a shorter one
   if (status == Z_BUF_ERROR) refuse("{} is truncated: its gzip stream ends early; copy or download it again", name());
   if (status != Z_OK) refuse("{}; the file is damaged, so copy or download it again", reason);
   position_ += got;
@@ -71,15 +82,15 @@ std::shared_ptr<const std::byte> ByteSource::rest(size_t count) {
       refuse("{} holds more than the {} bytes of data that its header promises; save one array per file", name(),
              count);
   };
-  const size_t file_bytes = std::filesystem::file_size(path_);
   if (gzdirect(file_.get()) != 0) {
-    expect(file_bytes - position_);
-    const auto whole = map_memory(file_bytes, fileno(open_to_read(path_).get()), name());
-    return {whole, whole.get() + position_};
+    mapped_ = std::make_shared<MappedFile>(path_, descriptor_);
+    check_unchanged();
+    expect(mapped_->size() - position_);
+    return {mapped_, mapped_->data() + position_};
   }
-  if (count / kGreatestDeflateRatio > file_bytes)
+  if (count / kGreatestDeflateRatio > stamp_.size())
     refuse("{} is truncated: its header promises {}, which it cannot hold", name(), bytes_to_text(count));
-  if (count > host_memory_bytes()) {
+  if (count > std::min(host_memory_bytes(), free_host_bytes())) {
     refuse("{} unpacks to {}, more than this host's memory; gunzip it, so that it can be mapped", name(),
            bytes_to_text(count));
   }

@@ -5,12 +5,11 @@
 #include <memory>
 #include <string>
 
+#include "runtime/formats/mapped_file.hpp"
+
 struct gzFile_s;
 
 namespace lockstep {
-
-// Part of an open file, read-only, or new memory if `descriptor` is negative.
-std::shared_ptr<std::byte> map_memory(size_t bytes, int descriptor, const std::string& name, size_t offset = 0);
 
 // A file, plain or gzipped, read from its start.
 class ByteSource {
@@ -27,10 +26,15 @@ class ByteSource {
   std::string read_to_end(size_t most);
   // The rest, which must be exactly `count` bytes: mapped if the file is plain, else unpacked into memory.
   std::shared_ptr<const std::byte> rest(size_t count);
+  // Fails if what was read so far, also from the mapped rest, may be wrong because the file has changed.
+  void check_unchanged() const;
 
  private:
   std::filesystem::path path_;
+  int descriptor_;  // which file_ closes
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  FileStamp stamp_;
+  std::shared_ptr<const MappedFile> mapped_;
   size_t position_ = 0;
 };
 

@@ -3,8 +3,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "kernels/core/error.hpp"
-#include "kernels/core/files.hpp"
+#include "kernels/core/read_errors.hpp"
 #include "runtime/formats/checksum.hpp"
 
 namespace lockstep {
@@ -40,11 +39,12 @@ int64_t Checkpoint::count(const std::string& name, int64_t greatest) const {
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) {
-  open_to_read(path);
   Checkpoint checkpoint;
   Metadata metadata;
   try {
     checkpoint.tensors = read_safetensors(path, &metadata);
+  } catch (const UnreadableFile&) {
+    throw;
   } catch (const InputError&) {
     throw DamagedCheckpoint(fmt::format("{} is damaged: it is cut short, or its header is broken", path.string()));
   }
@@ -64,13 +64,13 @@ Checkpoint read_checkpoint(const std::filesystem::path& path) {
   return checkpoint;
 }
 
-void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+void write_checkpoint(const Destination& destination, const Checkpoint& checkpoint) {
   Metadata metadata{{kVersionKey, std::to_string(Checkpoint::kVersion)}};
   for (const auto& [key, text] : checkpoint.job) metadata[std::string(kJobPrefix) + key] = text;
   for (const auto& [key, number] : checkpoint.numbers)
     metadata[std::string(kNumberPrefix) + key] = fmt::format("{}", number);
   metadata.emplace(kChecksumKey, checksum_of(metadata, checkpoint.tensors));
-  write_safetensors(path, checkpoint.tensors, std::move(metadata));
+  write_safetensors(destination, checkpoint.tensors, std::move(metadata));
 }
 
 }  // namespace lockstep

@@ -31,8 +31,8 @@ class DamagedCheckpoint : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws DamagedCheckpoint for bad content. Refuses a file that cannot be opened, or is whole but of a later version.
+// Throws DamagedCheckpoint only for bad content, never for a read that failed. Refuses a file of a later version.
 Checkpoint read_checkpoint(const std::filesystem::path& path);
-void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
+void write_checkpoint(const Destination& destination, const Checkpoint& checkpoint);
 
 }  // namespace lockstep

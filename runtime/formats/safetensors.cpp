@@ -72,10 +72,11 @@ NamedTensors read_safetensors(const std::filesystem::path& path, Metadata* metad
     HostTensor& tensor = tensors[entry.name] = {entry.shape, std::vector<float>(element_count(entry.shape))};
     if (!tensor.values.empty()) entry.encoding.decode(data.get() + entry.begin, entry.encoding.bytes, tensor.values);
   }
+  source.check_unchanged();
   return tensors;
 }
 
-void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, Metadata metadata) {
+void write_safetensors(const Destination& destination, const NamedTensors& tensors, Metadata metadata) {
   metadata["format"] = "pt";
   json header = {{"__metadata__", metadata}};
   size_t end = 0;
@@ -86,7 +87,7 @@ void write_safetensors(const std::filesystem::path& path, const NamedTensors& te
   std::string text = header.dump();
   text.resize(round_up<size_t>(text.size(), 8), ' ');
   const uint64_t length = text.size();
-  AtomicFile file(path);
+  AtomicFile file(destination);
   file.write(&length, sizeof(length));
   file.write(text);
   for (const auto& entry : tensors) file.write(entry.second.values.data(), entry.second.values.size() * sizeof(float));

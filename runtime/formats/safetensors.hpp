@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/core/files.hpp"
 #include "kernels/core/spec.hpp"
 
 namespace lockstep {
@@ -21,6 +22,6 @@ using Metadata = std::map<std::string, std::string>;
 
 // Converts every numeric type to float32.
 NamedTensors read_safetensors(const std::filesystem::path& path, Metadata* metadata = nullptr);
-void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors, Metadata metadata = {});
+void write_safetensors(const Destination& destination, const NamedTensors& tensors, Metadata metadata = {});
 
 }  // namespace lockstep

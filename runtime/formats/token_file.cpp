@@ -11,6 +11,7 @@
 
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
+#include "runtime/formats/mapped_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -82,11 +83,10 @@ Array flat_array(const std::filesystem::path& path) {
 
 Array map_token_file(const std::filesystem::path& path, int raw_bytes) {
   const std::string name = path.string();
-  const File file = open_to_read(path);
-  const size_t size = std::filesystem::file_size(path);
+  const auto whole = std::make_shared<const MappedFile>(path, fileno(open_to_read(path).get()));
+  const size_t size = whole->size();
   if (size == 0) refuse("{} is empty", name);
-  const auto whole = map_memory(size, fileno(file.get()), name);
-  const std::string_view bytes(reinterpret_cast<const char*>(whole.get()), size);
+  const std::string_view bytes(reinterpret_cast<const char*>(whole->data()), size);
   // Bare tokens may start with any bytes, so short marks are not trusted.
   if (path.extension() == ".gz") refuse("{} is gzipped; gunzip it, so that it can be mapped", name);
   if (bytes.starts_with("\x93NUMPY") || path.extension() == ".npy") return flat_array(path);
@@ -107,7 +107,7 @@ Array map_token_file(const std::filesystem::path& path, int raw_bytes) {
   return {name,
           {{is_signed ? Encoding::Kind::signed_integer : Encoding::Kind::unsigned_integer, token_bytes},
            {static_cast<int64_t>((size - start) / token_bytes)}},
-          {whole, whole.get() + start},
+          {whole, whole->data() + start},
           static_cast<size_t>(token_bytes)};
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/train/checkpoint_folder.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,11 +14,15 @@ namespace lockstep {
 
 namespace fs = std::filesystem;
 
+bool CheckpointFolder::is_checkpoint_name(const fs::path& file) {
+  return file.filename().string().starts_with("step-") && file.extension() == ".safetensors";
+}
+
 std::vector<fs::path> CheckpointFolder::files() const {
   std::vector<fs::path> found;
   if (!fs::exists(path_)) return found;
   for (const fs::path& file : fs::directory_iterator(path_)) {
-    if (file.filename().string().starts_with("step-") && file.extension() == ".safetensors") found.push_back(file);
+    if (is_checkpoint_name(file)) found.push_back(file);
   }
   std::ranges::sort(found, std::greater{});
   return found;
@@ -41,8 +46,15 @@ void CheckpointFolder::prepare() {
 }
 
 void CheckpointFolder::add(int step, const Checkpoint& checkpoint) const {
-  write_checkpoint(path_ / fmt::format("step-{:010}.safetensors", step), checkpoint);
-  for (std::vector<fs::path> all = files(); all.size() > kKept; all.pop_back()) fs::remove(all.back());
+  // Files are removed through the open folder, since its name may pass to another run at any moment.
+  const File folder(std::fopen(path_.c_str(), "re"));
+  write_checkpoint({path_ / fmt::format("step-{:010}.safetensors", step), check_owner_}, checkpoint);
+  std::vector<fs::path> all = files();
+  check_owner_();
+  for (; folder && all.size() > kKept; all.pop_back()) {
+    if (unlinkat(fileno(folder.get()), all.back().filename().c_str(), 0) != 0 && errno != ENOENT)
+      cannot_write(all.back());
+  }
 }
 
 }  // namespace lockstep

@@ -13,12 +13,16 @@ class CheckpointFolder {
  public:
   static constexpr size_t kKept = 3;
 
-  explicit CheckpointFolder(std::filesystem::path path) : path_(std::move(path)) {}
+  explicit CheckpointFolder(
+      std::filesystem::path path, OwnerCheck check_owner = [] {})
+      : path_(std::move(path)), check_owner_(std::move(check_owner)) {}
+
+  static bool is_checkpoint_name(const std::filesystem::path& file);
 
   const std::filesystem::path& path() const { return path_; }
   // Newest first.
   std::vector<std::filesystem::path> files() const;
-  // The newest that is whole. Warns of each damaged one that it passes.
+  // The newest that is whole. Warns of each damaged one that it passes, but never passes one that it cannot read.
   std::optional<Checkpoint> newest();
   // Makes the folder, and renames those damaged files, so that they do not count among the kept ones.
   void prepare();
@@ -27,6 +31,7 @@ class CheckpointFolder {
 
  private:
   std::filesystem::path path_;
+  OwnerCheck check_owner_;
   std::vector<std::filesystem::path> damaged_;
 };
 

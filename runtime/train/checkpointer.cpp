@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "runtime/formats/watched_file.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr std::chrono::seconds kInterval{180};
+constexpr std::chrono::seconds kBetweenLooksAtFolder{2};
 constexpr int kLeastIntervalInPauses = 100;  // which holds the pauses to 1% of the run
 
 }  // namespace
@@ -24,6 +26,20 @@ Checkpointer::Checkpointer(Plan& plan, RunFolder* folder, Facts identity)
   plan.replica().rank.world.together([&] {
     if (folder != nullptr && (job.valid || job.settings.early_stop)) best_.data(plan.replica().device());
   });
+}
+
+bool Checkpointer::wants_save() {
+  if (has_failed_ || folder_ == nullptr) return has_failed_;
+  const Clock::time_point now = Clock::now();
+  if (now >= next_look_at_folder_) {
+    next_look_at_folder_ = now + kBetweenLooksAtFolder;
+    try {
+      folder_->check_is_still_ours();
+    } catch (const std::exception&) {
+      return true;
+    }
+  }
+  return goes_by_clock_ && now >= next_save_;
 }
 
 // An epoch can take milliseconds, so this neither waits nor writes.
@@ -45,6 +61,7 @@ void Checkpointer::save(const RunState& run) {
       write(std::move(snapshot), best);
     } catch (...) {
       has_failed_ = true;
+      if (folder_ != nullptr) folder_->check_is_still_ours();  // which would be the cause
       throw;
     }
   });
@@ -62,6 +79,7 @@ void Checkpointer::wait() {
 
 void Checkpointer::write(Snapshot snapshot, const std::vector<float>& best) {
   const int step = snapshot.run.steps_done;
+  writers_.together(check_no_change_was_overlooked);
   const std::vector<std::string> checksums = writers_.all_gather(snapshot.replica_checksum());
   snapshot.gather(writers_);
   if (folder_ == nullptr) return;
@@ -75,9 +93,9 @@ void Checkpointer::write(Snapshot snapshot, const std::vector<float>& best) {
   // The checkpoint comes last, since it vouches for the other files.
   folder_->metrics().sync();
   if (!best.empty())
-    write_safetensors(folder_->path() / RunFolder::kBestWeightsFile, plan_.replica().unpack_state(best));
+    write_safetensors(folder_->destination(RunFolder::kBestWeightsFile), plan_.replica().unpack_state(best));
   if (snapshot.run.is_final)
-    write_safetensors(folder_->path() / RunFolder::kWeightsFile, plan_.replica().unpack_state(snapshot.flat[0]));
+    write_safetensors(folder_->destination(RunFolder::kWeightsFile), plan_.replica().unpack_state(snapshot.flat[0]));
   Checkpoint checkpoint = to_checkpoint(plan_, std::move(snapshot));
   checkpoint.job.insert(identity_.begin(), identity_.end());
   folder_->checkpoints().add(step, checkpoint);

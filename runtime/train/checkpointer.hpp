@@ -16,8 +16,8 @@ class Checkpointer {
   // Collective. Only the root has a `folder`.
   Checkpointer(Plan& plan, RunFolder* folder, Facts identity);
 
-  // Whether this rank wants all to call save(): it is time, or they must learn that the last one failed.
-  bool wants_save() const { return has_failed_ || (goes_by_clock_ && Clock::now() >= next_save_); }
+  // Whether this rank wants all to call save(): it is time, or they must learn that saving has failed or will.
+  bool wants_save();
   // Remembers the present weights as the best. The next save writes them.
   void keep_best();
   // Collective, with no step under way. The final state also becomes the run's weights.
@@ -36,7 +36,7 @@ class Checkpointer {
   RunFolder* folder_;
   Facts identity_;
   bool goes_by_clock_;
-  Clock::time_point next_save_;
+  Clock::time_point next_save_, next_look_at_folder_;
   int saves_ = 0;
   Clock::duration paused_{};
   Region best_;

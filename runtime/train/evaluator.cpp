@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "layers/ops/elementwise.hpp"
+#include "runtime/formats/watched_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -133,7 +134,9 @@ Metrics Evaluator::run(bool in_full) {
 
 Metrics evaluate(const Rank& rank, const Job& job, const DataSet& set) {
   Replica replica(rank, job);
-  return Evaluator::started(replica, job.schema.scaling.apply(set), true)->run(true);
+  Metrics metrics = Evaluator::started(replica, job.schema.scaling.apply(set), true)->run(true);
+  rank.world.together(check_watched_files);
+  return metrics;
 }
 
 }  // namespace lockstep

@@ -14,14 +14,21 @@ namespace {
 
 constexpr const char* kSpeed = "examples_per_s";
 
+File open_to_append(const Destination& destination) {
+  destination.check_owner();
+  File file(std::fopen(destination.path.c_str(), "ae"));
+  if (!file) cannot_write(destination.path);
+  destination.check_owner();  // so the open file is ours, whatever becomes of its name
+  return file;
+}
+
 }  // namespace
 
-MetricsLog::MetricsLog(std::filesystem::path path, int64_t bytes, int steps_done)
-    : path_(std::move(path)),
+MetricsLog::MetricsLog(const Destination& destination, int64_t bytes, int steps_done)
+    : path_(destination.path),
       bytes_(bytes),
-      file_(std::fopen(path_.c_str(), "ae")),
+      file_(open_to_append(destination)),
       events_(path_.parent_path(), steps_done) {
-  if (!file_) cannot_write(path_);
   if (std::cmp_less(std::filesystem::file_size(path_), bytes_)) {
     print_warning(fmt::format("{} is shorter than at the checkpoint, so it will lack some steps", path_.string()));
     bytes_ = static_cast<int64_t>(read_file(path_).rfind('\n') + 1);

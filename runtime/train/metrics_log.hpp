@@ -16,7 +16,7 @@ namespace lockstep {
 class MetricsLog {
  public:
   // Keeps the first `bytes` of the file: the lines up to the checkpoint from which the run goes on.
-  MetricsLog(std::filesystem::path path, int64_t bytes, int steps_done);
+  MetricsLog(const Destination& destination, int64_t bytes, int steps_done);
 
   // `step` and `epoch` count from 1.
   void add(int step, int epoch, const NamedValues& values);
@@ -28,6 +28,8 @@ class MetricsLog {
   int64_t flush();
   // Puts what was flushed on the disk. Any thread may call it.
   void sync() const;
+  // Whether the file still has its name. Any thread may call it.
+  bool is_in_place() const { return is_same_file(path_, file_.get()); }
 
  private:
   std::filesystem::path path_;

@@ -6,6 +6,7 @@
 #include "layers/ops/elementwise.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/image_folder.hpp"
+#include "runtime/formats/watched_file.hpp"
 #include "runtime/train/pass.hpp"
 #include "runtime/train/stop_signals.hpp"
 
@@ -86,6 +87,7 @@ void predict(const Rank& rank, const Job& job, const DataSet& set, const std::fi
     if (rank.world.is_root()) writer.emplace(output, predictor.shape(), std::move(kept));
   });
   predictor.run([&](std::span<const float> rows) { writer->append(rows); });
+  rank.world.together(check_watched_files);
   rank.world.together([&] {
     if (writer) writer->commit();
   });

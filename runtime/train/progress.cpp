@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "runtime/train/standard_output.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -43,8 +45,7 @@ bool Progress::step_done(int step, int epoch, float loss, int examples) {
       fmt::format("loss {:.4g}  {}  {} left", loss, rate(), clock_text(seconds() / steps_ * (total_steps_ - step)));
   if (on_terminal_) {
     const std::string done(int64_t{kBarWidth} * step / total_steps_, '#');
-    fmt::print("{}epoch {}/{} [{:.<{}}] {}", kClearLine, epoch, epochs_, done, kBarWidth, state);
-    std::fflush(stdout);
+    write_output(fmt::format("{}epoch {}/{} [{:.<{}}] {}", kClearLine, epoch, epochs_, done, kBarWidth, state));
   } else {
     say(fmt::format("step {}/{}  {}", step, total_steps_, state));
   }
@@ -52,8 +53,7 @@ bool Progress::step_done(int step, int epoch, float loss, int examples) {
 }
 
 void Progress::say(const std::string& line) const {
-  fmt::print("{}{}\n", on_terminal_ ? kClearLine : "", line);
-  std::fflush(stdout);
+  write_output(fmt::format("{}{}\n", on_terminal_ ? kClearLine : "", line));
 }
 
 std::string Progress::rate() const {

@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "runtime/data/corpus.hpp"
 #include "runtime/train/checkpoint_folder.hpp"
@@ -22,6 +24,11 @@ class RunFolder {
   static constexpr const char* kVocabularyFile = "vocabulary.txt";
   static constexpr const char* kLockFile = "lockstep.lock";
 
+  // Those in `folder` that a run there would replace or remove.
+  static std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
+  // The folder whose run would have `file` as one of its own, going by names alone; else empty.
+  static std::filesystem::path that_would_own(const std::filesystem::path& file);
+
   // Refuses a folder that holds anything but a run. Writes only the lock file yet.
   RunFolder(std::filesystem::path path, std::string job_text);
 
@@ -31,6 +38,12 @@ class RunFolder {
   bool has_same_job_file() const;
   CheckpointFolder& checkpoints() { return checkpoints_; }
 
+  // Refuses to go on if the folder was removed or replaced, since its name may be a newer run's by now. Any thread
+  // may call it.
+  void check_is_still_ours();
+  // For a file that must appear in this very folder or not at all.
+  Destination destination(const char* name);
+
   // Clears away what a killed job left, and keeps the metrics up to the checkpoint of `state`.
   void begin(const Vocabulary* vocabulary, const RunState& state);
   // After begin().
@@ -38,9 +51,11 @@ class RunFolder {
 
  private:
   void lock();
+  OwnerCheck owner_check();
 
   std::filesystem::path path_;
   std::string job_text_;
+  std::mutex lock_mutex_;
   File lock_;
   CheckpointFolder checkpoints_;
   std::unique_ptr<MetricsLog> metrics_;

@@ -52,6 +52,7 @@ void write_report(Plan& plan, RunFolder* folder) {
   }
   world.together([&] {
     if (folder == nullptr) return;
+    folder->check_is_still_ours();
     report.title = std::filesystem::canonical(folder->path()).filename().string();
     report.summary =
         fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.",
@@ -60,7 +61,7 @@ void write_report(Plan& plan, RunFolder* folder) {
     report.job_text = job.text;
     report.classes = job.schema.classes;
     report.curves = folder->metrics().curves();
-    write_file(folder->path() / RunFolder::kReportFile, report.html());
+    write_file(folder->destination(RunFolder::kReportFile), report.html());
   });
 }
 

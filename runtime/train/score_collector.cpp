@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/formats/watched_file.hpp"
+
 namespace lockstep {
 
 ScoreCollector::ScoreCollector(Replica& replica, const Loader& loader, Problem problem, const Flow& output)
@@ -26,7 +28,9 @@ std::unique_ptr<ScoreCollector> ScoreCollector::of(Replica& replica, const Loade
 
 std::vector<float> ScoreCollector::lengths() const {
   const DataSet& set = loader_.set();
-  return values_or(is_per_step_ ? set.length : nullptr, 0, set.examples(), static_cast<float>(rows_each_));
+  auto all = values_or(is_per_step_ ? set.length : nullptr, 0, set.examples(), static_cast<float>(rows_each_));
+  if (is_per_step_) check_watched_files();
+  return all;
 }
 
 void ScoreCollector::read_targets() {
@@ -38,6 +42,7 @@ void ScoreCollector::read_targets() {
     std::copy_n(set.target->values(example, 1).begin(), rows * per_row, std::back_inserter(scores_.targets));
     scores_.weights.insert(scores_.weights.end(), rows, weights[example++]);
   }
+  check_watched_files();
 }
 
 const Scores& ScoreCollector::finish() {

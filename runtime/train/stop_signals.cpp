@@ -5,11 +5,12 @@
 #include <csignal>
 
 #include "kernels/core/error.hpp"
+#include "runtime/train/standard_output.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr std::array kSignals{SIGUSR1, SIGTERM, SIGINT};
+constexpr std::array kSignals{SIGUSR1, SIGTERM, SIGINT, SIGHUP, SIGPIPE};
 
 std::atomic<bool> has_come = false;
 int listeners = 0;
@@ -21,9 +22,15 @@ StopSignals::StopSignals() {
   if (listeners++ > 0) return;
   for (size_t i = 0; i < kSignals.size(); ++i) {
     struct sigaction action {};
-    action.sa_handler = [](int /*signal*/) { has_come = true; };
+    // SIGPIPE may be some socket's. If it is standard output's, the write fails, and that asks.
+    action.sa_handler = [](int signal) {
+      if (signal != SIGPIPE) has_come = true;
+    };
     action.sa_flags = static_cast<int>(SA_RESTART | (kSignals[i] == SIGINT ? SA_RESETHAND : 0));
-    if (sigaction(kSignals[i], &action, &earlier_actions[i]) != 0) fail("cannot handle signal {}", kSignals[i]);
+    bool is_handled = sigaction(kSignals[i], nullptr, &earlier_actions[i]) == 0;
+    if (kSignals[i] == SIGHUP && earlier_actions[i].sa_handler == SIG_IGN) continue;
+    is_handled = is_handled && sigaction(kSignals[i], &action, nullptr) == 0;
+    if (!is_handled) fail("cannot handle signal {}", kSignals[i]);
   }
 }
 
@@ -33,6 +40,7 @@ StopSignals::~StopSignals() {
   has_come = false;
 }
 
-bool StopSignals::have_come() { return has_come; }
+bool StopSignals::have_come() { return has_come || output_failure(); }
+bool StopSignals::were_sent() { return has_come; }
 
 }  // namespace lockstep

@@ -2,7 +2,8 @@
 
 namespace lockstep {
 
-// While one lives, SIGUSR1, SIGTERM and a first SIGINT ask for a stop instead of ending the process. They nest.
+// While one lives, SIGUSR1, SIGTERM, a first SIGINT and SIGHUP ask for a stop instead of ending the process, and so
+// does standard output that has failed. A SIGHUP that is ignored, as under nohup, stays so. They nest.
 class StopSignals {
  public:
   StopSignals();
@@ -11,6 +12,8 @@ class StopSignals {
   ~StopSignals();
 
   static bool have_come();
+  // Whether it was a signal that asked.
+  static bool were_sent();
 };
 
 }  // namespace lockstep
