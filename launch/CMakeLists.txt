@@ -1,6 +1,7 @@
 lockstep_library(launch
   job/data_keys.cpp
   job/fitted.cpp
+  job/held_out.cpp
   job/job_file.cpp
   job/job_yaml.cpp
   job/read_data.cpp
@@ -9,6 +10,7 @@ lockstep_library(launch
   job/read_recipe.cpp
   job/read_token_corpus.cpp
   job/read_training.cpp
+  job/run_record.cpp
   job/section.cpp
   job/starter_job.cpp
   job/trained_model.cpp
@@ -26,6 +28,7 @@ add_executable(lockstep
   cli/mpirun.cpp
   cli/output_relay.cpp
   cli/outputs.cpp
+  cli/overrides.cpp
   cli/run_commands.cpp
   cli/scale.cpp
   cli/supervisor.cpp

@@ -21,6 +21,7 @@ lockstep_library(runtime
   data/token_corpus.cpp
   data/validation.cpp
   data/views.cpp
+  data/weights.cpp
   data/widths.cpp
   data/windows.cpp
   exchange/costs.cpp
@@ -100,6 +101,7 @@ lockstep_library(runtime
   train/predictor.cpp
   train/preparation.cpp
   train/progress.cpp
+  train/regression_targets.cpp
   train/replica.cpp
   train/run_folder.cpp
   train/run_report.cpp
@@ -110,6 +112,7 @@ lockstep_library(runtime
   train/trainer.cpp
   train/training_loop.cpp
   train/training_step.cpp
+  train/weight_files.cpp
 )
 target_link_libraries(lockstep_runtime
   PUBLIC lockstep_layers lockstep_comm

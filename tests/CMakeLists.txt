@@ -49,6 +49,7 @@ add_executable(lockstep_tests
   runtime/program_test.cpp
   runtime/progress_test.cpp
   runtime/table_test.cpp
+  runtime/targets_test.cpp
   runtime/token_file_test.cpp
   runtime/training_test.cpp
   scaling/exchange_test.cpp

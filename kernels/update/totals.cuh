@@ -6,7 +6,8 @@
 
 namespace lockstep {
 
-enum class Normalize : int { count, weight };
+// For mean_weight the loader has divided the weights, so the divisor is the count.
+enum class Normalize : int { count, weight, mean_weight };
 
 template <class Number>
 struct Totals {

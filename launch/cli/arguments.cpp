@@ -5,6 +5,7 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
+#include "launch/cli/overrides.hpp"
 #include "launch/job/section.hpp"
 
 namespace lockstep {
@@ -150,6 +151,10 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
   po::options_description shown(
       fmt::format("Usage: lockstep {} {} [options]\n{}", command.name, command.subject, command.purpose));
   command.add_options(shown.add_options(), arguments);
+  if (command.subject.starts_with("RUN")) {
+    shown.add_options()("weights", po::value(&arguments.weights)->value_name("WHICH"),
+                        "best, last or a file; by default best with early_stop, else last");
+  }
   shown.add_options()("device", po::value(&device)->default_value("auto")->value_name("WHICH"), "auto, cpu or cuda");
   const bool has_subject = !command.subject.empty();
   if (has_subject && command.subject != "FILE") {
@@ -183,6 +188,7 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
   } catch (const po::error& error) {
     refuse("{}; see `lockstep {} --help`", error.what(), command.name);
   }
+  refuse_idle_overrides(command.name, arguments);
   arguments.device = device_named(device);
   arguments.command = [run = command.run](const World& world, const Arguments& given) {
     const Watchdog::Phase preparing(world.watchdog(), kPreparing);

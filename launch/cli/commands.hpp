@@ -22,6 +22,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::vector<std::string> inputs, keys, labels, kept;
   std::string target, weight, length;
+  std::string weights;
   std::string out, output, hostfile;
   std::optional<int> ranks, restarts;
   bool probabilities = false, json = false, profile = false, predicts = false;

@@ -1,4 +1,4 @@
-// The commands that take a finished run.
+// The commands that take a run.
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -6,8 +6,10 @@
 #include "comm/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
+#include "launch/cli/overrides.hpp"
 #include "launch/job/trained_model.hpp"
 #include "runtime/data/image_files.hpp"
+#include "runtime/data/weights.hpp"
 #include "runtime/export/onnx_export.hpp"
 #include "runtime/train/evaluator.hpp"
 #include "runtime/train/predictor.hpp"
@@ -20,7 +22,10 @@ namespace fs = std::filesystem;
 
 TrainedModel run_of(const World& world, const Arguments& arguments) {
   TrainedModel trained;
-  world.together([&] { trained = read_run(arguments.subject, arguments.overrides, &world.watchdog()); });
+  world.together([&] {
+    trained = read_run(arguments.subject, arguments.overrides, arguments.weights, &world.watchdog());
+    if (trained.job.schema.examples > 0) refuse_settled_overrides(arguments);
+  });
   return trained;
 }
 
@@ -30,6 +35,17 @@ TrainedModel run_in_float32(const World& world, const Arguments& arguments) {
   Precision& precision = trained.job.settings.precision;
   if (precision == Precision::automatic) precision = Precision::fp32;
   return trained;
+}
+
+std::string weights_used(const TrainedModel& trained) {
+  const fs::path& path = trained.job.settings.init_file;
+  if (trained.weights == path.string()) return trained.weights;
+  return fmt::format("{} ({}{})", trained.weights, fs::is_directory(path) ? "the newest checkpoint in " : "",
+                     path.string());
+}
+
+void say_weights(const World& world, const TrainedModel& trained, std::FILE* stream = stdout) {
+  if (world.is_root()) fmt::print(stream, "Weights: {}\n", weights_used(trained));
 }
 
 Source source_of(const TrainedModel& trained, const Arguments& arguments, const Paths& files) {
@@ -79,16 +95,18 @@ NamedValues figures_of(const Metrics& metrics) {
   return figures;
 }
 
-void print_json(const Metrics& metrics, const std::string& set, int examples, const Names& classes) {
-  nlohmann::ordered_json json{{"set", set}, {"examples", examples}};
+void print_json(const Metrics& metrics, const std::string& set, int examples, const TrainedModel& trained) {
+  const Names& classes = trained.job.schema.classes;
+  nlohmann::ordered_json json{{"set", set}, {"examples", examples}, {"weights", trained.weights}};
   for (const auto& [name, value] : figures_of(metrics)) json[name] = value;
   if (!classes.empty()) json["classes"] = classes;
   if (!metrics.confusion.empty()) json["confusion"] = metrics.confusion;
   fmt::print("{}\n", json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
-void print_table(const Metrics& metrics, const std::string& set, int examples, Names classes) {
-  fmt::print("{:<12}{}\n{:<12}{}\n", "set", set, "examples", examples);
+void print_table(const Metrics& metrics, const std::string& set, int examples, const TrainedModel& trained) {
+  Names classes = trained.job.schema.classes;
+  fmt::print("{:<12}{}\n{:<12}{}\n{:<12}{}\n", "set", set, "examples", examples, "weights", weights_used(trained));
   for (const auto& [name, value] : figures_of(metrics)) fmt::print("{:<12}{:.6g}\n", name, value);
   const Confusion& matrix = metrics.confusion;
   if (matrix.empty()) return;
@@ -124,16 +142,18 @@ void eval_command(const World& world, const Arguments& arguments) {
     } else {
       std::tie(set, name) = trained.open_held_set(reader);
     }
-    trained.check_input(*set.input);
+    trained.check_input(set);
     classes = reader.schema().classes;
   });
   warn_of_unknown_scaling(world, trained.job, set);
   const Rank rank(world, arguments.device);
   trained.adopt_classes(rank, set, classes);
-  const Metrics metrics = evaluate(rank, trained.job, set);
+  Metrics metrics = evaluate(rank, trained.job, set);
+  if (name == "valid" && trained.data.preparation.balance && trained.job.schema.format > 1)
+    metrics.loss = evaluate(rank, trained.job, balanced(set, trained.job.loss.ignore, false)).loss;
   if (!world.is_root()) return;
-  if (arguments.json) return print_json(metrics, name, set.examples(), trained.job.schema.classes);
-  print_table(metrics, name, set.examples(), trained.job.schema.classes);
+  if (arguments.json) return print_json(metrics, name, set.examples(), trained);
+  print_table(metrics, name, set.examples(), trained);
 }
 
 void predict_command(const World& world, const Arguments& arguments) {
@@ -152,20 +172,20 @@ void predict_command(const World& world, const Arguments& arguments) {
       if (!trained.data.is_corpus()) throw;
       refuse("`predict` takes an array of tokens [N, T]; `eval` scores a text or token file ({})", error.what());
     }
-    trained.check_input(*set.input);
+    trained.check_input(set);
     if (world.is_root()) kept = reader.keep(source, arguments.kept);
   });
   warn_of_unknown_scaling(world, trained.job, set);
-  if (trained.job.schema.has_lengths && !set.length && world.is_root())
-    print_warning("the model was trained with lengths, but none were given, so every step counts as valid");
   const Rank rank(world, arguments.device);
   const StopSignals signals;  // so that an unfinished output is removed
   predict(rank, trained.job, set, arguments.output, arguments.probabilities, std::move(kept));
+  say_weights(world, trained);
 }
 
 void export_command(const World& world, const Arguments& arguments) {
   const TrainedModel trained = run_in_float32(world, arguments);
   export_onnx(world, trained.job, trained.example_shape, arguments.output, {arguments.probabilities});
+  say_weights(world, trained);
   if (trained.job.model.is_stateful && world.is_root())
     print_warning("the exported model starts each call from a state of zeros, so give it whole sequences");
 }
@@ -174,6 +194,7 @@ void generate_command(const World& world, const Arguments& arguments) {
   const TrainedModel trained = run_of(world, arguments);
   const std::string text = generate(Rank(world, arguments.device), trained.job,
                                     static_cast<int>(trained.example_shape[0]), arguments.sampling);
+  say_weights(world, trained, stderr);
   if (world.is_root()) fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
 }
 

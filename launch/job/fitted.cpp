@@ -12,15 +12,20 @@ namespace {
 constexpr std::array kNameLists{std::pair{"columns", &Schema::columns}, std::pair{"features", &Schema::features},
                                 std::pair{"classes", &Schema::classes}};
 constexpr std::array kFlags{std::pair{"header", &Schema::has_header}, std::pair{"lengths", &Schema::has_lengths},
-                            std::pair{"pixels", &Schema::has_pixels}};
+                            std::pair{"pixels", &Schema::has_pixels}, std::pair{"inherited", &Schema::is_inherited}};
+constexpr std::array kChecksums{std::pair{"valid_checksum", &Schema::valid_checksum},
+                                std::pair{"test_checksum", &Schema::test_checksum}};
+
+double read_double(const Entry& entry, bool must_be_positive) {
+  double value = 0;
+  if (!YAML::convert<double>::decode(entry.node(), value) || !std::isfinite(value) || (must_be_positive && value <= 0))
+    entry.refuse(must_be_positive ? "expected a number above 0" : "expected a number");
+  return value;
+}
 
 std::vector<double> read_doubles(const Entry& entry, bool must_be_positive) {
   std::vector<double> values;
-  for (const Entry& item : entry.list()) {
-    double& value = values.emplace_back();
-    if (!YAML::convert<double>::decode(item.node(), value) || !std::isfinite(value) || (must_be_positive && value <= 0))
-      item.refuse(must_be_positive ? "expected a number above 0" : "expected a number");
-  }
+  for (const Entry& item : entry.list()) values.push_back(read_double(item, must_be_positive));
   return values;
 }
 
@@ -34,8 +39,8 @@ void add_list(YAML::Node& node, const char* key, const std::vector<Item>& items)
 
 }  // namespace
 
-Standardization read_scaling(Section& keys) {
-  return {read_doubles(keys.required("mean"), false), read_doubles(keys.required("deviation"), true)};
+Standardization read_scaling(Section& keys, const std::string& prefix) {
+  return {read_doubles(keys.required(prefix + "mean"), false), read_doubles(keys.required(prefix + "deviation"), true)};
 }
 
 Schema read_fitted(const Entry& entry) {
@@ -51,6 +56,12 @@ Schema read_fitted(const Entry& entry) {
     if (schema.format > kRunFormat) keys.required("format").refuse("a later version of Lockstep wrote this run");
     schema.examples = keys.whole("examples", 0, kNotNegative);
     if (keys.find("mean")) schema.scaling = read_scaling(keys);
+    if (keys.find("target_mean")) schema.target_scaling = read_scaling(keys, "target_");
+    if (const auto weight = keys.find("mean_weight")) schema.mean_weight = read_double(*weight, true);
+    if (const auto seed = keys.find("split_seed")) schema.split_seed = static_cast<unsigned>(seed->whole(kSeeds));
+    for (const auto& [key, member] : kChecksums) {
+      if (const auto checksum = keys.find(key)) schema.*member = checksum->text();
+    }
   });
   return schema;
 }
@@ -65,6 +76,13 @@ YAML::Node fitted_node(const Schema& schema) {
   for (const auto& [key, member] : kNameLists) add_list(node, key, schema.*member);
   add_list(node, "mean", schema.scaling.mean);
   add_list(node, "deviation", schema.scaling.deviation);
+  add_list(node, "target_mean", schema.target_scaling.mean);
+  add_list(node, "target_deviation", schema.target_scaling.deviation);
+  if (schema.mean_weight > 0) node["mean_weight"] = fmt::to_string(schema.mean_weight);
+  if (schema.split_seed) node["split_seed"] = *schema.split_seed;
+  for (const auto& [key, member] : kChecksums) {
+    if (!(schema.*member).empty()) node[key] = schema.*member;
+  }
   return node;
 }
 

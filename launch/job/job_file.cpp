@@ -2,11 +2,15 @@
 
 #include "comm/abort.hpp"
 #include "kernels/core/error.hpp"
+#include "launch/job/held_out.hpp"
 #include "launch/job/job_yaml.hpp"
 #include "launch/job/readers.hpp"
+#include "launch/job/run_record.hpp"
+#include "runtime/data/validation.hpp"
 #include "runtime/formats/checksum.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/train/run_folder.hpp"
+#include "runtime/train/weight_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -27,15 +31,29 @@ void list_options(const YAML::Node& node, const std::string& key, Facts& facts) 
   }
 }
 
+void record_held_out(Job& job, Preparation& preparation) {
+  Schema& schema = job.schema;
+  schema.valid_checksum = schema.test_checksum = "";
+  if (schema.format == 1 || preparation.valid_share + preparation.test_share == 0) return;
+  schema.split_seed = schema.split_seed.value_or(job.settings.seed);
+  check_structure(job.train);
+  hold_out(job, preparation);
+  if (std::exchange(preparation.valid_share, 0) > 0) schema.valid_checksum = fingerprint_of(job.valid);
+  if (std::exchange(preparation.test_share, 0) > 0) schema.test_checksum = fingerprint_of(job.test);
+}
+
 // Writes into the job what `predict` and `export` need when the training data is gone. Returns the notes.
 Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
-  DataReader reader(store, data.options,
-                    {.format = job.schema.format, .classes = data.classes, .scaling = data.scaling});
+  Names notes = job.schema.format > 1 ? leave_out_scored_files(data) : Names{};
+  DataReader reader(store, data.options, job.schema);
   job.train = open_set(data.train, reader, job);
   job.valid = open_set(data.valid, reader, job);
   job.test = open_set(data.test, reader, job);
   job.schema = reader.schema();
-  job.schema.examples = job.train.examples();
+  job.schema.has_lengths = job.train.length && !data.is_corpus();
+  // Inherited weights have seen all of their data but what their own seed held out.
+  if (std::exchange(job.schema.examples, job.train.examples()) != job.train.examples()) job.schema.split_seed.reset();
+  record_held_out(job, data.preparation);
 
   Shape shape = job.train.input->example_shape();
   if (shape.empty()) shape = {1};
@@ -45,7 +63,7 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   const bool is_table = !job.schema.columns.empty();
   data.preparation.standardize =
       data.standardize ? *data.standardize : keys.flag("standardize", is_table && !job.model.takes_tokens());
-  Names notes = reader.notes();
+  std::ranges::copy(reader.notes(), std::back_inserter(notes));
   std::ranges::copy(prepare_data(job, data.preparation), std::back_inserter(notes));
   if (job.schema.scaling.mean.size() > kMostColumns)
     keys.required("standardize").refuse(fmt::format("the input is past the limit of {} features", kMostColumns));
@@ -64,10 +82,38 @@ void note_looking_ahead(const Facts& layer_options, Names& notes) {
   }
 }
 
-int format_of_run(const std::filesystem::path& run) {
-  if (run.empty() || !std::filesystem::exists(run / RunFolder::kJobFile)) return kRunFormat;
-  const auto fitted = data_section(parse_job(run / RunFolder::kJobFile, {})).find("fitted");
-  return fitted ? read_fitted(*fitted).format : kRunFormat;
+// The run whose weights the job starts from, if they are a run's. One that resumes has kept what it took from there.
+std::optional<RunRecord> origin_of(const Entry& root, const std::optional<RunRecord>& resumed) {
+  if (resumed) return resumed->schema.is_inherited ? resumed : std::nullopt;
+  const auto settings = Section(root).find("train");
+  const auto init = settings && settings->is_map() ? Section(*settings).find("init") : std::nullopt;
+  return init && init->node().IsScalar() ? RunRecord::around(init->file_path()) : std::nullopt;
+}
+
+// A job without data, whose schema holds what is known before any is read.
+Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& data) {
+  const std::optional<RunRecord> resumed = !run.empty() && has_begun(run) ? RunRecord::of(run) : std::nullopt;
+  const std::optional<RunRecord> origin = origin_of(root, resumed);
+  Job job = read_recipe(root, resumed ? resumed->schema.format : kRunFormat, data, [&](const DataKeys::Text& text) {
+    return read_text(origin && origin->tokens == "words" ? origin->folder / RunFolder::kVocabularyFile : text.path);
+  });
+  std::filesystem::path& init = job.settings.init_file;
+  if (std::filesystem::is_directory(init) && has_begun(init)) {
+    const std::optional<RunRecord> named = RunRecord::of(init);
+    init = choose_weights(init, named && named->keeps_best, "").first;
+  }
+  if (!resumed) check_knows_text(job, origin);
+
+  job.schema.classes = data.classes;
+  job.schema.scaling = data.scaling;
+  // Weights that are given with the scaling of their inputs have learnt their targets' unit too.
+  data.preparation.scales_targets = !data.scaling || init.empty();
+  if (origin) job.schema = origin->bequeath(data, job);
+  if (resumed) {
+    data.preparation.scales_targets = false;
+    if (job.loss.is_squared_error) job.schema.target_scaling = resumed->schema.target_scaling;
+  }
+  return job;
 }
 
 Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file,
@@ -76,8 +122,7 @@ Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& f
   const Entry root = parse_job(file, overrides);
   if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));
   DataKeys data;
-  Job job = read_recipe(root, data, [](const DataKeys::Text& text) { return read_text(text.path); });
-  job.schema.format = format_of_run(run);
+  Job job = start_job(root, run, data);
   notes = open_data(job, data, data_section(root), store);
   list_options(root.node()["model"], "model", job.layer_options);
   if (data.is_corpus()) note_looking_ahead(job.layer_options, notes);

@@ -184,17 +184,4 @@ Layer read_model(const Entry& entry, int vocabulary) {
   return nn::sequential(ModelReader(vocabulary).read_list(entry, 0));
 }
 
-Loss read_loss(const Entry& entry) {
-  const std::vector<Loss> losses = {nn::mse(), nn::sigmoid_cross_entropy(), nn::softmax_cross_entropy()};
-  std::vector<std::string> names;
-  std::ranges::transform(losses, std::back_inserter(names), &Loss::name);
-  Loss loss;
-  entry.choice(names, [&](size_t index, Section& keys) {
-    const auto smoothing = losses[index].takes_classes ? keys.find("label_smoothing") : std::nullopt;
-    loss = smoothing ? nn::softmax_cross_entropy(Normalize::count, smoothing->number({0, 1})) : losses[index];
-    loss.normalize = static_cast<Normalize>(keys.or_default("normalize", "count").one_of({"count", "weight"}));
-  });
-  return loss;
-}
-
 }  // namespace lockstep

@@ -2,14 +2,15 @@
 
 namespace lockstep {
 
-Job read_recipe(const Entry& root, DataKeys& data,
+Job read_recipe(const Entry& root, int run_format, DataKeys& data,
                 const std::function<std::string(const DataKeys::Text&)>& read_words) {
   Job job;
+  job.schema.format = run_format;
   root.section([&](Section& keys) {
     const Entry sets = keys.required("data");
     const Entry model = keys.required("model");
     const Entry settings = keys.required("train");
-    job.loss = read_loss(keys.required("loss"));
+    job.loss = read_loss(keys.required("loss"), run_format);
     job.optimizer = read_optimizer(keys.required("optimizer"));
     job.schedule = read_schedule(keys.or_default("schedule", "constant"));
     keys.refuse_unknown_keys();

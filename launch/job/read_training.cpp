@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "launch/job/readers.hpp"
 
 namespace lockstep {
@@ -54,7 +56,8 @@ void read_init(const Entry& entry, TrainSettings& settings) {
     if (const auto deviation = keys.find("normal"))
       settings.init = Initializer::normal(deviation->number(kNotNegative));
   });
-  if (entry.node().size() != 1) entry.refuse("expected a safetensors file, {uniform: BOUND} or {normal: DEVIATION}");
+  if (entry.node().size() != 1)
+    entry.refuse("expected a safetensors file, a run folder, {uniform: BOUND} or {normal: DEVIATION}");
 }
 
 EarlyStop read_early_stop(const Entry& entry) {
@@ -88,6 +91,22 @@ void read_exchange(Section& keys, TrainSettings& settings) {
 float timeout_in(Section& keys) { return keys.number("timeout", kDefaultTimeout, {1, kPositive.greatest}); }
 
 }  // namespace
+
+Loss read_loss(const Entry& entry, int run_format) {
+  const std::vector<Loss> losses = {nn::mse(), nn::sigmoid_cross_entropy(), nn::softmax_cross_entropy()};
+  std::vector<std::string> names;
+  std::ranges::transform(losses, std::back_inserter(names), &Loss::name);
+  Loss loss;
+  entry.choice(names, [&](size_t index, Section& keys) {
+    const auto smoothing = losses[index].takes_classes ? keys.find("label_smoothing") : std::nullopt;
+    loss = smoothing ? nn::softmax_cross_entropy(Normalize::count, smoothing->number({0, 1})) : losses[index];
+    const Entry normalize = keys.or_default("normalize", run_format == 1 ? "count" : "mean_weight");
+    loss.normalize = static_cast<Normalize>(normalize.one_of({kNormalizeNames.begin(), kNormalizeNames.end()}));
+    if (const auto ignore = loss.probabilities ? keys.find("ignore") : std::nullopt)
+      loss.ignore = static_cast<int>(ignore->whole({-kLargestWholeNumber, kLargestWholeNumber}));
+  });
+  return loss;
+}
 
 Optimizer read_optimizer(const Entry& entry) {
   Optimizer rule;
@@ -129,8 +148,7 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     settings.batch = static_cast<int>(keys.required("batch").whole(kPositive));
     if (const auto epochs = keys.find("epochs")) settings.epochs = static_cast<int>(epochs->whole(kPositive));
     if (const auto steps = keys.find("steps")) settings.steps = static_cast<int>(steps->whole(kPositive));
-    settings.seed =
-        static_cast<unsigned>(keys.or_default("seed", "0").whole({0, std::numeric_limits<unsigned>::max()}));
+    settings.seed = static_cast<unsigned>(keys.or_default("seed", "0").whole(kSeeds));
     settings.shuffle = keys.flag("shuffle", !is_stateful);
     settings.precision = static_cast<Precision>(keys.or_default("precision", "auto").one_of({"auto", "fp32", "bf16"}));
     if (const auto micro_batch = keys.find("micro_batch"))

@@ -8,13 +8,14 @@
 namespace lockstep {
 
 // All of them, without opening the data. `read_words` is called for a text of words.
-Job read_recipe(const Entry& root, DataKeys& data, const std::function<std::string(const DataKeys::Text&)>& read_words);
+Job read_recipe(const Entry& root, int run_format, DataKeys& data,
+                const std::function<std::string(const DataKeys::Text&)>& read_words);
 
 Section data_section(const Entry& root);
 DataKeys read_data(const Entry& entry);
 // The training set, if this is another, fixes the defaults.
 TokenCorpus read_token_corpus(const Entry& entry, const TokenCorpus* train);
-Standardization read_scaling(Section& keys);
+Standardization read_scaling(Section& keys, const std::string& prefix = "");
 Schema read_fitted(const Entry& entry);
 YAML::Node fitted_node(const Schema& schema);
 
@@ -22,13 +23,14 @@ YAML::Node fitted_node(const Schema& schema);
 // With kVocabularyOfEmbedding, `vocab` is required and is the default for those `units`.
 constexpr int kVocabularyOfEmbedding = -1;
 Layer read_model(const Entry& entry, int vocabulary);
-Loss read_loss(const Entry& entry);
+Loss read_loss(const Entry& entry, int run_format);
 Optimizer read_optimizer(const Entry& entry);
 Schedule read_schedule(const Entry& entry);
 TrainSettings read_settings(const Entry& entry, bool is_stateful);
 // train.timeout alone, which must hold before anything large is read.
 float read_timeout(const Entry& root);
 
+constexpr Range kSeeds{0, std::numeric_limits<unsigned>::max()};
 Paths read_paths(const Entry& entry);
 Shape read_shape(const Entry& entry);
 

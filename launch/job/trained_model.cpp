@@ -2,13 +2,38 @@
 
 #include "comm/abort.hpp"
 #include "kernels/core/error.hpp"
+#include "launch/job/held_out.hpp"
 #include "launch/job/job_yaml.hpp"
 #include "launch/job/readers.hpp"
+#include "launch/job/run_record.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/train/pass.hpp"
 #include "runtime/train/run_folder.hpp"
 
 namespace lockstep {
+namespace {
+
+void set_weights(TrainedModel& trained, const std::string& choice) {
+  Job& job = trained.job;
+  if (choice.empty() || choice == "best" || choice == "last") {
+    std::tie(job.settings.init_file, trained.weights) = choose_weights(trained.folder, job.keeps_best(), choice);
+    return;
+  }
+  if (!std::filesystem::is_regular_file(choice))
+    refuse("--weights takes best, last or a file, and {} is none of them", choice);
+  job.settings.init_file = trained.weights = choice;
+  const std::optional<RunRecord> origin = RunRecord::around(choice);
+  const auto meaning = [](const Schema& schema) {
+    return std::tie(schema.features, schema.classes, schema.scaling, schema.target_scaling, schema.has_pixels);
+  };
+  if (origin && meaning(origin->schema) != meaning(job.schema)) {
+    refuse("{} was trained with other features, classes or scaling than {}; give its own run, {}", choice,
+           trained.folder.string(), origin->folder.string());
+  }
+  check_knows_text(job, origin);
+}
+
+}  // namespace
 
 void with_reader(const World& world, const ReadOptions& options, const Schema& schema,
                  const std::function<void(DataReader&)>& work) {
@@ -20,15 +45,14 @@ void with_reader(const World& world, const ReadOptions& options, const Schema& s
 }
 
 TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
-                      Watchdog* watchdog) {
-  for (const char* name : {RunFolder::kJobFile, RunFolder::kWeightsFile}) {
-    if (!std::filesystem::exists(folder / name))
-      refuse("{} is not the folder of a finished run: it has no {}", folder.string(), name);
-  }
+                      const std::string& weights, Watchdog* watchdog) {
+  if (!std::filesystem::exists(folder / RunFolder::kJobFile))
+    refuse("{} is not the folder of a run: it has no {}", folder.string(), RunFolder::kJobFile);
   const Entry root = parse_job(folder / RunFolder::kJobFile, overrides);
   if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));
   TrainedModel trained;
-  trained.job = read_recipe(root, trained.data,
+  trained.folder = folder;
+  trained.job = read_recipe(root, kRunFormat, trained.data,
                             [&](const DataKeys::Text&) { return read_text(folder / RunFolder::kVocabularyFile); });
   Section data = data_section(root);
   // A job that was put beside published weights has no `fitted`, and says everything itself.
@@ -47,7 +71,8 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
   trained.job.schema =
       fitted ? read_fitted(*fitted)
              : Schema{.classes = trained.data.classes, .scaling = trained.data.scaling, .has_pixels = has_framing};
-  trained.job.settings.init_file = folder / RunFolder::kWeightsFile;
+  set_weights(trained, weights);
+  if (!fitted) check_knows_text(trained.job, std::nullopt);
   return trained;
 }
 
@@ -58,13 +83,17 @@ std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) 
     if (DataSet set = open_set(is_test ? data.test : data.valid, reader, job)) return {set, name};
     if ((is_test ? shares.test_share : shares.valid_share) == 0) continue;
     Job split = job;
-    split.train = open_set(data.train, reader, job);
+    DataKeys keys = data;
+    if (job.schema.format > 1) leave_out_scored_files(keys);
+    split.train = open_set(keys.train, reader, job);
     if (split.train.examples() != job.schema.examples) {
       refuse("{} now has {} examples, but the run held its {} set out of {}; restore the data, or give --input",
              split.train.input->name(), split.train.examples(), name, job.schema.examples);
     }
-    prepare_data(split, shares);
-    return {is_test ? split.test : split.valid, name};
+    hold_out(split, shares);
+    const DataSet& set = is_test ? split.test : split.valid;
+    check_same_rows(folder, job, set, name);
+    return {set, name};
   }
   refuse("the job has neither a test nor a valid set; give --input");
 }
@@ -84,7 +113,12 @@ void TrainedModel::adopt_classes(const Rank& rank, const DataSet& set, const Nam
   job.schema.classes = found;
 }
 
-void TrainedModel::check_input(const Column& input) const {
+void TrainedModel::check_input(const DataSet& set) const {
+  const Column& input = *set.input;
+  if (job.schema.has_lengths && !set.length) {
+    refuse("the model was trained with lengths, but {} has none, so its padding would count as data; give --length",
+           input.name());
+  }
   if (!job.accepts(input.example_shape(), example_shape)) {
     refuse("{} has examples of shape {}, but the model was trained on shape {}", input.name(),
            to_text(input.example_shape()), to_text(example_shape));

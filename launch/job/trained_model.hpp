@@ -1,4 +1,4 @@
-// A finished run, and the data that its model is given.
+// A run, and the data that its model is given.
 #pragma once
 
 #include <filesystem>
@@ -19,16 +19,19 @@ struct TrainedModel {
   Job job;
   Shape example_shape;
   DataKeys data;
+  std::filesystem::path folder;
+  std::string weights;  // which they are: best, last or a path
 
   // Refuses input that the model was not trained for.
-  void check_input(const Column& input) const;
+  void check_input(const DataSet& set) const;
   // Collective. Published weights may not name their classes. Those `found` in `set` stand in, if they are all there.
   void adopt_classes(const Rank& rank, const DataSet& set, const Names& found);
   // The job's test set, or else its validation set, and its name.
   std::pair<DataSet, std::string> open_held_set(DataReader& reader) const;
 };
+// `weights` is best, last or a file. By default they are the best ones of a job with early_stop, and else the last.
 // A `watchdog` is given the run's timeout.
 TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides = {},
-                      Watchdog* watchdog = nullptr);
+                      const std::string& weights = "", Watchdog* watchdog = nullptr);
 
 }  // namespace lockstep

@@ -87,13 +87,12 @@ Layer activation(Activation kind) {
 
 Layer softmax() {
   return at_each_step("softmax",
-                      [](const Scope&, const Flow& flow) { return flow.with(lockstep::softmax(features_of(flow))); });
+                      [](const Scope&, const Flow& flow) { return flow.with(lockstep::softmax(flow.values)); });
 }
 
 Layer log_softmax() {
-  return at_each_step("log_softmax", [](const Scope&, const Flow& flow) {
-    return flow.with(lockstep::log_softmax(features_of(flow)));
-  });
+  return at_each_step("log_softmax",
+                      [](const Scope&, const Flow& flow) { return flow.with(lockstep::log_softmax(flow.values)); });
 }
 
 Layer dropout(float rate) {

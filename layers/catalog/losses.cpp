@@ -10,7 +10,7 @@ Loss mse(Normalize normalize) {
     const Value error = output - target;
     return {weigh(weight, error * error)};
   };
-  return {"mse", score, normalize};
+  return {.name = "mse", .score = score, .normalize = normalize, .is_squared_error = true};
 }
 
 Loss sigmoid_cross_entropy(Normalize normalize) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <limits>
 #include <string>
@@ -9,23 +10,28 @@
 
 namespace lockstep {
 
+// In the order of Normalize.
+inline constexpr std::array kNormalizeNames{"count", "weight", "mean_weight"};
+
 struct Loss {
   std::string name;
-  // output [..., C], target, weight [..., 1]. Rows of weight 0 hold padding and must give 0.
+  // output [..., C], target, weight [..., 1]; images have their channels last. Rows of weight 0 must give 0.
   std::function<Score(Value output, Value target, Value weight)> score;
-  Normalize normalize = Normalize::count;
+  Normalize normalize = Normalize::mean_weight;
   std::function<Value(Value output)> probabilities{};  // empty if outputs are no logits
   bool takes_classes = false;                          // whether the target may be one class per row
   float least_target = std::numeric_limits<float>::lowest(), greatest_target = std::numeric_limits<float>::max();
-  float label_smoothing = 0;  // what `score` was made with
+  float label_smoothing = 0;      // what `score` was made with
+  int ignore = -100;              // a class whose rows count for nothing, if the outputs are logits
+  bool is_squared_error = false;  // whether targets may be standardised, which divides the terms by their variance
 };
 
 namespace nn {
 
-Loss mse(Normalize normalize = Normalize::count);
-Loss sigmoid_cross_entropy(Normalize normalize = Normalize::count);
+Loss mse(Normalize normalize = Normalize::mean_weight);
+Loss sigmoid_cross_entropy(Normalize normalize = Normalize::mean_weight);
 // `label_smoothing` is the share of each label that is spread evenly over all classes.
-Loss softmax_cross_entropy(Normalize normalize = Normalize::count, float label_smoothing = 0);
+Loss softmax_cross_entropy(Normalize normalize = Normalize::mean_weight, float label_smoothing = 0);
 
 }  // namespace nn
 }  // namespace lockstep

@@ -6,13 +6,16 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
 #include "runtime/data/image_feed.hpp"
+#include "runtime/data/weights.hpp"
 #include "runtime/formats/watched_file.hpp"
 
 namespace lockstep {
 
-Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation)
+Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation,
+               double weight_unit)
     : device_(device),
       set_(std::move(set)),
+      weights_(divided(set_.weight, weight_unit)),
       cursor_{sharding},
       images_(ImageFeed::of(set_.input, augmentation)),
       resident_(resident && !(images_ && images_->must_stream())),
@@ -24,9 +27,21 @@ Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resid
   const size_t examples = resident_ ? set_.examples() : size_t{Prefetcher::kStages} * sharding.slots;
   const auto region_for = [&](const Column& column) { return make_region(examples * column.example_bytes()); };
   if (images_) image_source_ = region_for(*images_->stored());
-  for (const auto role : kRoleColumns) {
-    if (set_.*role && !(images_ && role == &DataSet::input)) sources_[set_.*role] = region_for(*(set_.*role));
+  for (const ColumnPtr& column : {images_ ? nullptr : set_.input, set_.target, weights_, set_.length}) {
+    if (column) sources_[column] = region_for(*column);
   }
+}
+
+bool Loader::may_have_target(int value) {
+  constexpr int64_t kMostSearched = int64_t{1} << 25U;
+  const Column& target = *set_.target;
+  if (const int bound = target.format().index_bound; bound > 0) return value >= 0 && value < bound;
+  if (element_count(target.format().shape) > kMostSearched) return true;
+  const auto [known, is_new] = has_target_.try_emplace(value, false);
+  const int64_t chunk = examples_per_piece(target);
+  for (int64_t first = 0; is_new && !known->second && first < target.examples(); first += chunk)
+    known->second = std::ranges::count(target.values(first, std::min(chunk, target.examples() - first)), value) > 0;
+  return known->second;
 }
 
 Dealt Loader::deal(Graph& graph) const {
@@ -41,7 +56,8 @@ Value Loader::gather(const Dealt& dealt, const ColumnPtr& column, const Spec& ba
                      const GatherOptions& options) const {
   Graph& graph = dealt.cursor.graph();
   batch.check_size();
-  if (images_ && options.channels_first) return images_->gather(dealt, graph.opaque(image_source_), batch);
+  if (images_ && options.channels_first && column == set_.input)
+    return images_->gather(dealt, graph.opaque(image_source_), batch);
   const int elements = column->example_elements();
   const Gather body{.source = {column->format().type, 0, elements, elements},
                     .batch = batch.layout(),

@@ -29,9 +29,14 @@ struct GatherOptions {
 class Loader {
  public:
   // Image files that cannot be decoded once and for all are streamed, whatever `resident` says.
-  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation = {});
+  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation = {},
+         double weight_unit = 1);
 
   const DataSet& set() const { return set_; }
+  // The column to gather for the set's weights: those over their unit.
+  const ColumnPtr& weights() const { return weights_; }
+  // False only if no target is `value`. Large sets are not searched.
+  bool may_have_target(int value);
   bool is_resident() const { return resident_; }
   const Sharding& sharding() const { return cursor_.sharding; }
   // The batch that the next launch will see.
@@ -62,6 +67,8 @@ class Loader {
 
   Device& device_;
   DataSet set_;
+  ColumnPtr weights_;
+  std::map<int, bool> has_target_;
   Cursor cursor_;
   std::shared_ptr<ImageFeed> images_;  // null for input that is gathered as it is
   bool resident_;

@@ -68,7 +68,11 @@ struct Schema {
   Names columns{};   // all those of the first table
   bool has_header = false;
   Names features{}, classes{};
-  Standardization scaling{};
+  Standardization scaling{}, target_scaling{};
+  double mean_weight = 0;                         // of the training set's absolute weights; 0 if it is not known
+  std::optional<unsigned> split_seed{};           // by which sets were held out
+  std::string valid_checksum{}, test_checksum{};  // of those that were
+  bool is_inherited = false;                      // from the run that train.init names
   bool has_lengths = false, has_pixels = false;
 };
 

@@ -24,6 +24,11 @@ struct Axes {
     pixels = input.example_elements() / steps / features;
   }
 
+  // A target's dimensions of 1 may be left out, so its features are given. Only an image can have an image as target.
+  Axes(const DataSet& set, int64_t count) : features(count) {
+    (set.input->format().shape.size() == 4 ? pixels : steps) = set.target->example_elements() / features;
+  }
+
   // Calls visit(value, feature) for the first `rows` rows of [features, pixels].
   template <class Visit>
   void for_each(double* values, int64_t rows, Visit visit) const {
@@ -41,10 +46,10 @@ struct Axes {
 
 class Standardized : public ExactColumn {
  public:
-  Standardized(ColumnPtr raw, const Standardization& scaling)
+  Standardized(ColumnPtr raw, const Axes& axes, const Standardization& scaling)
       : ExactColumn({.name = raw->name(), .shape = raw->format().shape, .is_standardized = true}),
         raw_(std::move(raw)),
-        axes_(*raw_),
+        axes_(axes),
         scaling_(scaling) {
     for (const double deviation : scaling.deviation) factor_.push_back(1 / deviation);
   }
@@ -90,28 +95,26 @@ DataSet sample_if_image_files(const DataSet& set) {
   return select(set, std::move(rows));
 }
 
-}  // namespace
-
-Standardization Standardization::of(const DataSet& whole) {
-  check_structure(whole);
-  const DataSet set = sample_if_image_files(whole);
-  const Column& input = *set.input;
-  const Axes axes(input);
+// `lengths` may be null. It counts the steps of the set's input.
+Standardization measured(const DataSet& set, const Column& column, const Axes& axes, const ColumnPtr& lengths) {
+  const auto steps =
+      static_cast<float>(lengths && set.input->format().shape.size() > 1 ? set.input->format().shape[1] : 1);
   Moments moments(axes.features);
   const auto read = [&](int64_t first, int64_t count, Chunk& chunk) {
-    chunk.values.resize(count * input.example_elements());
-    input.read_exact(first, count, chunk.values.data());
-    chunk.lengths = values_or(set.length, first, count, static_cast<float>(axes.steps));
+    chunk.values.resize(count * column.example_elements());
+    column.read_exact(first, count, chunk.values.data());
+    chunk.lengths = values_or(lengths, first, count, steps);
     chunk.weights = values_or(set.weight, first, count, 1);
   };
   const auto add = [&](int64_t count, const Chunk& chunk) {
     for (int64_t i = 0; i < count; ++i) {
       if (chunk.weights[i] == 0 || !(chunk.lengths[i] > 0)) continue;
-      moments.add(&chunk.values[i * input.example_elements()], std::min<double>(chunk.lengths[i], axes.steps),
+      const auto valid = static_cast<int64_t>(std::min(chunk.lengths[i], steps));
+      moments.add(&chunk.values[i * column.example_elements()], valid * axes.steps / static_cast<int64_t>(steps),
                   axes.pixels);
     }
   };
-  for_each_chunk<Chunk>(0, input.examples(), ceil_div<int64_t>(1 << 16, input.example_elements()), read, add);
+  for_each_chunk<Chunk>(0, column.examples(), ceil_div<int64_t>(1 << 16, column.example_elements()), read, add);
 
   Standardization scaling;
   for (int64_t i = 0; i < axes.features; ++i) {
@@ -125,13 +128,32 @@ Standardization Standardization::of(const DataSet& whole) {
   return scaling;
 }
 
+}  // namespace
+
+Standardization Standardization::of(const DataSet& whole) {
+  check_structure(whole);
+  const DataSet set = sample_if_image_files(whole);
+  return measured(set, *set.input, Axes(*set.input), set.length);
+}
+
+Standardization Standardization::of_targets(const DataSet& set, int64_t features, bool at_each_step) {
+  return measured(set, *set.target, Axes(set, features), at_each_step ? set.length : nullptr);
+}
+
 DataSet Standardization::apply(DataSet set) const {
   if (!*this || !set || set.input->format().is_standardized) return set;
   if (const size_t features = Axes(*set.input).features; features != mean.size() || features != deviation.size()) {
     refuse("{} has examples of shape {}, but the standardisation is for {} features", set.input->name(),
            to_text(set.input->example_shape()), mean.size());
   }
-  set.input = std::make_shared<Standardized>(set.input, *this);
+  set.input = std::make_shared<Standardized>(set.input, Axes(*set.input), *this);
+  return set;
+}
+
+// Targets that do not fit are refused later, beside the model's output.
+DataSet Standardization::apply_to_targets(DataSet set) const {
+  if (*this && set.target && !set.target->format().is_standardized && set.target->example_elements() % mean.size() == 0)
+    set.target = std::make_shared<Standardized>(set.target, Axes(set, std::ssize(mean)), *this);
   return set;
 }
 

@@ -71,7 +71,8 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
   if (column.is_vast()) return spread_checksum(column, kVastSampleBytes, part, parts);
   const bool any_byte_fits = !rule.whole && rule.least <= 0 && rule.greatest >= 255 * column.format().scale;
   const auto is_bad = [&](float value) {
-    return !(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value));
+    return (!(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value))) &&
+           value != rule.exempt;
   };
 
   const int64_t elements = column.example_elements();

@@ -15,6 +15,7 @@ struct ValueRule {
   float least = std::numeric_limits<float>::lowest(), greatest = std::numeric_limits<float>::max();
   bool whole = false;
   bool per_step = false;  // whether the column's second dimension is the sequence's steps
+  float exempt = std::numeric_limits<float>::quiet_NaN();  // a value that is allowed besides
 
   static ValueRule index_below(int bound, const std::string& what);
 };

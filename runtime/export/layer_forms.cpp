@@ -83,13 +83,17 @@ OnnxFlow recurrent(const OnnxScope& scope, const Layer& layer, const OnnxFlow& f
   return onnx_recurrent(scope, options_of<nn::RecurrentOptions>(layer), flow);
 }
 
-auto single(const char* op) {
+OnnxFlow unchanged(const OnnxScope& /*scope*/, const Layer& /*layer*/, const OnnxFlow& flow) { return flow; }
+
+auto over_channels(const char* op) {
   return [op](const OnnxScope& scope, const Layer&, const OnnxFlow& flow) {
-    return flow.with(scope.graph(op, {flow.values}));
+    return flow.with(scope.graph(op, {flow.values}, {{"axis", flow.channel_axis()}}));
   };
 }
 
 }  // namespace
+
+std::string steps_of(OnnxGraph& graph, const std::string& x) { return graph("Shape", {x}, {{"start", 1}, {"end", 2}}); }
 
 std::string onnx_activation(OnnxGraph& graph, Activation kind, const std::string& x) {
   switch (kind) {
@@ -124,9 +128,9 @@ OnnxForms builtin_onnx_forms() {
       {"rnn", recurrent},
       {"lstm", recurrent},
       {"gru", recurrent},
-      {"dropout", single("Identity")},
-      {"softmax", single("Softmax")},
-      {"log_softmax", single("LogSoftmax")},
+      {"dropout", unchanged},
+      {"softmax", over_channels("Softmax")},
+      {"log_softmax", over_channels("LogSoftmax")},
   };
   for (int i = 0; i < kActivationCount; ++i) {
     forms[kActivationNames[i]] = [i](const OnnxScope& scope, const Layer&, const OnnxFlow& flow) {

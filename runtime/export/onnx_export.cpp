@@ -4,7 +4,9 @@
 
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
+#include "runtime/export/layer_forms.hpp"
 #include "runtime/train/predictor.hpp"
+#include "runtime/train/weight_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -67,6 +69,35 @@ Metadata names_of(const Schema& schema) {
   return metadata;
 }
 
+// Runtimes fail on a batch without steps, so such a batch gets one step of padding.
+OnnxFlow with_a_step(OnnxGraph& graph, const OnnxFlow& flow) {
+  const std::string lacking =
+      graph("Cast", {graph("Equal", {steps_of(graph, flow.values), graph.integers({0})})}, {{"to", OnnxGraph::kInt64}});
+  const auto padded = [&](const std::string& x) {
+    const std::string shape = graph(
+        "Concat", {graph("Shape", {x}, {{"end", 1}}), lacking, graph("Shape", {x}, {{"start", 2}})}, {{"axis", 0}});
+    return graph("Concat", {x, graph("CastLike", {graph("ConstantOfShape", {shape}), x})}, {{"axis", 1}});
+  };
+  return {padded(flow.values), padded(flow.valid)};
+}
+
+OnnxFlow predictions(OnnxGraph& graph, const Job& job, OnnxFlow flow, bool is_image, bool probabilities) {
+  if (probabilities && job.loss.takes_classes) {
+    flow.values = graph("Softmax", {flow.values}, {{"axis", job.schema.format > 1 ? flow.channel_axis() : -1}});
+  } else if (probabilities) {
+    flow.values = graph("Sigmoid", {flow.values});
+  }
+  const Standardization& scaling = job.schema.target_scaling;
+  if (!scaling) return flow;
+  const auto constant = [&](const std::vector<double>& figures, const char* name) {
+    Shape shape{std::ssize(figures)};
+    if (is_image) shape.resize(3, 1);
+    return graph.constant({shape, {figures.begin(), figures.end()}}, name);
+  };
+  const std::string stretched = graph("Mul", {flow.values, constant(scaling.deviation, "target_deviation")});
+  return flow.with(graph("Add", {stretched, constant(scaling.mean, "target_mean")}));
+}
+
 }  // namespace
 
 void export_onnx(const World& world, const Job& job, const Shape& example, const std::filesystem::path& file,
@@ -75,19 +106,23 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
   Shape one = example;
   one.insert(one.begin(), 1);
   const Rank rank(world, DeviceChoice::cpu);
-  const Shape output =
-      Predictor(rank, job, {array_in_memory(one, std::vector<float>(element_count(one)))}, options.probabilities)
-          .shape();
+  const Predictor planned(rank, job, {array_in_memory(one, std::vector<float>(element_count(one)))},
+                          options.probabilities);
   world.together([&] {
     if (!world.is_root()) return;
     if (file.extension() != ".onnx") refuse("the output {} must end in .onnx", file.string());
-    const NamedTensors weights = read_safetensors(job.settings.init_file);
+    const NamedTensors weights = read_weights(job.settings.init_file, planned.parameters());
     OnnxGraph graph;
     const OnnxScope scope{graph, weights, options.forms};
-    OnnxFlow flow = scope.apply(job.model.named(""), add_inputs(scope, job, example));
-    if (options.probabilities) flow.values = graph(job.loss.takes_classes ? "Softmax" : "Sigmoid", {flow.values});
-    graph.output("output", scope.masked(flow), OnnxGraph::kFloat,
-                 dimensions_of({output.begin() + 1, output.end()}, !flow.valid.empty() && job.model.takes_any_width));
+    const OnnxFlow input = add_inputs(scope, job, example);
+    const bool has_free_steps = !input.valid.empty() && job.model.takes_any_width;
+    const OnnxFlow flow = scope.apply(job.model.named(""), has_free_steps ? with_a_step(graph, input) : input);
+    const Shape output(planned.shape().begin() + 1, planned.shape().end());
+    std::string values = scope.masked(predictions(graph, job, flow, output.size() == 3, options.probabilities));
+    const bool keeps_free_steps = has_free_steps && !flow.valid.empty();
+    if (keeps_free_steps)
+      values = graph("Slice", {values, graph.integers({0}), steps_of(graph, input.values), graph.integers({1})});
+    graph.output("output", values, OnnxGraph::kFloat, dimensions_of(output, keeps_free_steps));
     write_file(file, graph.model(names_of(job.schema)));
   });
 }

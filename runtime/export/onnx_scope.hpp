@@ -15,6 +15,8 @@ struct OnnxFlow {
   std::string valid{};  // [batch, steps, 1] as booleans; empty unless the batch holds sequences
 
   OnnxFlow with(std::string other) const { return {std::move(other), valid}; }
+  // Where the features are, or an image's channels.
+  int64_t channel_axis() const { return valid.empty() ? 1 : 2; }
 };
 
 struct OnnxScope;

@@ -6,9 +6,6 @@
 namespace lockstep {
 namespace {
 
-// [1], the number of steps of x [batch, steps, ...]
-std::string steps_of(OnnxGraph& graph, const std::string& x) { return graph("Shape", {x}, {{"start", 1}, {"end", 2}}); }
-
 // Booleans that broadcast over scores [batch, heads, queries, keys].
 std::string visible_keys(OnnxGraph& graph, const OnnxFlow& flow, bool causal) {
   if (!causal) return graph("Reshape", {flow.valid, graph.integers({0, 1, 1, -1})});

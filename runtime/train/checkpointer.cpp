@@ -49,6 +49,28 @@ void Checkpointer::keep_best() {
   has_new_best_ = true;
 }
 
+bool Checkpointer::adopt_best() {
+  Replica& replica = plan_.replica();
+  const World& world = replica.rank.world;
+  wait();
+  std::vector<float> best;
+  world.together([&] {
+    if (folder_ == nullptr) return;
+    const std::filesystem::path file = folder_->path() / RunFolder::kBestWeightsFile;
+    if (has_new_best_) {
+      best = replica.download(best_);
+    } else if (std::filesystem::exists(file)) {
+      best = replica.state_in(file);
+    }
+  });
+  bool has_best = !best.empty();
+  world.broadcast(std::as_writable_bytes(std::span(&has_best, 1)));
+  if (!has_best) return false;
+  best.resize(replica.state_floats());
+  replica.adopt_weights(std::move(best));
+  return true;
+}
+
 void Checkpointer::save(const RunState& run) {
   const Clock::time_point start = Clock::now();
   const Watchdog::Phase saving(writers_.watchdog(), kSaving);

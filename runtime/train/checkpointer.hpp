@@ -20,6 +20,8 @@ class Checkpointer {
   bool wants_save();
   // Remembers the present weights as the best. The next save writes them.
   void keep_best();
+  // Collective. Gives the replica those weights, also if an earlier start found them. Returns whether there are any.
+  bool adopt_best();
   // Collective, with no step under way. The final state also becomes the run's weights.
   void save(const RunState& run);
   // Collective. Returns once the last save is on the disk, or throws its error on every rank.

@@ -7,6 +7,8 @@
 
 #include "layers/ops/elementwise.hpp"
 #include "runtime/formats/watched_file.hpp"
+#include "runtime/data/weights.hpp"
+#include "runtime/train/preparation.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,6 +20,7 @@ constexpr size_t kMostClassesEachEpoch = 8;
 
 NamedValues Metrics::named(const std::string& set) const {
   NamedValues values{{set + "_loss", loss}};
+  if (scaled_loss) values.emplace_back(set + "_scaled_loss", *scaled_loss);
   if (accuracy) values.emplace_back(set + "_accuracy", *accuracy);
   if (auc) values.emplace_back(set + "_auc", *auc);
   if (perplexity) values.emplace_back(set + "_perplexity", *perplexity);
@@ -26,17 +29,20 @@ NamedValues Metrics::named(const std::string& set) const {
 
 Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
     : replica_(replica),
-      loader_(replica.device(), set, replica.sharding_for(set, false), resident),
+      loader_(replica.device(), set, replica.sharding_for(set, false), resident, {}, replica.weight_unit()),
+      scaled_totals_(replica.job.schema.target_scaling.mean.size() > 1 ? make_region(totals_->bytes) : nullptr),
       widths_(set, loader_.sharding(), loader_.sharding().steps_per_epoch(), replica.job.model.takes_any_width) {
   for (const int width : widths_.all()) {
     Pass pass(replica, loader_, false, width);
-    const Value terms = pass.score(pass.graph().opaque(totals_));
-    if (by_width_.empty()) collector_ = ScoreCollector::of(replica, loader_, pass.output());
+    const Value terms =
+        pass.score(pass.graph().opaque(totals_), {}, scaled_totals_ ? pass.graph().opaque(scaled_totals_) : Value{});
+    if (by_width_.empty()) collector_ = ScoreCollector::of(replica, loader_, pass);
     if (collector_) collector_->ring().tap(cast(pass.output().values, DType::f32));
     pass.advance_cursor();
     rules_ = pass.rules();
     if (pass.has_hits()) terms_per_row_ = terms.cols();
     has_perplexity_ = replica.job.loss.takes_classes && pass.output().lengths;
+    has_pixel_rows_ = pass.has_pixel_rows();
     by_width_.push_back(std::make_unique<Program>(pass.graph(), replica.device(), replica.arena));
   }
   for (auto& event : batch_ends_) event = replica.device().make_event(false);
@@ -49,7 +55,10 @@ std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& s
   std::unique_ptr<Evaluator> evaluator;
   world.together([&] {
     evaluator = std::make_unique<Evaluator>(replica, set);
-    if (new_replica) evaluator->rules().check(world);
+    if (new_replica) {
+      evaluator->rules().check(world);
+      check_weighs_something(set);
+    }
     evaluator->loader().load();
   });
   if (new_replica) replica.load_weights_for(evaluator->programs());
@@ -75,7 +84,9 @@ void Evaluator::launch_all(ScoreCollector* collector) {
   const Watchdog::Phase evaluating(replica_.rank.world.watchdog(), kEvaluating);
   Device& device = replica_.device();
   loader_.seek(0);
-  device.stream(Lane::compute).zero(totals_->data(device), totals_->bytes);
+  for (const auto& totals : {totals_, scaled_totals_}) {
+    if (totals) device.stream(Lane::compute).zero(totals->data(device), totals->bytes);
+  }
   // The host stays only a few batches ahead, so that the watchdog sees the device's progress.
   size_t turn = 0;
   const auto await_oldest = [&] {
@@ -95,12 +106,18 @@ void Evaluator::launch_all(ScoreCollector* collector) {
   replica_.rank.world.together([&] { loader_.release_error(); });
 }
 
-Metrics Evaluator::summed_metrics() {
+Totals<double> Evaluator::summed(Region& totals) {
   std::array<double, sizeof(Totals<double>) / sizeof(double)> sums{};
-  replica_.device().copy_now(sums.data(), totals_->data(replica_.device()), totals_->bytes);
+  replica_.device().copy_now(sums.data(), totals.data(replica_.device()), totals.bytes);
   replica_.rank.world.sum(sums);
-  const auto totals = std::bit_cast<Totals<double>>(sums);
-  Metrics metrics{totals.loss / totals.divisor(replica_.job.loss.normalize)};
+  return std::bit_cast<Totals<double>>(sums);
+}
+
+Metrics Evaluator::summed_metrics() {
+  const Totals<double> totals = summed(*totals_);
+  const double divisor = totals.divisor(replica_.job.loss.normalize);
+  Metrics metrics{totals.loss / divisor};
+  if (scaled_totals_) metrics.scaled_loss = summed(*scaled_totals_).loss / divisor;
   if (totals.weight > 0) metrics.mean_loss = totals.loss / totals.weight;
   if (terms_per_row_ > 0 && totals.weight > 0) metrics.accuracy = totals.hits * terms_per_row_ / totals.weight;
   if (has_perplexity_ && totals.weight > 0) metrics.perplexity = std::exp(totals.loss / totals.weight);
@@ -114,8 +131,8 @@ const Scores& Evaluator::scores() {
 
 Metrics Evaluator::run(bool in_full) {
   const Watchdog::Phase scoring(replica_.rank.world.watchdog(), kScoring);
-  const bool ranks =
-      offered().auc && (collector_->cols() <= kMostClassesEachEpoch || replica_.job.watched_metric().ends_with("auc"));
+  const bool is_cheap = collector_ && collector_->cols() <= kMostClassesEachEpoch && !has_pixel_rows_;
+  const bool ranks = offered().auc && (is_cheap || in_full || replica_.job.watched_metric().ends_with("auc"));
   if (!ranks && !(in_full && collector_)) {
     launch_all(nullptr);
     return summed_metrics();
@@ -134,7 +151,7 @@ Metrics Evaluator::run(bool in_full) {
 
 Metrics evaluate(const Rank& rank, const Job& job, const DataSet& set) {
   Replica replica(rank, job);
-  Metrics metrics = Evaluator::started(replica, job.schema.scaling.apply(set), true)->run(true);
+  Metrics metrics = Evaluator::started(replica, standardized(job.schema, set), true)->run(true);
   rank.world.together(check_watched_files);
   return metrics;
 }

@@ -12,8 +12,9 @@ namespace lockstep {
 
 // Over a whole set, and weighted.
 struct Metrics {
-  double loss = 0;                    // with the job's divisor, as in training
-  std::optional<double> mean_loss{};  // divided by the summed weights
+  double loss = 0;                      // with the job's divisor, as in training
+  std::optional<double> mean_loss{};    // divided by the summed weights
+  std::optional<double> scaled_loss{};  // over standardised targets, if they have several units
   std::optional<double> accuracy{}, auc{};
   std::optional<double> perplexity{};  // for a class at each step
   NamedValues errors{};                // of a regression; from evaluate() on the root
@@ -48,14 +49,16 @@ class Evaluator {
 
  private:
   void launch_all(ScoreCollector* collector);
+  Totals<double> summed(Region& totals);
   Metrics summed_metrics();
 
   Replica& replica_;
   Loader loader_;
   DataRules rules_;
   int terms_per_row_ = 0;  // 0 without an accuracy
-  bool has_perplexity_ = false;
+  bool has_perplexity_ = false, has_pixel_rows_ = false;
   std::shared_ptr<Region> totals_ = make_region(sizeof(Totals<double>));
+  std::shared_ptr<Region> scaled_totals_;  // or null
   Widths widths_;
   std::unique_ptr<ScoreCollector> collector_;
   std::vector<std::unique_ptr<Program>> by_width_;

@@ -13,6 +13,7 @@ namespace lockstep {
 namespace {
 
 constexpr size_t kMostDifferencesShown = 4;
+constexpr const char *kInitFact = "train.init", *kAbsent = "absent", *kFromFile = "a file with checksum ";
 
 template <class Value>
 void note(Facts& facts, const std::string& name, const Value& value) {
@@ -77,13 +78,15 @@ Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std
       const std::string key = fmt::format("data.{}.{}", name, role);
       facts[key] =
           column ? fmt::format("{} with checksum {}", to_text(column->format().shape), checksum_of(*column, key).text())
-                 : "absent";
+                 : kAbsent;
     }
   }
   note_augmentation(facts, job.augmentation);
   note_model(facts, plan);
   note(facts, "loss", job.loss.name);
-  note(facts, "loss.normalize", job.loss.normalize == Normalize::count ? "count" : "weight");
+  const bool is_count = job.loss.normalize == Normalize::mean_weight && !job.train.weight;
+  note(facts, "loss.normalize", is_count ? "count" : kNormalizeNames.at(static_cast<size_t>(job.loss.normalize)));
+  note(facts, "loss.ignore", job.loss.ignore);
   note(facts, "loss.label_smoothing", job.loss.label_smoothing);
   note_optimizer(facts, job.optimizer);
   note_schedule(facts, job.schedule);
@@ -95,12 +98,16 @@ Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std
   return facts;
 }
 
-std::string initialization_of(const TrainSettings& settings) {
-  if (!settings.init_file.empty())
-    return "a file with checksum " + Checksum().add(read_file(settings.init_file)).text();
-  if (!settings.init) return "absent";
-  return fmt::format("{} {}", settings.init->kind == Initializer::Kind::normal ? "normal" : "uniform",
-                     settings.init->scale);
+// Nothing is said of a file that is gone, or of a run that still changes.
+void note_initialization(Facts& facts, const TrainSettings& settings) {
+  if (settings.init) {
+    facts[kInitFact] = fmt::format("{} {}", settings.init->kind == Initializer::Kind::normal ? "normal" : "uniform",
+                                   settings.init->scale);
+  } else if (settings.init_file.empty()) {
+    facts[kInitFact] = kAbsent;
+  } else if (std::filesystem::is_regular_file(settings.init_file)) {
+    facts[kInitFact] = kFromFile + Checksum().add(read_file(settings.init_file)).text();
+  }
 }
 
 // What a resumed run may change, but what ranks must share.
@@ -133,7 +140,7 @@ Facts identity_of(Plan& plan) {
     return whole;
   });
   world.together([&] {
-    if (world.is_root()) facts["train.init"] = initialization_of(plan.replica().job.settings);
+    if (world.is_root()) note_initialization(facts, plan.replica().job.settings);
     for (const Parameter& parameter : plan.replica().parameters.all()) {
       if (as_utf8(parameter.name) != parameter.name)
         refuse("the name {} is not UTF-8, which a safetensors file needs; rename its layer", shown(parameter.name));
@@ -142,6 +149,12 @@ Facts identity_of(Plan& plan) {
   Facts storable;
   for (const auto& [name, value] : facts) storable[as_utf8(name)] = as_utf8(value);
   return storable;
+}
+
+void keep_initialization(Facts& identity, const Facts& saved) {
+  const auto began = saved.find(kInitFact);
+  if (began == saved.end() || !began->second.starts_with(kFromFile)) return;
+  if (!identity.contains(kInitFact) || identity[kInitFact] == kAbsent) identity[kInitFact] = began->second;
 }
 
 std::string differences(const Facts& here, const Facts& other, const std::string& there) {

@@ -40,7 +40,7 @@ struct TrainSettings {
   int micro_batch = 0;
   bool recompute = false;
   float clip_norm = 0;
-  std::filesystem::path init_file{};
+  std::filesystem::path init_file{};  // weights, a checkpoint or a run folder
   std::optional<Initializer> init{};  // for all parameters, in place of each layer's own
   int log_every = 50;
   float bucket_mb = 0;       // 0: from the layers' costs and the link
@@ -71,6 +71,9 @@ struct Job {
   std::string watched_metric() const {
     return settings.early_stop ? settings.early_stop->metric : valid ? "valid_loss" : "loss";
   }
+
+  // Whether the run's result is the weights of its best epoch, and not its last ones.
+  bool keeps_best() const { return settings.early_stop && schema.format > 1; }
 
   // Whether a model trained on examples of shape `trained` takes those of shape `given`.
   bool accepts(Shape given, Shape trained) const {

@@ -15,6 +15,18 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
+Value in_pytorch_layout(Value image) {
+  const Shape& shape = image.shape();
+  return channels_first(image, {shape[0], shape[3], shape[1], shape[2]});
+}
+
+// 1 where x is not `value`, else 0.
+Value differs(Value x, float value) {
+  const Value number = cast(x, DType::f32);
+  const Value other = full(x.graph(), number.spec(), value);
+  return less(number, other) + less(other, number);
+}
+
 }  // namespace
 
 std::map<ColumnPtr, Checksum> DataRules::check(const World& world) const {
@@ -24,8 +36,28 @@ std::map<ColumnPtr, Checksum> DataRules::check(const World& world) const {
   return parts;
 }
 
+Spec input_batch(const Layer& model, const DataSet& set, int slots, DType type) {
+  const Shape example = set.input->example_shape();
+  const bool tokens = model.takes_tokens();
+  const bool is_sequence = example.size() == (tokens ? 1 : 2);
+  if (example.size() > 3 || (tokens && !is_sequence)) {
+    refuse("{} has shape {}, but the model takes {}", set.input->name(), to_text(set.input->format().shape),
+           tokens ? "tokens [N, T]" : "[N, F], sequences [N, T, F] or images [N, C, H, W]");
+  }
+  if (set.length && !is_sequence) {
+    refuse("{} gives lengths, but {} of shape {} holds no sequences [N, T, F]", set.length->name(), set.input->name(),
+           to_text(set.input->format().shape));
+  }
+  Spec batch{tokens ? DType::i32 : type, example};
+  if (example.size() == 3) batch.shape = {example[1], example[2], example[0]};
+  if (example.empty() || tokens) batch.shape.push_back(1);
+  batch.shape.insert(batch.shape.begin(), slots);
+  return batch;
+}
+
 Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
-    : job_(replica.job),
+    : replica_(replica),
+      job_(replica.job),
       loader_(loader),
       width_(width),
       graph_(replica.graph_options(training)),
@@ -44,35 +76,22 @@ Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
         "valid steps first",
         loader.set().input->name());
   }
-  if (values.shape().size() == 4)
-    output_.values = channels_first(values, {values.shape()[0], values.cols(), values.shape()[1], values.shape()[2]});
+  has_pixel_rows_ = values.shape().size() == 4 && job_.schema.format > 1;
+  if (values.shape().size() == 4 && !has_pixel_rows_) output_.values = in_pytorch_layout(values);
 }
 
 Flow Pass::gather_input() {
   const DataSet& set = loader_.set();
-  const Shape example = set.input->example_shape();
-  const bool tokens = job_.model.takes_tokens();
-  const bool is_sequence = example.size() == (tokens ? 1 : 2);
-  if (example.size() > 3 || (tokens && !is_sequence)) {
-    refuse("{} has shape {}, but the model takes {}", set.input->name(), to_text(set.input->format().shape),
-           tokens ? "tokens [N, T]" : "[N, F], sequences [N, T, F] or images [N, C, H, W]");
-  }
-  if (set.length && !is_sequence) {
-    refuse("{} gives lengths, but {} of shape {} holds no sequences [N, T, F]", set.length->name(), set.input->name(),
-           to_text(set.input->format().shape));
-  }
-  Spec batch{tokens ? DType::i32 : graph_.compute_type(), example};
-  if (example.size() == 3) batch.shape = {example[1], example[2], example[0]};
-  if (example.empty() || tokens) batch.shape.push_back(1);
-  batch.shape.insert(batch.shape.begin(), loader_.sharding().slots);
-
-  const Value lengths = is_sequence ? gather_lengths(static_cast<int>(example[0])) : Value{};
+  Spec batch = input_batch(job_.model, set, loader_.sharding().slots, graph_.compute_type());
+  const bool is_sequence = batch.shape.size() == 3;
+  const Value lengths = is_sequence ? gather_lengths(static_cast<int>(batch.shape[1])) : Value{};
   if (is_sequence && width_ > 0) cut_steps_ = static_cast<int>(std::exchange(batch.shape[1], width_)) - width_;
-  ValueRule rule =
-      tokens ? ValueRule::index_below(job_.model.vocabulary, "a token of the embedding's vocabulary") : ValueRule{};
+  ValueRule rule = job_.model.takes_tokens()
+                       ? ValueRule::index_below(job_.model.vocabulary, "a token of the embedding's vocabulary")
+                       : ValueRule{};
   rule.per_step = is_sequence;
   rules_.columns.emplace_back(set.input, rule);
-  return {loader_.gather(dealt_, set.input, batch, {lengths, example.size() == 3}), lengths};
+  return {loader_.gather(dealt_, set.input, batch, {lengths, batch.shape.size() == 4}), lengths};
 }
 
 Value Pass::gather_lengths(int steps) {
@@ -94,6 +113,7 @@ Value Pass::gather_target() {
   Shape per_element(output.shape.begin() + 1, output.shape.end());
   if (output_.lengths) per_element[0] += cut_steps_;
   const Shape per_row(per_element.begin(), per_element.end() - 1);
+  if (has_pixel_rows_) per_element = example_shape(output_.values);
   const Shape given = without_ones(column->example_shape());
 
   Spec batch = output.with_type(DType::f32);
@@ -106,41 +126,60 @@ Value Pass::gather_target() {
     rule = ValueRule::index_below(std::min(output.cols(), kLargestWholeNumber),
                                   fmt::format("since the model has {} outputs", output.cols()));
   } else {
-    refuse(
-        "{} has targets of shape {} per example, but the model's output has shape {}; {} needs {}", column->name(),
-        to_text(column->example_shape()), to_text(per_element), loss.name,
-        loss.takes_classes ? "a class per row of outputs, or soft labels of the output's shape" : "the two to match");
+    refuse("{} has targets of shape {} per example, but the model's output has shape {}; {} needs {}", column->name(),
+           to_text(column->example_shape()), to_text(per_element), loss.name,
+           !loss.takes_classes ? "the two to match"
+           : has_pixel_rows_   ? "a class per pixel, or soft labels of the output's shape"
+                               : "a class per row of outputs, or soft labels of the output's shape");
   }
+  if (loss.probabilities && batch.cols() == 1 && loader_.may_have_target(loss.ignore))
+    ignored_class_ = rule.exempt = static_cast<float>(loss.ignore);
   rule.per_step = output_.lengths && !column->example_shape().empty() && column->example_shape()[0] == per_element[0];
   rules_.columns.emplace_back(column, rule);
-  return loader_.gather(dealt_, column, batch, {output_.lengths});
+  return loader_.gather(dealt_, column, batch, {output_.lengths, has_pixel_rows_});
 }
 
-Value Pass::score(Value totals, Value requests) {
+Value Pass::score(Value totals, Value requests, Value scaled_totals) {
   const Shape rows = output_.values.spec().with_cols(1).shape;
-  const Value target = graph_.on(side_lane(0), [&] { return gather_target(); });
+  Value target = graph_.on(side_lane(0), [&] { return gather_target(); });
   const auto [counted, weight] = graph_.on(side_lane(1), [&] {
-    const Value valid =
-        output_.lengths ? step_mask(output_.lengths, rows) : cast(spread(dealt_.filled, rows), DType::f32);
-    const ColumnPtr& column = loader_.set().weight;
-    if (!column) return std::pair(valid, valid);
-    rules_.columns.emplace_back(column, ValueRule{});
-    return std::pair(
-        valid, weigh(valid, spread(loader_.gather(dealt_, column, dealt_.filled.spec().with_type(DType::f32)), rows)));
+    Value valid = output_.lengths ? step_mask(output_.lengths, rows) : cast(spread(dealt_.filled, rows), DType::f32);
+    if (ignored_class_) {
+      valid = valid * differs(target, *ignored_class_);
+      target = cast(weigh(valid, target), target.type());  // so that it names a logit
+    }
+    if (!loader_.weights()) return std::pair(valid, valid);
+    rules_.columns.emplace_back(loader_.set().weight, ValueRule{});
+    const Value given = loader_.gather(dealt_, loader_.weights(), dealt_.filled.spec().with_type(DType::f32));
+    return std::pair(valid, weigh(valid, spread(given, rows)));
   });
 
   const Score scored = job_.loss.score(output_.values, target, weight);
   if (scored.terms.rows() != weight.rows())
     refuse("loss {} must give terms for each row of the output", job_.loss.name);
-  graph_.on(side_lane(2), [&] {
-    std::vector inputs{sum_columns(scored.terms), counted, weight};
+  const auto add_up = [&, counts = std::vector{counted, weight}](Value terms, Value into) {
+    std::vector inputs{sum_columns(terms), counts[0], counts[1]};
     if (scored.hits) inputs.push_back(cast(scored.hits, DType::f32));
     if (requests) inputs.insert(inputs.end(), {dealt_.cursor, requests});
-    const SumTotals sum{weight.rows(), scored.terms.cols(), scored.hits ? 1 : 0, requests ? 0 : 1};
-    graph_.add(portable(sum), inputs, {totals});
+    graph_.add(portable(SumTotals{terms.rows(), terms.cols(), scored.hits ? 1 : 0, requests ? 0 : 1}), inputs, {into});
+  };
+  graph_.on(side_lane(2), [&] {
+    add_up(job_.schema.target_scaling ? scored.terms * replica_.target_unit(graph_).variance : scored.terms, totals);
+    if (scaled_totals) add_up(scored.terms, scaled_totals);
   });
   has_hits_ = static_cast<bool>(scored.hits);
   return scored.terms;
+}
+
+Value Pass::predictions(bool probabilities) {
+  Value values = cast(output_.values, DType::f32);
+  if (probabilities) values = job_.loss.probabilities(values);
+  if (job_.schema.target_scaling) {
+    const TargetUnit unit = replica_.target_unit(graph_);
+    values = values * unit.deviation + unit.mean;
+  }
+  if (output_.lengths) values = weigh(step_mask(output_.lengths, values.shape()), values);
+  return has_pixel_rows_ ? in_pytorch_layout(values) : values;
 }
 
 void Pass::advance_cursor() { graph_.add(portable(Advance{}), {}, {dealt_.cursor}); }

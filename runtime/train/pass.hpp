@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "runtime/data/validation.hpp"
@@ -17,6 +18,9 @@ struct DataRules {
   std::map<ColumnPtr, Checksum> check(const World& world) const;
 };
 
+// A batch of the set's input as the model takes it. Refuses a shape that no model of its kind takes.
+Spec input_batch(const Layer& model, const DataSet& set, int slots, DType type);
+
 // The graph of one micro-batch: gathered by a loader, taken through the model and, on request, scored.
 class Pass {
  public:
@@ -27,12 +31,18 @@ class Pass {
   const ModelTrace& trace() const { return trace_; }
   const DataRules& rules() const { return rules_; }
   Value cursor() const { return dealt_.cursor; }
-  // In PyTorch's layout.
+  // As the loss takes it: standardised as the targets are, and with an image's channels last.
   const Flow& output() const { return output_; }
+  bool has_pixel_rows() const { return has_pixel_rows_; }
+  // What the user gets: float32 in the targets' unit and in PyTorch's layout, with zeros at padded steps.
+  Value predictions(bool probabilities);
+  // The class whose rows are left out, if the targets may have it. After score().
+  std::optional<float> ignored_class() const { return ignored_class_; }
 
   // Returns the weighted loss terms, and sums the batch into `totals`: StepTotals when training, which also takes
   // the ring of `requests`, else it is added to Totals<double>.
-  Value score(Value totals, Value requests = {});
+  // That sum is in the targets' unit. `scaled_totals`, if given, gets that of the terms themselves.
+  Value score(Value totals, Value requests = {}, Value scaled_totals = {});
   // Whether the score has an accuracy.
   bool has_hits() const { return has_hits_; }
   void advance_cursor();
@@ -42,15 +52,17 @@ class Pass {
   Value gather_lengths(int steps);
   Value gather_target();
 
+  Replica& replica_;
   const Job& job_;
-  const Loader& loader_;
+  Loader& loader_;
   int width_, cut_steps_ = 0;
   Graph graph_;
   Dealt dealt_;
   ModelTrace trace_;
   DataRules rules_;
   Flow output_;
-  bool has_hits_ = false;
+  bool has_hits_ = false, has_pixel_rows_ = false;
+  std::optional<float> ignored_class_;
 };
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/weights.hpp"
 #include "runtime/train/identity.hpp"
 
 namespace lockstep {
@@ -19,12 +20,16 @@ void check_sets(const Job& job) {
       refuse("{} has examples of shape {}, but those of {} have shape {}", set->input->name(), to_text(shape),
              job.train.input->name(), to_text(trained));
     }
+    if (job.train.length && !set->length && job.schema.format > 1) {
+      refuse("{} has no lengths, but the training set has, so its padding would count as data; give it `length` too",
+             set->input->name());
+    }
   }
 }
 
 }  // namespace
 
-Plan::Plan(const Rank& rank, const Job& job) {
+Plan::Plan(const Rank& rank, const Job& job, bool resumes) {
   const Watchdog::Phase preparing(rank.world.watchdog(), kPreparing);
   rank.world.together([&] {
     if (job.settings.timeout >= 1) rank.world.watchdog().set_timeout(job.settings.timeout);
@@ -50,7 +55,7 @@ Plan::Plan(const Rank& rank, const Job& job) {
     check_data("train", job.train, step_->rules());
     if (valid_) check_data("valid", job.valid, valid_->rules());
     if (test_) check_data("test", job.test, test_->rules());
-    initial_weights_ = replica_->initial_weights();
+    initial_weights_ = resumes ? std::vector<float>(replica_->state_floats()) : replica_->initial_weights();
   });
   check_ranks_agree(*this);
 }
@@ -70,6 +75,7 @@ void Plan::check_settings(const TrainSettings& settings) const {
 
 void Plan::check_data(const std::string& name, const DataSet& set, const DataRules& rules) {
   const auto parts = rules.check(replica_->rank.world);
+  if (replica_->job.schema.format > 1) check_weighs_something(set);
   for (const auto& [role, column] : set.roles()) {
     if (column) part_checksums_[fmt::format("data.{}.{}", name, role)] = parts.at(column);
   }

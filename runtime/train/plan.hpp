@@ -13,8 +13,8 @@ namespace lockstep {
 class Plan {
  public:
   // Collective. Refuses a job that cannot run or that differs between ranks, and allocates nothing on the device.
-  // `job` must outlive the plan.
-  Plan(const Rank& rank, const Job& job);
+  // `job` must outlive the plan. One that `resumes` starts from zeros, for a checkpoint to replace.
+  Plan(const Rank& rank, const Job& job, bool resumes = false);
 
   // Collective. Allocates, loads the data and the initial weights, and captures the programs. A run that
   // resumes passes the root's `kept` choice of kernels, so that it goes on with the same rounding.

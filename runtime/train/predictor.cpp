@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "kernels/core/error.hpp"
-#include "layers/ops/elementwise.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/image_folder.hpp"
 #include "runtime/formats/watched_file.hpp"
@@ -23,9 +22,7 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
     loader_ =
         std::make_unique<Loader>(device, job.schema.scaling.apply(set), replica_.sharding_for(set, false), resident);
     Pass pass(replica_, *loader_, false);
-    Value values = cast(pass.output().values, DType::f32);
-    if (probabilities) values = job.loss.probabilities(values);
-    if (const Value lengths = pass.output().lengths) values = weigh(step_mask(lengths, values.shape()), values);
+    const Value values = pass.predictions(probabilities);
     shape_ = values.shape();
     shape_[0] = set.examples();
     ring_.tap(values);

@@ -25,6 +25,7 @@ class Predictor {
   void run(const std::function<void(std::span<const float>)>& take, int passes = 1);
 
   const Sharding& sharding() const { return loader_->sharding(); }
+  const Parameters& parameters() const { return replica_.parameters; }
   size_t device_bytes() const;
 
  private:

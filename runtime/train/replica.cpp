@@ -3,10 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/weights.hpp"
+#include "runtime/train/weight_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,38 +17,16 @@ DType compute_type_for(Precision precision, DeviceKind device) {
   return narrow ? DType::bf16 : DType::f32;
 }
 
-const std::vector<float>& values_for(const Parameter& parameter, const NamedTensors& tensors, const std::string& file) {
-  const auto found = tensors.find(parameter.name);
-  if (found == tensors.end())
-    refuse("{} has no tensor {}; layers are named by their index, or by `name`", file, parameter.name);
-  const HostTensor& tensor = found->second;
-  if (tensor.shape != parameter.shape) {
-    refuse("{}: tensor {} has shape {}, but the model and its input need {}", file, parameter.name,
-           to_text(tensor.shape), to_text(parameter.shape));
+// The means, the deviations and the variances, each padded to whole blocks of parameters.
+std::vector<float> figures_of(const Standardization& scaling) {
+  const size_t pitch = round_up(scaling.mean.size(), Parameters::kAlignment);
+  std::vector<float> figures(3 * pitch);
+  for (size_t i = 0; i < scaling.mean.size(); ++i) {
+    figures[i] = static_cast<float>(scaling.mean[i]);
+    figures[pitch + i] = static_cast<float>(scaling.deviation[i]);
+    figures[2 * pitch + i] = static_cast<float>(scaling.deviation[i] * scaling.deviation[i]);
   }
-  if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); }))
-    refuse("{}: tensor {} holds NaN or infinity", file, parameter.name);
-  if (parameter.name.ends_with(".running_var") && std::ranges::min(tensor.values) < 0)
-    refuse("{}: tensor {} holds a negative variance", file, parameter.name);
-  return tensor.values;
-}
-
-// PyTorch counts a norm's batches, which a fixed momentum does not need.
-bool is_batch_count(const Statistics& statistics, const std::string& name) {
-  const std::string layer = name.substr(0, name.rfind('.') + 1);
-  return name == layer + "num_batches_tracked" && statistics.find(layer + "running_mean") != nullptr;
-}
-
-void pack_from_file(const Parameters& parameters, const std::filesystem::path& path, std::span<float> state) {
-  const NamedTensors tensors = read_safetensors(path);
-  const Statistics& statistics = parameters.statistics;
-  for (const Parameter& parameter : parameters.all()) parameter.pack(values_for(parameter, tensors, path), state);
-  for (const Parameter& figures : statistics.all)
-    figures.pack(values_for(figures, tensors, path), state.subspan(parameters.floats()));
-  for (const auto& [name, tensor] : tensors) {
-    if (parameters.find(name) == nullptr && statistics.find(name) == nullptr && !is_batch_count(statistics, name))
-      refuse("{} holds tensor {}, which the model lacks; remove it or add its layer", path.string(), name);
-  }
+  return figures;
 }
 
 // Returns those float32 weights that the programs read, end to end, and points the programs to their new places.
@@ -70,7 +49,26 @@ std::vector<float> close_gaps(const Parameters& parameters, const std::vector<Pr
 }  // namespace
 
 Replica::Replica(const Rank& owner, const Job& planned)
-    : rank(owner), job(planned), compute_type(compute_type_for(planned.settings.precision, owner.device->kind())) {}
+    : rank(owner),
+      job(planned),
+      compute_type(compute_type_for(planned.settings.precision, owner.device->kind())),
+      target_figures_(figures_of(planned.schema.target_scaling)),
+      target_unit_(make_region(target_figures_.size() * sizeof(float))) {}
+
+double Replica::weight_unit() {
+  if (job.loss.normalize != Normalize::mean_weight) return 1;
+  if (weight_unit_ == 0)
+    weight_unit_ = job.schema.mean_weight > 0 ? job.schema.mean_weight : mean_absolute_weight(job.train);
+  return weight_unit_;
+}
+
+TargetUnit Replica::target_unit(Graph& graph) const {
+  const auto row = [&](size_t index) {
+    return graph.persistent({DType::f32, {std::ssize(job.schema.target_scaling.mean)}}, target_unit_,
+                            index * target_unit_->bytes / 3);
+  };
+  return {row(0), row(1), row(2)};
+}
 
 Sharding Replica::sharding_for(const DataSet& set, bool training) const {
   const TrainSettings& settings = job.settings;
@@ -120,18 +118,24 @@ void Replica::tune(const Tuning& kept) {
 }
 
 std::vector<float> Replica::initial_weights() const {
+  const TrainSettings& settings = job.settings;
+  if (rank.world.is_root() && !settings.init_file.empty()) return state_in(settings.init_file);
   std::vector<float> flat(state_floats());
   if (!rank.world.is_root()) return flat;
-  const TrainSettings& settings = job.settings;
-  if (!settings.init_file.empty()) {
-    pack_from_file(parameters, settings.init_file, flat);
-    return flat;
-  }
   for (const Parameter& parameter : parameters.all()) {
     parameter.pack(parameter.draw(settings.init.value_or(parameter.initializer), settings.seed), flat);
   }
   for (const Parameter& figures : parameters.statistics.all)
     figures.pack(figures.draw(figures.initializer, 0), std::span(flat).subspan(parameters.floats()));
+  return flat;
+}
+
+std::vector<float> Replica::state_in(const std::filesystem::path& path) const {
+  const NamedTensors tensors = read_weights(path, parameters);
+  std::vector<float> flat(state_floats());
+  for (const Parameter& parameter : parameters.all()) parameter.pack(tensors.at(parameter.name).values, flat);
+  for (const Parameter& figures : parameters.statistics.all)
+    figures.pack(tensors.at(figures.name).values, std::span(flat).subspan(parameters.floats()));
   return flat;
 }
 
@@ -163,6 +167,8 @@ void Replica::upload_statistics_and_copies(std::span<const float> flat) {
   for (const auto& region : {parameters.statistics.settled, parameters.statistics.pending}) {
     if (region->bytes > 0) device().copy_now(region->data(device()), &flat[parameters.floats()], region->bytes);
   }
+  if (target_unit_->bytes > 0)
+    device().copy_now(target_unit_->data(device()), target_figures_.data(), target_unit_->bytes);
   if (compute_type != DType::bf16) return;
   const auto copied = flat.first(parameters.floats()).subspan(parameters.copies_begin());
   std::vector<unsigned> pairs(copied.size() / 2);

@@ -10,6 +10,11 @@
 
 namespace lockstep {
 
+// The standardisation of the targets, each [features].
+struct TargetUnit {
+  Value mean, deviation, variance;
+};
+
 // One rank's copy of the model, with the memory that its programs share.
 class Replica {
  public:
@@ -24,6 +29,11 @@ class Replica {
   // Whether these sets should stay on the device instead of being streamed.
   bool has_room_for(std::initializer_list<DataSet> sets) const;
 
+  // What the examples' weights are divided by.
+  double weight_unit();
+  // In device memory, so that kernels do not depend on the data. It is uploaded with the weights.
+  TargetUnit target_unit(Graph& graph) const;
+
   Peers peers() const;
   // Collective, before programs are loaded. The root chooses among kernels, as `kept` says if it can; all follow.
   void tune(const Tuning& kept);
@@ -32,6 +42,8 @@ class Replica {
   size_t state_floats() const { return parameters.floats() + parameters.statistics.floats(); }
   // The job's initial state. Does not communicate.
   std::vector<float> initial_weights() const;
+  // A file of weights, or a run's, as such a state.
+  std::vector<float> state_in(const std::filesystem::path& path) const;
   // Collective: all ranks take the root's state.
   void adopt_weights(std::vector<float> flat);
   // Collective, in place of those two, for programs that do not train. Of the float32 weights, the device gets only
@@ -59,6 +71,10 @@ class Replica {
  private:
   // All of a state but the float32 weights.
   void upload_statistics_and_copies(std::span<const float> flat);
+
+  double weight_unit_ = 0;
+  std::vector<float> target_figures_;
+  std::shared_ptr<Region> target_unit_;
 };
 
 }  // namespace lockstep

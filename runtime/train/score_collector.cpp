@@ -6,21 +6,23 @@
 
 namespace lockstep {
 
-ScoreCollector::ScoreCollector(Replica& replica, const Loader& loader, Problem problem, const Flow& output)
+ScoreCollector::ScoreCollector(Replica& replica, const Loader& loader, Problem problem, const Pass& pass)
     : replica_(replica),
       loader_(loader),
-      is_per_step_(output.lengths),
-      rows_each_(output.values.rows() / loader.sharding().slots),
+      is_per_step_(pass.output().lengths),
+      has_pixel_rows_(pass.has_pixel_rows()),
+      ignored_class_(pass.ignored_class()),
+      rows_each_(pass.output().values.rows() / loader.sharding().slots),
       ring_(replica.device(), kBatchesUnderWay),
-      scores_{problem, static_cast<size_t>(output.values.cols())} {}
+      scores_{problem, static_cast<size_t>(pass.output().values.cols())} {}
 
-std::unique_ptr<ScoreCollector> ScoreCollector::of(Replica& replica, const Loader& loader, const Flow& output) {
+std::unique_ptr<ScoreCollector> ScoreCollector::of(Replica& replica, const Loader& loader, const Pass& pass) {
   const Loss& loss = replica.job.loss;
   const Problem problem = loss.takes_classes   ? Problem::softmax
                           : loss.probabilities ? Problem::sigmoid
                                                : Problem::regression;
-  std::unique_ptr<ScoreCollector> collector(new ScoreCollector(replica, loader, problem, output));
-  const int cols = output.values.cols();
+  std::unique_ptr<ScoreCollector> collector(new ScoreCollector(replica, loader, problem, pass));
+  const int cols = pass.output().values.cols();
   if (collector->classifies() && cols > kMostOutputs) return nullptr;
   if (element_count(Shape{loader.set().examples(), collector->rows_each_, cols}) > kMostValues) return nullptr;
   return collector;
@@ -39,10 +41,23 @@ void ScoreCollector::read_targets() {
   const int64_t per_row = set.target->example_elements() / (is_per_step_ ? set.input->format().shape[1] : rows_each_);
   for (int example = 0; const float length : lengths()) {
     const auto rows = static_cast<int64_t>(length);
-    std::copy_n(set.target->values(example, 1).begin(), rows * per_row, std::back_inserter(scores_.targets));
-    scores_.weights.insert(scores_.weights.end(), rows, weights[example++]);
+    const std::vector<float> values = set.target->values(example, 1);
+    for (int64_t row = 0; row < rows; ++row) {
+      const bool is_ignored = values[row] == ignored_class_;  // which is only set for one target in a row
+      for (int64_t col = 0; col < per_row; ++col)
+        scores_.targets.push_back(is_ignored ? 0 : values[has_pixel_rows_ ? col * rows + row : row * per_row + col]);
+      scores_.weights.push_back(is_ignored ? 0 : weights[example]);
+    }
+    ++example;
   }
   check_watched_files();
+  to_target_unit(scores_.targets);
+}
+
+void ScoreCollector::to_target_unit(std::vector<float>& values) const {
+  const std::vector<double>& deviations = replica_.job.schema.target_scaling.deviation;
+  for (size_t i = 0; !deviations.empty() && i < values.size(); ++i)
+    values[i] = static_cast<float>(values[i] * deviations[i % deviations.size()]);
 }
 
 const Scores& ScoreCollector::finish() {
@@ -67,6 +82,7 @@ void ScoreCollector::put_in_order(const std::vector<float>& all, size_t per_rank
     const float* first = &all[position / sharding.share * per_rank + place * rows_each_ * cols()];
     scores_.outputs.insert(scores_.outputs.end(), first, first + static_cast<size_t>(length) * cols());
   }
+  to_target_unit(scores_.outputs);
 }
 
 }  // namespace lockstep

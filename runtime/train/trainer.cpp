@@ -5,6 +5,7 @@
 #include "runtime/train/run_report.hpp"
 #include "runtime/train/stop_signals.hpp"
 #include "runtime/train/training_loop.hpp"
+#include "runtime/train/weight_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,10 +26,11 @@ Start start_without_checkpoint(RunFolder& folder) {
 }
 
 // What the root makes of the folder. Changes nothing in it.
-Start choose_start(Plan& plan, RunFolder& folder, const Facts& identity, Snapshot& snapshot) {
+Start choose_start(Plan& plan, RunFolder& folder, Facts& identity, Snapshot& snapshot) {
   const std::optional<Checkpoint> checkpoint = folder.checkpoints().newest();
   if (!checkpoint) return start_without_checkpoint(folder);
   const std::string path = folder.path().string();
+  keep_initialization(identity, checkpoint->job);
   if (const std::string found = differences(identity, checkpoint->job, "in its checkpoint"); !found.empty())
     refuse("{} holds the run of a different job: {}. Undo that, or choose another run folder", path, found);
   snapshot = from_checkpoint(plan, *checkpoint);
@@ -49,8 +51,10 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
   const World& world = rank.world;
   const StopSignals signals;
   const Watchdog::Phase preparing(world.watchdog(), kPreparing);
-  Plan plan(rank, job);
-  const Facts identity = identity_of(plan);
+  bool resumes = false;  // only the root's matters
+  world.together([&] { resumes = world.is_root() && has_begun(folder); });
+  Plan plan(rank, job, resumes);
+  Facts identity = identity_of(plan);
   std::unique_ptr<RunFolder> run;
   Snapshot snapshot;
   Start start{};
@@ -58,6 +62,7 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
     if (!world.is_root()) return;
     run = std::make_unique<RunFolder>(folder, job.text);
     start = choose_start(plan, *run, identity, snapshot);
+    if (start == Start::afresh && resumes) fail("the run in {} was removed while this job started", folder.string());
     if (start == Start::not_at_all) fmt::print("{} already holds this job's finished run\n", folder.string());
   });
   world.broadcast(std::as_writable_bytes(std::span(&start, 1)));
@@ -71,10 +76,13 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
   });
   Checkpointer checkpointer(plan, run.get(), identity);
   if (!TrainingLoop(plan, run.get(), checkpointer, state).run()) throw Stopped();
+  const bool has_best = job.keeps_best() && checkpointer.adopt_best();
   write_report(plan, run.get());
-  if (run)
-    fmt::print("The weights are in {}, beside {}\n", (folder / RunFolder::kWeightsFile).string(),
+  if (run) {
+    fmt::print("The weights{} are in {}, beside {}\n", has_best ? " of the best epoch" : "",
+               (folder / (has_best ? RunFolder::kBestWeightsFile : RunFolder::kWeightsFile)).string(),
                RunFolder::kReportFile);
+  }
 }
 
 }  // namespace lockstep

@@ -14,8 +14,13 @@ constexpr double kPlateauMargin = 1e-4;
 // A request waits for all steps under way. Of steps this slow, one in the queue is enough to keep the device busy.
 constexpr double kSlowStepSeconds = 0.02;
 
+// Among targets of several units, the largest unit must not decide alone.
 double figure_named(const NamedValues& figures, const std::string& name) {
-  const auto found = std::ranges::find(figures, name, &NamedValues::value_type::first);
+  const auto find = [&](const std::string& key) {
+    return std::ranges::find(figures, key, &NamedValues::value_type::first);
+  };
+  const auto scaled = name == "valid_loss" ? find("valid_scaled_loss") : figures.end();
+  const auto found = scaled != figures.end() ? scaled : find(name);
   return found == figures.end() ? NAN : found->second;
 }
 
@@ -127,12 +132,13 @@ void TrainingLoop::end_before(int void_step) {
   saving_on_error([&] { plan_.replica().rank.world.together([&] { step_.loader().release_error(); }); });
 }
 
-// Collective. If `work` throws on all ranks, the run is saved first.
-void TrainingLoop::saving_on_error(const std::function<void()>& work) {
+// Collective. If `work` throws on all ranks, the run is saved first, after `undo`.
+void TrainingLoop::saving_on_error(const std::function<void()>& work, const std::function<void()>& undo) {
   try {
     work();
   } catch (const SharedError&) {
     if (state_.steps_done == 0) throw;
+    if (undo) undo();
     mark_metrics();
     checkpointer_.save(state_);
     checkpointer_.wait();
@@ -141,10 +147,10 @@ void TrainingLoop::saving_on_error(const std::function<void()>& work) {
   }
 }
 
-NamedValues TrainingLoop::evaluate(Evaluator& evaluator, const std::string& set) {
+NamedValues TrainingLoop::evaluate(Evaluator& evaluator, const std::string& set, const std::function<void()>& undo) {
   evaluator.loader().hold_errors();
   Metrics metrics;
-  saving_on_error([&] { metrics = evaluator.run(); });
+  saving_on_error([&] { metrics = evaluator.run(); }, undo);
   return metrics.named(set);
 }
 
@@ -202,9 +208,22 @@ void TrainingLoop::mark_metrics() {
   if (folder_ != nullptr) state_.metrics_bytes = folder_->metrics().flush();
 }
 
+// The checkpoint that follows, also after an error, must hold the last weights.
+void TrainingLoop::score_test_set() {
+  Replica& replica = plan_.replica();
+  const std::vector<float> last = job_.keeps_best() ? replica.download_state() : std::vector<float>{};
+  const bool has_best = job_.keeps_best() && checkpointer_.adopt_best();
+  const auto restore = [&] {
+    if (has_best) replica.adopt_weights(last);
+  };
+  const NamedValues figures = evaluate(*plan_.test(), "test", restore);
+  restore();
+  say((has_best ? "best epoch" : "final") + report(figures));
+}
+
 void TrainingLoop::finish() {
   mark_metrics();  // before the test's line, which an extended run writes anew
-  if (Evaluator* test = plan_.test()) say("final" + report(evaluate(*test, "test")));
+  if (plan_.test() != nullptr) score_test_set();
   const double seconds = progress_.seconds();
   state_.is_final = true;
   checkpointer_.save(state_);

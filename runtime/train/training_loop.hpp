@@ -25,12 +25,13 @@ class TrainingLoop {
   void observe(const FinishedStep& finished);
   [[noreturn]] void give_up(int step);
   void end_before(int void_step);
-  void saving_on_error(const std::function<void()>& work);
-  NamedValues evaluate(Evaluator& evaluator, const std::string& set);
+  void saving_on_error(const std::function<void()>& work, const std::function<void()>& undo = {});
+  NamedValues evaluate(Evaluator& evaluator, const std::string& set, const std::function<void()>& undo = {});
   void end_epoch();
   void judge_epoch(const NamedValues& figures);
   std::string report(const NamedValues& figures);
   void mark_metrics();
+  void score_test_set();
   void finish();
 
   Plan& plan_;

@@ -26,7 +26,7 @@ int count_steps(const TrainSettings& settings, const Sharding& sharding) {
 TrainingStep::TrainingStep(Replica& replica, bool resident)
     : replica_(replica),
       loader_(replica.device(), replica.job.train, replica.sharding_for(replica.job.train, true), resident,
-              replica.job.augmentation),
+              replica.job.augmentation, replica.weight_unit()),
       total_steps_(count_steps(replica.job.settings, loader_.sharding())),
       exchange_(replica, total_steps_),
       widths_(loader_.set(), loader_.sharding(), total_steps_, replica.job.model.takes_any_width) {

@@ -30,7 +30,7 @@ std::vector<Row> table() {
 class LossEdge : public TableTest<Row> {
  protected:
   // One step at rate 1 from a bias of 0, which leaves the negated gradient in it.
-  Trained step(Normalize normalize, const std::vector<float>& weights) const {
+  Trained step(Normalize normalize, const std::vector<float>& weights, int batch = 2) const {
     const Layer biased{"biased", [](const Scope& scope, const Flow& flow) {
                          return flow.with(flow.values + scope.parameter("bias", {2}, Initializer::uniform(0)));
                        }};
@@ -42,7 +42,7 @@ class LossEdge : public TableTest<Row> {
                                 .model = biased,
                                 .loss = row().make(normalize),
                                 .optimizer = {.lr = 1},
-                                .settings = {.batch = 2, .steps = 1}});
+                                .settings = {.batch = batch, .steps = 1, .shuffle = false}});
   }
 };
 
@@ -54,10 +54,19 @@ TEST_P(LossEdge, HugeLogitsGiveTheExactLossAndGradient) {
   EXPECT_TRUE(std::isfinite(trained.metrics.at("valid_loss").at(0)));
 }
 
-TEST_P(LossEdge, AllZeroWeightsGiveNoLossAndNoUpdate) {
-  for (const Normalize normalize : {Normalize::count, Normalize::weight}) {
-    const Trained trained = step(normalize, {0, 0});
-    for (const char* key : {"loss", "gradient_norm", "valid_loss"})
+TEST_P(LossEdge, TheUnitOfTheWeightsChangesNothing) {
+  const Trained want = step(Normalize::count, {1.5F, 0.5F});
+  for (const float unit : {0x1p-100F, 0x1p100F}) {
+    const Trained scaled = step(Normalize::mean_weight, {3 * unit, unit});
+    EXPECT_EQ(scaled.metrics, want.metrics);
+    EXPECT_EQ(scaled.weights, want.weights);
+  }
+}
+
+TEST_P(LossEdge, ABatchOfZeroWeightsGivesNoLossAndNoUpdate) {
+  for (const Normalize normalize : {Normalize::count, Normalize::weight, Normalize::mean_weight}) {
+    const Trained trained = step(normalize, {0, 1}, 1);
+    for (const char* key : {"loss", "gradient_norm"})
       EXPECT_EQ(trained.metrics.at(key), std::vector<float>{0}) << key;
     EXPECT_EQ(norm(trained.weights.at("bias").values), 0);
   }

@@ -105,6 +105,11 @@ def test_every_layer(folder, random, name):
     session = exported(folder, run)
     for count, steps in [(1, 1), (7, 5), (40, 9)]:
         assert_matches(folder, run, session, examples(random, shape, count, steps))
+    if shape.startswith("T"):
+        padded = examples(random, shape, 2, 1) | {"length": np.zeros(2, "i8")}
+        want = session.run(None, padded)[0]
+        got = session.run(None, padded | {"input": padded["input"][:, :0]})[0]
+        np.testing.assert_array_equal(got, want[:, :0] if want.ndim == 3 else want, strict=True)
 
 
 def test_the_cases_cover_every_layer_that_a_job_can_name(folder):

@@ -1,0 +1,81 @@
+#include "launch/job/run_record.hpp"
+
+#include <algorithm>
+
+#include "kernels/core/error.hpp"
+#include "launch/job/job_yaml.hpp"
+#include "launch/job/readers.hpp"
+#include "runtime/formats/names.hpp"
+#include "runtime/train/run_folder.hpp"
+#include "runtime/train/weight_files.hpp"
+
+namespace lockstep {
+
+namespace fs = std::filesystem;
+
+std::optional<RunRecord> RunRecord::of(const fs::path& folder) {
+  if (!fs::exists(folder / RunFolder::kJobFile)) return std::nullopt;
+  const Entry root = parse_job(folder / RunFolder::kJobFile, {});
+  Section data = data_section(root);
+  const auto fitted = data.find("fitted");
+  if (!fitted) return std::nullopt;
+  RunRecord record{folder, read_fitted(*fitted), read_shape(data.required("shape")), "", ""};
+  record.loss = read_loss(Section(root).required("loss"), record.schema.format).name;
+  if (const Entry train = data.required("train"); train.is_map() && Section(train).find("text"))
+    record.tokens = Section(train).required("tokens").text();
+  record.keeps_best = record.schema.format > 1 && Section(Section(root).required("train")).find("early_stop");
+  return record;
+}
+
+std::optional<RunRecord> RunRecord::around(const fs::path& weights) {
+  const std::optional<fs::path> folder = run_around(weights);
+  return folder ? of(*folder) : std::nullopt;
+}
+
+Schema RunRecord::bequeath(DataKeys& data, const Job& job) const {
+  if (data.standardize == false && schema.scaling) {
+    refuse("data.standardize is false, but the weights of {} take standardised inputs; remove that key",
+           folder.string());
+  }
+  if (data.classes != schema.classes && std::ranges::is_permutation(data.classes, schema.classes)) {
+    refuse("data.classes has another order than the outputs of {}, which are {}; remove that key", folder.string(),
+           listed(schema.classes));
+  }
+  Schema next = schema;
+  next.format = job.schema.format;
+  next.is_inherited = true;
+  if (!data.classes.empty()) next.classes = data.classes;
+  if (data.scaling) next.scaling = data.scaling;
+  if (job.loss.name != loss) next.target_scaling = {};
+  data.preparation.scales_targets = job.loss.name != loss;
+  if (data.options.images.trained.empty()) data.options.images.trained = example_shape;
+  return next;
+}
+
+std::pair<fs::path, std::string> choose_weights(const fs::path& run, bool keeps_best, const std::string& choice) {
+  const fs::path best = run / RunFolder::kBestWeightsFile;
+  if (choice == "last" || (choice.empty() && !(keeps_best && fs::exists(best)))) return {last_weights_of(run), "last"};
+  if (!fs::exists(best)) {
+    refuse("{} has no {}: that needs data.valid or train.early_stop, and a whole epoch; use --weights last",
+           run.string(), RunFolder::kBestWeightsFile);
+  }
+  return {best, "best"};
+}
+
+void check_knows_text(const Job& job, const std::optional<RunRecord>& origin) {
+  if (!job.vocabulary || job.settings.init_file.empty()) return;
+  const std::string tokens = job.vocabulary->has_words() ? "words" : "bytes";
+  if (origin && !origin->tokens.empty()) {
+    if (origin->tokens == tokens) return;
+    refuse("the weights of {} know a text of {}, not of {}; set data.train.tokens to {}", origin->folder.string(),
+           origin->tokens, tokens, origin->tokens);
+  }
+  if (job.model.vocabulary > job.vocabulary->size()) {
+    refuse(
+        "{} holds weights for {} tokens, which are not the {} {} that a `text` is cut into; encode the text with the "
+        "model's own tokenizer, and give it as `token_file`",
+        job.settings.init_file.string(), job.model.vocabulary, job.vocabulary->size(), tokens);
+  }
+}
+
+}  // namespace lockstep

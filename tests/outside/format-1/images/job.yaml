@@ -1,0 +1,5 @@
+data: {train: {folder: input}, standardize: true}
+model: [flatten, dense: {units: 1}]
+loss: sigmoid_cross_entropy
+optimizer: {sgd: {lr: 0.5}}
+train: {batch: 4, epochs: 3}
