@@ -1,9 +1,11 @@
 lockstep_library(runtime
   data/array_file.cpp
   data/array_pieces.cpp
+  data/categories.cpp
   data/column.cpp
   data/corpus.cpp
   data/data_reader.cpp
+  data/gaps.cpp
   data/image_feed.cpp
   data/image_files.cpp
   data/image_folder.cpp
@@ -14,6 +16,7 @@ lockstep_library(runtime
   data/prefetcher.cpp
   data/row_parser.cpp
   data/resample.cpp
+  data/spellings.cpp
   data/standardization.cpp
   data/table_blocks.cpp
   data/table_file.cpp
@@ -30,6 +33,7 @@ lockstep_library(runtime
   exchange/touched_rows.cpp
   export/layer_forms.cpp
   export/onnx_export.cpp
+  export/onnx_inputs.cpp
   export/onnx_scope.cpp
   export/recurrent_form.cpp
   export/transformer_forms.cpp
@@ -56,6 +60,7 @@ lockstep_library(runtime
   formats/row_cutter.cpp
   formats/row_writer.cpp
   formats/safetensors.cpp
+  formats/table_header.cpp
   formats/table_layout.cpp
   formats/table_reader.cpp
   formats/token_file.cpp

@@ -72,6 +72,8 @@ void check_command(const World& world, const Arguments& arguments) {
   for (const Parameter& parameter : plan.replica().parameters.all()) parameters += element_count(parameter.shape);
   print_row("total", "", "", parameters);
   if (!job.schema.features.empty()) fmt::print("\nFeatures: {}\n", listed(job.schema.features));
+  for (const auto& [feature, values] : job.schema.categories)
+    fmt::print("Values of {}: {}\n", shown(feature), listed(values));
   if (!job.schema.classes.empty()) fmt::print("Classes, from 0: {}\n", listed(job.schema.classes));
   fmt::print("\n{} examples, {} steps in all. The data is valid and will be {}.\n", job.train.examples(),
              plan.step().total_steps(), plan.is_resident() ? "kept on the device" : "streamed");

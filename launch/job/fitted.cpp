@@ -37,6 +37,22 @@ void add_list(YAML::Node& node, const char* key, const std::vector<Item>& items)
   list.SetStyle(YAML::EmitterStyle::Flow);
 }
 
+Category read_category(const Entry& entry) {
+  Category category;
+  entry.section([&](Section& keys) {
+    category.feature = keys.required("feature").text();
+    for (const Entry& value : keys.required("values").list()) category.values.push_back(value.text());
+  });
+  return category;
+}
+
+YAML::Node category_node(const Category& category) {
+  YAML::Node node;
+  node["feature"] = category.feature;
+  add_list(node, "values", category.values);
+  return node;
+}
+
 }  // namespace
 
 Standardization read_scaling(Section& keys, const std::string& prefix) {
@@ -52,6 +68,10 @@ Schema read_fitted(const Entry& entry) {
         (schema.*member).push_back(name.node().Scalar());
     }
     for (const auto& [key, member] : kFlags) schema.*member = keys.flag(key, false);
+    if (const auto categories = keys.find("categories")) {
+      for (const Entry& category : categories->list()) schema.categories.push_back(read_category(category));
+    }
+    if (const auto means = keys.find("fill")) schema.means = read_doubles(*means, false);
     schema.format = keys.whole("format", 1, kPositive);
     if (schema.format > kRunFormat) keys.required("format").refuse("a later version of Lockstep wrote this run");
     schema.examples = keys.whole("examples", 0, kNotNegative);
@@ -74,6 +94,8 @@ YAML::Node fitted_node(const Schema& schema) {
     if (schema.*member) node[key] = true;
   }
   for (const auto& [key, member] : kNameLists) add_list(node, key, schema.*member);
+  for (const Category& category : schema.categories) node["categories"].push_back(category_node(category));
+  add_list(node, "fill", schema.means);
   add_list(node, "mean", schema.scaling.mean);
   add_list(node, "deviation", schema.scaling.deviation);
   add_list(node, "target_mean", schema.target_scaling.mean);

@@ -139,8 +139,9 @@ ReadOptions read_options(Section& keys) {
       options.missing = {Missing::Action::fill, inner.required("fill").number({-1e38, 1e38})};
     });
   } else {
-    options.missing.action = static_cast<Missing::Action>(missing.one_of({"error", "drop", "fill"}));
+    options.missing.action = static_cast<Missing::Action>(missing.one_of({"error", "drop", "fill", "mean"}));
   }
+  if (const auto categories = keys.find("categories")) options.categories = read_names(*categories);
   if (const auto check = keys.find("check_pixels")) options.checks_pixels = check->flag();
   if (const auto images = keys.find("images")) options.images = read_image_options(*images);
   if (const auto shape = keys.find("shape")) options.images.trained = read_shape(*shape);

@@ -16,6 +16,7 @@ Job read_recipe(const Entry& root, int run_format, DataKeys& data,
     keys.refuse_unknown_keys();
     data = read_data(sets);
     job.augmentation = data.augmentation;
+    job.missing = data.options.missing;
     if (const auto* text = std::get_if<DataKeys::Text>(&data.train))
       job.vocabulary =
           std::make_shared<Vocabulary>(text->words ? Vocabulary::of_words(read_words(*text)) : Vocabulary());

@@ -87,6 +87,7 @@ ColumnPtr random_array(const Shape& shape, Distribution distribution, int bound,
 struct DataSet {
   ColumnPtr input{}, target{}, weight{}, length{};
   bool has_moved_steps = false;  // whether gaps between valid steps were closed
+  bool has_gaps = false;         // whether a NaN in the input may still wait for the training set's mean
 
   explicit operator bool() const { return input != nullptr; }
   int examples() const { return input->examples(); }

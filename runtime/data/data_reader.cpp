@@ -6,6 +6,8 @@
 #include <map>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/categories.hpp"
+#include "runtime/data/gaps.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/image_folder.hpp"
 #include "runtime/data/labels.hpp"
@@ -36,11 +38,13 @@ Source with_files_listed(Source source) {
 struct Parts {
   std::array<std::vector<ColumnPtr>, kRoles.size()> columns;
   std::vector<Targets> targets;
+  bool may_have_gaps = false;
 
   void add(size_t role, const Piece& piece) {
     const ColumnPtr& column = piece.set.*kRoleColumns[role];
     if (!column) return;
     columns[role].push_back(column);
+    may_have_gaps |= role == kInput && piece.may_have_gaps && column->format().shape.size() < 4;
     if (role == kTarget)
       targets.push_back({column, piece.labels, piece.set.input && holds_image_files(*piece.set.input)});
   }
@@ -58,10 +62,10 @@ struct Parts {
     }
   }
 
-  DataSet joined(const Names& classes) {
+  DataSet joined(const Schema& schema, bool drops_unlabelled) {
     check_pairs();
     std::ranges::transform(targets, columns[kTarget].begin(),
-                           [&](const Targets& part) { return part.as_classes(classes); });
+                           [&](const Targets& part) { return part.as_classes(schema, drops_unlabelled); });
     DataSet set;
     for (size_t role = 0; role < columns.size(); ++role) {
       if (!columns[role].empty()) set.*kRoleColumns[role] = concatenate(columns[role]);
@@ -200,6 +204,9 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   const bool is_first = schema_.examples == 0;
   ReadOptions options = options_;
   if (is_first) options.images.trained = {};
+  if (schema_.features.empty()) {
+    for (const std::string& feature : options.categories) schema_.categories.push_back({feature});
+  }
   std::vector<Parts> all;
   std::vector<Targets> targets;
   Paths empty_classes;
@@ -231,13 +238,22 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
 
   check_not_mixed(all);
   if (is_first && schema_.classes.empty()) {
-    schema_.classes = classes_among(targets);
+    schema_.classes = classes_among(targets, schema_.format, notes_);
     check_has_every_class(schema_.classes, empty_classes);
   }
+  std::vector<ColumnPtr*> inputs;
+  for (Parts& parts : all) {
+    for (ColumnPtr& input : parts.columns[kInput]) inputs.push_back(&input);
+  }
+  expand_categories(inputs, schema_, notes_);
+  const bool fills_means = options.missing.action == Missing::Action::mean;
+  const bool drops_unlabelled = fills_means || options.missing.action == Missing::Action::drop;
   std::vector<DataSet> sets;
   sets.reserve(all.size());
-  for (Parts& parts : all) sets.push_back(parts.joined(schema_.classes));
+  for (Parts& parts : all) sets.push_back(parts.joined(schema_, drops_unlabelled));
   DataSet set = concatenate_sets(sets);
+  set.has_gaps = fills_means && std::ranges::any_of(all, &Parts::may_have_gaps);
+  if (drops_unlabelled) set = without_unlabelled(set, notes_);
   if (is_first) {
     schema_.examples = set.examples();
     schema_.has_lengths = set.length != nullptr;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <set>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/array_file.hpp"
+#include "runtime/data/spellings.hpp"
 #include "runtime/data/views.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/formats/numbers.hpp"
@@ -14,6 +16,8 @@ namespace lockstep {
 namespace {
 
 bool is_numeric(const std::string& label) { return !std::isnan(parse_number(label)); }
+
+bool marks_gap(const std::string& label, int format) { return format == 1 ? label.empty() : is_gap(label); }
 
 class Recoded : public ExactColumn {
  public:
@@ -45,9 +49,7 @@ double class_of(const std::string& label, const Names& classes, const std::strin
   const double number = parse_number(label);
   if (classes.empty() && !std::isnan(number)) return number;
   if (classes.empty()) refuse("{} has the label {}, but the training targets are numbers", source, shown(label));
-  if (const auto found = find_name(classes, label, "the list of classes")) return static_cast<double>(*found);
-  const auto equal = std::ranges::find(classes, number, [](const std::string& name) { return parse_number(name); });
-  if (equal != classes.end()) return static_cast<double>(equal - classes.begin());
+  if (const auto found = find_value(classes, label)) return static_cast<double>(*found);
   const bool is_index = number >= 0 && number < static_cast<double>(classes.size()) && number == std::floor(number);
   if (is_index && std::ranges::none_of(classes, is_numeric)) return number;
   refuse("{} has the label {}, but the classes are {}; mend it, or list all classes in data.classes", source,
@@ -56,10 +58,10 @@ double class_of(const std::string& label, const Names& classes, const std::strin
 
 }  // namespace
 
-int LabelCodes::code_of(std::string_view label, const std::string& source) {
+int LabelCodes::code_of(std::string_view label) {
   if (const auto found = codes_.find(label); found != codes_.end()) return found->second;
   if (labels_.size() == kMostClasses)
-    refuse("{} is past the limit of {} different labels; is the target the right column?", source, kMostClasses);
+    refuse("{} is past the limit of {} different labels; is it the right target, or else text for `ignore`?", source_, kMostClasses);
   const auto code = static_cast<int>(labels_.size());
   codes_[labels_.emplace_back(label)] = code;
   return code;
@@ -70,13 +72,14 @@ Targets Targets::of(Array array, const Names& classes) {
   const bool is_one_each = !shape.empty() && shape[0] > 0 && element_count(shape) == shape[0];
   if (!is_one_each || !(array.header.encoding.is_text() || std::ranges::any_of(classes, is_numeric)))
     return {column_of(std::move(array))};
-  LabelCodes known;
+  return coded(array);
+}
+
+Targets Targets::coded(const Array& array) {
+  const Shape& shape = array.header.shape;
+  LabelCodes known(array.name);
   std::vector<float> codes(shape[0]);
-  for (int64_t i = 0; i < shape[0]; ++i) {
-    const std::string label = array.text(i);
-    if (label.empty()) refuse("{}: the label at index [{}] is empty; mend or remove that example", array.name, i);
-    codes[i] = static_cast<float>(known.code_of(label, array.name));
-  }
+  for (int64_t i = 0; i < shape[0]; ++i) codes[i] = static_cast<float>(known.code_of(array.text(i)));
   return {array_in_memory({shape[0]}, std::move(codes), array.name), known.labels()};
 }
 
@@ -84,23 +87,44 @@ Targets Targets::constant(const std::string& label, const Column& input) {
   return {array_in_memory({input.examples()}, std::vector<float>(input.examples()), input.name()), {label}};
 }
 
-ColumnPtr Targets::as_classes(const Names& classes) const {
+ColumnPtr Targets::as_classes(const Schema& schema, bool may_be_dropped) const {
   if (labels.empty()) return column;
   std::vector<double> meanings;
   meanings.reserve(labels.size());
-  for (const std::string& label : labels) meanings.push_back(class_of(label, classes, column->name()));
+  for (const std::string& label : labels) {
+    const bool is_missing = marks_gap(label, schema.format) && std::ranges::count(schema.classes, label) == 0;
+    if (is_missing && !may_be_dropped) {
+      const std::vector<float> codes = column->values(0, column->examples());
+      refuse("{}: the label at index [{}] {}; mend it, set data.missing to drop, or list all classes in data.classes",
+             column->name(), std::ranges::find(codes, static_cast<float>(meanings.size())) - codes.begin(),
+             label.empty() ? "is empty" : fmt::format("is {}, which marks a gap", shown(label)));
+    }
+    meanings.push_back(is_missing ? NAN : class_of(label, schema.classes, column->name()));
+  }
   return std::make_shared<Recoded>(column, std::move(meanings));
 }
 
-Names classes_among(const std::vector<Targets>& all) {
+Names classes_among(const std::vector<Targets>& all, int format, Names& notes) {
+  const bool are_names = std::ranges::any_of(all, &Targets::are_names);
   std::set<std::string> sorted;
   const Targets* numeric = nullptr;
   for (const Targets& targets : all) {
-    sorted.insert(targets.labels.begin(), targets.labels.end());
-    if (!targets.are_names && std::ranges::all_of(targets.labels, is_numeric)) numeric = &targets;
+    const auto is_class = [&](const std::string& label) { return targets.are_names || !marks_gap(label, format); };
+    std::ranges::copy_if(targets.labels, std::inserter(sorted, sorted.end()), is_class);
+    const bool has_only_gaps = !targets.labels.empty() && std::ranges::none_of(targets.labels, is_class);
+    const auto is_text = [&](const std::string& label) { return is_class(label) && !is_numeric(label); };
+    if (!targets.are_names && !has_only_gaps && std::ranges::none_of(targets.labels, is_text)) numeric = &targets;
   }
-  if (std::ranges::none_of(all, &Targets::are_names) && std::ranges::all_of(sorted, is_numeric)) return {};
+  if (!are_names && std::ranges::all_of(sorted, is_numeric)) return {};
   Names classes(sorted.begin(), sorted.end());
+  const auto count_labels = [&] {
+    Counts counts;
+    for (const Targets& targets : all) {
+      if (!targets.labels.empty()) count_spellings(*targets.column, 0, targets.labels, counts);
+    }
+    return counts;
+  };
+  if (format > 1) classes = without_respellings(classes, count_labels, "the labels", notes);
   if (numeric != nullptr) {
     refuse("the targets of {} are numbers, but other labels are {}; list the classes in data.classes",
            numeric->column->name(), listed(classes));

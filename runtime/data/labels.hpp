@@ -15,10 +15,13 @@ constexpr size_t kMostClasses = 10'000;
 class LabelCodes {
  public:
   // `source` is named if there are too many.
-  int code_of(std::string_view label, const std::string& source);
+  explicit LabelCodes(std::string source) : source_(std::move(source)) {}
+
+  int code_of(std::string_view label);
   const Names& labels() const { return labels_; }
 
  private:
+  std::string source_;
   Names labels_;
   std::map<std::string, int, std::less<>> codes_;
 };
@@ -31,13 +34,16 @@ struct Targets {
 
   // Text is labels. So are numbers, if some of the `classes` are.
   static Targets of(Array array, const Names& classes);
+  // Of an array with one value per example.
+  static Targets coded(const Array& array);
   static Targets constant(const std::string& label, const Column& input);
 
-  // Indices into `classes`, or numbers if there are no classes.
-  ColumnPtr as_classes(const Names& classes) const;
+  // Indices into the schema's classes, or numbers if there are none. A label such as NA, unless it is one of the
+  // classes, becomes NaN if its example `may_be_dropped`, and is refused otherwise.
+  ColumnPtr as_classes(const Schema& schema, bool may_be_dropped) const;
 };
 
-// The labels in sorted order, or none if all targets are numbers.
-Names classes_among(const std::vector<Targets>& all);
+// The labels in sorted order, or none if all targets are numbers. `notes` hears of spellings that were joined.
+Names classes_among(const std::vector<Targets>& all, int format, Names& notes);
 
 }  // namespace lockstep

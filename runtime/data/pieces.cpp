@@ -27,6 +27,7 @@ bool takes(const Source& source, size_t role, const fs::path& file) { return has
 
 Names in_training_order(const Names& names, const Names& trained) {
   if (names.size() != trained.size() || names == trained) return names;
+  if (std::ranges::is_permutation(names, trained)) return trained;
   Names ordered;
   for (const std::string& feature : trained) {
     const auto matches = [&](const std::string& name) { return is_same_name(leaf_of(name), leaf_of(feature)); };

@@ -1,5 +1,6 @@
 #include "runtime/data/row_parser.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/core/error.hpp"
@@ -7,11 +8,20 @@
 
 namespace lockstep {
 
-RowParser::RowParser(const TableLayout& layout, const RoleColumns& roles, const Missing& missing, bool has_classes)
-    : missing_(missing), has_classes_(has_classes), inputs_(roles[kInput].size()) {
+using Action = Missing::Action;
+
+RowParser::RowParser(const TableReader& table, const RoleColumns& roles, CellRules rules)
+    : rules_(std::move(rules)), has_format_1_rules_(table.layout().has_format_1_rules), coded_(rules_.categories), inputs_(roles[kInput].size()) {
   for (const auto& role : roles) columns_.insert(columns_.end(), role.begin(), role.end());
   const auto& targets = roles[kTarget];
-  if (targets.size() == 1 && (has_classes || !layout.holds_numbers[targets[0]])) label_at_ = inputs_;
+  if (targets.size() == 1 && (!rules_.classes.empty() || !table.layout().holds_numbers[targets[0]])) coded_.push_back(inputs_);
+  for (const size_t place : coded_) coded_names_.push_back(fmt::format("{} ({})", table.name(), table.column_name(columns_[place])));
+}
+
+Tally RowParser::new_tally() const {
+  Tally tally;
+  for (const std::string& name : coded_names_) tally.codes.emplace_back(name);
+  return tally;
 }
 
 std::span<double> RowParser::parse(TableReader& table, Tally& tally, std::vector<double>& storage) const {
@@ -25,46 +35,65 @@ std::span<double> RowParser::parse(TableReader& table, Tally& tally, std::vector
 
 Names RowParser::notes(const Tally& tally) const {
   if (tally.faults == 0) return {};
-  const bool drops = missing_.action == Missing::Action::drop;
-  return {fmt::format("{}; {} {} {} in all", tally.first_fault, drops ? "dropped" : "filled", tally.faults,
-                      drops ? "such row(s)" : fmt::format("such cell(s) with {}", missing_.fill))};
+  const Missing& missing = rules_.missing;
+  if (missing.action == Action::drop) return {fmt::format("{}; dropped {} such row(s) in all", tally.first_fault, tally.faults)};
+  return {fmt::format("{}; filled {} such cell(s) with {} in all", tally.first_fault, tally.faults,
+                      missing.action == Action::mean ? "the training mean" : fmt::to_string(missing.fill))};
 }
 
 bool RowParser::read_row(const TableReader& table, Tally& tally, double* row) const {
   const std::span columns(columns_);
-  const bool has_label = label_at_ < width();
-  bool is_whole = table.numbers(has_label ? columns.first(label_at_) : columns, row);
-  if (has_label) {
-    row[label_at_] = table.text(columns[label_at_]).empty() ? NAN : 0;
-    is_whole = table.numbers(columns.subspan(label_at_ + 1), row + label_at_ + 1) && is_whole && row[label_at_] == 0;
+  bool is_whole = true;
+  size_t start = 0;
+  for (const size_t place : coded_) {
+    row[place] = is_fault(table.text(columns[place]), place) ? NAN : 0;
+    is_whole = table.numbers(columns.subspan(start, place - start), row + start) && is_whole && row[place] == 0;
+    start = place + 1;
   }
-  for (size_t i = 0; !is_whole && i < width(); ++i) {
-    if (!std::isnan(row[i])) continue;
-    note_fault(table, tally, i);
-    if (missing_.action == Missing::Action::drop) return false;
-    row[i] = missing_.fill;
-  }
-  if (has_label) row[label_at_] = label_code(table, tally.codes);
+  is_whole = table.numbers(columns.subspan(start), row + start) && is_whole;
+  if (!is_whole && !mend_row(table, tally, row)) return false;
+  for (size_t i = 0; i < coded_.size(); ++i) row[coded_[i]] = code_at(table, tally.codes[i], coded_[i]);
   return true;
 }
 
-int RowParser::label_code(const TableReader& table, LabelCodes& codes) const {
-  const size_t column = columns_[label_at_];
+bool RowParser::mend_row(const TableReader& table, Tally& tally, double* row) const {
+  for (size_t place = 0; place < width(); ++place) {
+    if (std::isnan(row[place]) && place < inputs_ && !has_format_1_rules_) row[place] = parse_date(table.text(columns_[place]));
+    if (!std::isnan(row[place])) continue;
+    note_fault(table, tally, place);
+    if (rules_.missing.action == Action::drop) return false;
+    if (rules_.missing.action == Action::fill) row[place] = rules_.missing.fill;
+  }
+  return true;
+}
+
+// A category needs no filling: a gap is none of its values.
+bool RowParser::is_fault(std::string_view label, size_t place) const {
+  if (has_format_1_rules_ ? !label.empty() : !is_gap(label)) return false;
+  const Action action = rules_.missing.action;
+  if (place < inputs_) return action == Action::error || action == Action::drop;
+  return action != Action::mean && std::ranges::count(rules_.classes, label) == 0;
+}
+
+int RowParser::code_at(const TableReader& table, LabelCodes& codes, size_t place) const {
+  const size_t column = columns_[place];
   const std::string_view label = table.text(column);
   const size_t known = codes.labels().size();
-  const int code = codes.code_of(label, table.name());
-  if (codes.labels().size() > known && !has_classes_ && !std::isnan(parse_number(label, table.layout().decimal))) {
+  const int code = codes.code_of(label);
+  if (codes.labels().size() > known && place >= inputs_ && rules_.classes.empty() &&
+      !std::isnan(parse_number(label, table.layout().decimal))) {
     refuse("{}: {} is a number among labels of text; mend it, or list the classes in data.classes", table.place(column),
            shown(label));
   }
   return code;
 }
 
-void RowParser::note_fault(const TableReader& table, Tally& tally, size_t index) const {
-  const size_t column = columns_[index];
+void RowParser::note_fault(const TableReader& table, Tally& tally, size_t place) const {
+  const size_t column = columns_[place];
   const std::string_view cell = table.text(column);
   const auto fault = [&] {
-    return table.place(column) + (cell.empty() ? ": the cell is empty" : ": " + shown(cell) + " is not a number");
+    if (cell.empty()) return table.place(column) + ": the cell is empty";
+    return fmt::format("{}: {} {}", table.place(column), shown(cell), is_gap(cell) ? "marks a gap" : "is not a number");
   };
   // Such a cell is a number in another spelling, which must be neither filled nor dropped.
   if (cell.find_first_not_of("0123456789+-eE.,' \u00A0\u202F") == std::string_view::npos &&
@@ -73,12 +102,14 @@ void RowParser::note_fault(const TableReader& table, Tally& tally, size_t index)
     refuse("{} with a decimal {}; save it without thousands separators, or set data.decimal", fault(),
            table.layout().decimal == '.' ? "point" : "comma");
   }
-  const bool is_input = index < inputs_;
-  if (is_input && !table.layout().holds_numbers[column] && missing_.action == Missing::Action::error)
-    refuse("{}; add a column of text to `ignore`, or else set data.missing", fault());
-  if (missing_.action == Missing::Action::error || (missing_.action == Missing::Action::fill && !is_input))
-    refuse("{}; mend it, or set data.missing to {}", fault(),
-           is_input ? "{fill: 0} or, except for predict, to drop" : "drop");
+  const Action action = rules_.missing.action;
+  const bool is_input = place < inputs_;
+  const bool is_text = table.layout().holds_words[column] || (!table.layout().holds_numbers[column] && action == Action::error);
+  if (is_input && is_text && !is_gap(cell))
+    refuse("{}; add a column of text to `ignore`, or to data.categories before training", fault());
+  if (action == Action::error || (action == Action::fill && !is_input))
+    refuse("{}; mend it, or set data.missing to {}", fault(), is_input ? "mean, {fill: 0} or, except for predict, drop" : "drop");
+  if (action == Action::mean && !is_input) return;  // the set drops that example, and counts it
   if (tally.faults++ == 0) tally.first_fault = fault();
 }
 

@@ -10,20 +10,30 @@ namespace lockstep {
 
 using RoleColumns = std::array<std::vector<size_t>, kRoles.size()>;
 
+// What a job says of a table's cells.
+struct CellRules {
+  Missing missing{};
+  Names classes{};                   // if there are any, a target of one column holds labels
+  std::vector<size_t> categories{};  // places among the inputs, in order
+};
+
 // What rows leave behind besides their numbers.
 struct Tally {
-  LabelCodes codes;
-  int64_t faults = 0;  // cells that were filled, or rows that were dropped
+  std::vector<LabelCodes> codes;  // for each of the parser's coded places
+  int64_t faults = 0;             // cells that were filled, or rows that were dropped
   std::string first_fault;
 };
 
-// Turns a table's rows into a number for each column that a role takes. A label's number is its code.
+// Turns a table's rows into a number for each column that a role takes. That of a label or a category is its code.
+// Under Missing::Action::mean, gaps stay: as NaN, or as labels such as NA.
 class RowParser {
  public:
-  RowParser(const TableLayout& layout, const RoleColumns& roles, const Missing& missing, bool has_classes);
+  RowParser(const TableReader& table, const RoleColumns& roles, CellRules rules);
 
   size_t width() const { return columns_.size(); }
-  std::optional<size_t> label_place() const { return label_at_ < width() ? std::optional(label_at_) : std::nullopt; }
+  // Those of the categories, then that of a label.
+  const std::vector<size_t>& coded_places() const { return coded_; }
+  Tally new_tally() const;
 
   // Reads the rest of `table` into the start of `storage`, and returns that part.
   std::span<double> parse(TableReader& table, Tally& tally, std::vector<double>& storage) const;
@@ -31,15 +41,19 @@ class RowParser {
   Names notes(const Tally& tally) const;
 
  private:
-  // False if the row is dropped.
+  // Each is false if the row is dropped.
   bool read_row(const TableReader& table, Tally& tally, double* row) const;
-  int label_code(const TableReader& table, LabelCodes& codes) const;
-  void note_fault(const TableReader& table, Tally& tally, size_t index) const;
+  bool mend_row(const TableReader& table, Tally& tally, double* row) const;
 
-  Missing missing_;
-  bool has_classes_;
-  std::vector<size_t> columns_;
-  size_t inputs_, label_at_ = SIZE_MAX;
+  bool is_fault(std::string_view label, size_t place) const;
+  int code_at(const TableReader& table, LabelCodes& codes, size_t place) const;
+  void note_fault(const TableReader& table, Tally& tally, size_t place) const;
+
+  CellRules rules_;
+  bool has_format_1_rules_;
+  std::vector<size_t> columns_, coded_;
+  Names coded_names_;
+  size_t inputs_;
 };
 
 }  // namespace lockstep

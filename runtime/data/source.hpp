@@ -38,9 +38,18 @@ constexpr size_t kInput = 0, kTarget = 1;
 
 // What to do with a table's cell that is empty or holds no number.
 struct Missing {
-  enum class Action { error, drop, fill };  // only an input is filled
+  // Only an input is filled. With `mean`, an example without a target or a weight is dropped.
+  enum class Action { error, drop, fill, mean };
   Action action = Action::error;
   double fill = 0;
+};
+
+// A feature that holds one of a few values. The model gets a 0 or 1 for each of them in its place.
+struct Category {
+  std::string feature;
+  Names values{};  // empty until the training set has been read
+
+  bool operator==(const Category&) const = default;
 };
 
 // How image files become examples of one shape.
@@ -54,6 +63,7 @@ struct ImageOptions {
 struct ReadOptions {
   Dialect dialect{};
   Missing missing{};
+  Names categories{};  // by default, the columns that hold only text
   ImageOptions images{};
   bool checks_pixels = true;  // whether floats for a model of pixels must lie near 0 to 1
 };
@@ -67,6 +77,8 @@ struct Schema {
   int examples = 0;  // before any were held out; 0 until the training set has been read
   Names columns{};   // all those of the first table
   bool has_header = false;
+  std::vector<Category> categories{};
+  std::vector<double> means{};  // that fill gaps, unless `scaling` has them
   Names features{}, classes{};
   Standardization scaling{}, target_scaling{};
   double mean_weight = 0;                         // of the training set's absolute weights; 0 if it is not known

@@ -12,8 +12,8 @@ namespace {
 constexpr double kFarFromZero = 16;  // times the range of a block's values
 
 LOCKSTEP_HOST_LOOP void write_block(std::span<const double> rows, size_t width, std::byte* block) {
-  std::vector<double> least(rows.begin(), rows.begin() + width);
-  std::vector<double> greatest = least;
+  std::vector<double> least(width, INFINITY);  // a gap's NaN changes neither
+  std::vector<double> greatest(width, -INFINITY);
   for (size_t at = 0; at < rows.size(); at += width) {
     for (size_t i = 0; i < width; ++i) {
       const double value = rows[at + i];

@@ -4,8 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/categories.hpp"
 #include "runtime/data/table_blocks.hpp"
 
 namespace lockstep {
@@ -28,7 +31,7 @@ struct Run {
 class TableLoader {
  public:
   TableLoader(TableReader& table, const RowParser& parser)
-      : table_(table), parser_(parser), width_(parser.width()), behind_(table.progress()) {}
+      : table_(table), parser_(parser), width_(parser.width()), behind_(table.progress()), tally_(parser.new_tally()) {}
 
   void run(const HostStore::Append& append, int threads) {
     const auto store = [&](Run& run) {
@@ -49,8 +52,9 @@ class TableLoader {
 
     const Names notes = parser_.notes(tally_);
     if (rows_ == 0) refuse("{} has no rows of data{}", table_.name(), notes.empty() ? "" : " left: " + notes[0]);
-    const auto summary =
-        nlohmann::json::to_cbor({{"rows", rows_}, {"labels", tally_.codes.labels()}, {"notes", notes}});
+    std::vector<Names> labels;
+    std::ranges::transform(tally_.codes, std::back_inserter(labels), &LabelCodes::labels);
+    const auto summary = nlohmann::json::to_cbor({{"rows", rows_}, {"labels", labels}, {"notes", notes}});
     append(std::as_bytes(std::span(summary)));
     const std::array size{summary.size()};
     append(std::as_bytes(std::span(size)));
@@ -64,7 +68,7 @@ class TableLoader {
   }
 
   void parse_alone(Run& run) const {
-    run.tally = {};
+    run.tally = parser_.new_tally();
     run.is_refused = false;
     try {
       parse(run, {}, run.tally);
@@ -79,18 +83,18 @@ class TableLoader {
       parse(run, behind_, tally_);
     } else {
       tally_.faults += run.tally.faults;
-      if (const auto place = parser_.label_place()) recode_labels(run, *place);
+      for (size_t i = 0; i < tally_.codes.size(); ++i) recode(run, i);
     }
     behind_ = {behind_.lines + run.size.lines, behind_.rows + run.size.rows};
     rows_ += run.values.size() / width_;
     keep_whole_blocks(run);
   }
 
-  void recode_labels(Run& run, size_t place) {
+  // From the run's own codes to the table's.
+  void recode(Run& run, size_t coded) {
     std::vector<int> codes;
-    for (const std::string& label : run.tally.codes.labels())
-      codes.push_back(tally_.codes.code_of(label, table_.name()));
-    for (size_t at = place; at < run.values.size(); at += width_)
+    for (const std::string& label : run.tally.codes[coded].labels()) codes.push_back(tally_.codes[coded].code_of(label));
+    for (size_t at = parser_.coded_places()[coded]; at < run.values.size(); at += width_)
       run.values[at] = codes[static_cast<size_t>(run.values[at])];
   }
 
@@ -122,19 +126,22 @@ class TableLoader {
 
 }  // namespace
 
-Piece load_table(TableReader& table, const RoleColumns& columns, const Missing& missing, bool has_classes,
-                 HostStore& store, int threads) {
+Piece load_table(TableReader& table, const RoleColumns& columns, const CellRules& rules, HostStore& store, int threads) {
   const TableLayout& layout = table.layout();
-  const RowParser parser(layout, columns, missing, has_classes);
-  const nlohmann::json request{columns,          missing.action, missing.fill,      has_classes,
-                               layout.delimiter, layout.decimal, layout.title_rows, layout.has_header};
+  const RowParser parser(table, columns, rules);
+  const nlohmann::json request{columns, rules.missing.action, rules.missing.fill, rules.classes.empty(), rules.categories,
+                               layout.delimiter, layout.decimal, layout.title_rows, layout.has_header, table.counts_empty_rows()};
   const auto blob =
       store.fetch(table.name() + '\0' + request.dump(), table.name(),
                   [&](const HostStore::Append& append) { TableLoader(table, parser).run(append, threads); });
   const auto* end = reinterpret_cast<const uint8_t*>(blob.data.get()) + blob.bytes - sizeof(size_t);
   const auto summary = nlohmann::json::from_cbor(end - read_as<size_t>(end), end);
 
-  Piece piece{{}, summary.at("labels"), summary.at("notes")};
+  std::vector<Names> labels = summary.at("labels");
+  Piece piece;
+  piece.notes = summary.at("notes");
+  piece.may_have_gaps = !piece.notes.empty();
+  if (labels.size() > rules.categories.size()) piece.labels = labels.back();
   for (size_t role = 0, start = 0; role < columns.size(); start += columns[role++].size()) {
     if (columns[role].empty()) continue;
     Column::Format format{table.name(), {summary.at("rows").get<int64_t>()}};
@@ -145,6 +152,9 @@ Piece load_table(TableReader& table, const RoleColumns& columns, const Missing& 
     }
     piece.set.*kRoleColumns[role] = column_of_blocks(format, blob.data, parser.width(), start);
   }
+  std::map<size_t, Names> spellings;
+  for (size_t i = 0; i < rules.categories.size(); ++i) spellings[rules.categories[i]] = std::move(labels[i]);
+  piece.set.input = with_spellings(piece.set.input, std::move(spellings));
   return piece;
 }
 

@@ -1,10 +1,13 @@
 // Finds each role's columns in a table.
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/categories.hpp"
 #include "runtime/data/pieces.hpp"
 #include "runtime/formats/archive.hpp"
+#include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,12 +27,25 @@ size_t place_as_in_training(const TableReader& table, const Schema& schema, cons
       schema.features.size());
 }
 
+Names names_in_roles(const Source& source) {
+  Names names;
+  for (const auto role : kRoles) std::ranges::copy((source.*role).names, std::back_inserter(names));
+  return names;
+}
+
 RoleColumns choose_columns(const TableReader& table, const fs::path& file, const Source& source, const Schema& schema,
                            Names& notes) {
   const TableLayout& layout = table.layout();
+  Names known = names_in_roles(source);
+  for (const Names* more : {&source.ignore, &schema.columns, &schema.features}) std::ranges::copy(*more, std::back_inserter(known));
+  const auto find_named = [&](const std::string& name) {
+    const size_t column = table.find(name);
+    check_is_no_twin(name, layout.names[column], known, table.name());
+    return column;
+  };
   const auto find = [&](const std::string& name) {
     const bool is_placed = !layout.has_header && schema.has_header && has(schema.columns, name);
-    return is_placed ? place_as_in_training(table, schema, name) : table.find(name);
+    return is_placed ? place_as_in_training(table, schema, name) : find_named(name);
   };
   RoleColumns columns;
   std::vector<bool> is_taken(table.width());
@@ -44,7 +60,7 @@ RoleColumns choose_columns(const TableReader& table, const fs::path& file, const
     if (role == kInput && !schema.features.empty()) {
       const bool by_name = schema.columns.empty() || (layout.has_header && schema.has_header);
       for (const std::string& name : schema.features)
-        columns[role].push_back(by_name ? table.find(schema.columns.empty() ? leaf_of(name) : name)
+        columns[role].push_back(by_name ? find_named(schema.columns.empty() ? leaf_of(name) : name)
                                         : place_as_in_training(table, schema, name));
       continue;
     }
@@ -62,15 +78,34 @@ RoleColumns choose_columns(const TableReader& table, const fs::path& file, const
   return columns;
 }
 
+// Returns the notes.
+Names fix_features(Schema& schema, const TableLayout& layout, const std::vector<size_t>& inputs) {
+  schema.columns = layout.names;
+  schema.has_header = layout.has_header;
+  const bool finds_categories = schema.categories.empty();
+  Names found;
+  for (const size_t column : inputs) {
+    const std::string& name = schema.features.emplace_back(layout.names[column]);
+    if (finds_categories && layout.holds_words[column]) schema.categories.push_back({found.emplace_back(name)});
+  }
+  if (found.empty()) return {};
+  return {fmt::format("each value of the text in {} becomes a feature; confirm that in data.categories, or add to `ignore`", listed(found))};
+}
+
 }  // namespace
 
 TableReader open_table(const fs::path& file, const Source& source, const Dialect& dialect, const Schema& schema) {
-  Names expected = schema.has_header ? schema.features : Names{};
-  for (const auto role : kRoles)
-    expected.insert(expected.end(), (source.*role).names.begin(), (source.*role).names.end());
+  Dialect known = dialect;
+  known.has_format_1_rules = schema.format == 1;
+  if (schema.has_header) known.features = schema.features;
+  // A row without any cell is no example of a table that holds whole examples.
+  const bool is_whole = takes(source, kInput, file) && (takes(source, kTarget, file) || source.label);
+  known.counts_empty_rows = !is_whole && schema.format > 1;
+  Names expected = names_in_roles(source);
+  std::ranges::copy(known.features, std::back_inserter(expected));
   // A number may stand for a column's place, and would match a value in a row of data.
   std::erase_if(expected, [](const std::string& name) { return name.empty() || !std::isnan(parse_number(name)); });
-  return {file, dialect, expected};
+  return {file, known, expected};
 }
 
 Piece open_table_piece(const fs::path& file, const Source& source, const ReadOptions& options, Schema& schema,
@@ -80,18 +115,19 @@ Piece open_table_piece(const fs::path& file, const Source& source, const ReadOpt
   Names notes;
   if (layout.title_rows > 0)
     notes.push_back(fmt::format("{}: skipped a title of {} row(s)", table.name(), layout.title_rows));
+  if (layout.has_guessed_header)
+    notes.push_back(fmt::format("{}: took {} as the header; say so, or not, in data.header", table.name(), listed(layout.names)));
   const RoleColumns columns = choose_columns(table, file, source, schema, notes);
-  if (!columns[kInput].empty() && schema.features.empty()) {
-    schema.columns = layout.names;
-    schema.has_header = layout.has_header;
-    for (const size_t column : columns[kInput]) schema.features.push_back(layout.names[column]);
-  }
+  if (!columns[kInput].empty() && schema.features.empty())
+    std::ranges::copy(fix_features(schema, layout, columns[kInput]), std::back_inserter(notes));
   for (size_t role = 0; role < kRoles.size(); ++role) {
     if (options.missing.action == Missing::Action::drop && source.*kRoles[role] && columns[role].empty())
       refuse("rows of {} cannot be dropped, since their {} is in another file; join the files", table.name(),
              kRoleNames[role]);
   }
-  Piece piece = load_table(table, columns, options.missing, !schema.classes.empty(), store);
+  CellRules rules{options.missing, schema.classes};
+  if (columns[kInput].size() == schema.features.size()) rules.categories = places_of_categories(schema);
+  Piece piece = load_table(table, columns, rules, store);
   piece.notes.insert(piece.notes.begin(), notes.begin(), notes.end());
   return piece;
 }

@@ -5,10 +5,14 @@
 #include <emmintrin.h>
 #endif
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <cfloat>
 #include <cmath>
+#include <ctime>
+#include <string>
 
 #include "runtime/formats/names.hpp"
 
@@ -82,6 +86,30 @@ double parse_number(std::string_view cell, char decimal) {
   const auto [end, error] = fast_float::from_chars_advanced(digits.begin(), digits.end(), value, options);
   if (error == std::errc{} && end == digits.end() && std::abs(value) <= FLT_MAX) return value;
   return is_same_name(cell, "true") ? 1 : is_same_name(cell, "false") ? 0 : NAN;
+}
+
+bool is_number(std::string_view cell) {
+  return !std::isnan(parse_number(cell, '.')) || !std::isnan(parse_number(cell, ','));
+}
+
+bool is_gap(std::string_view cell) {
+  // Letter case counts: Na is sodium. `None` is too often a real class.
+  static constexpr std::string_view kSpellings[] = {"NA",  "na",   "N/A",  "n/a",  "N/a",  "N.A.", "n.a.", "NaN", "nan", "NAN",
+                                                    "-nan", "NaT", "NULL", "null", "Null", "#N/A", "#NA", "<NA>", "\\N", "?"};
+  if (cell.empty()) return true;
+  const char first = cell[0];
+  if (first != 'N' && first != 'n' && std::isalnum(static_cast<unsigned char>(first)) != 0) return false;
+  return std::ranges::find(kSpellings, cell) != std::end(kSpellings);
+}
+
+double parse_date(std::string_view cell) {
+  if (cell.size() < 8 || (cell[4] != '-' && cell[4] != '/')) return NAN;
+  const std::string text(cell.substr(0, cell.size() - (cell.ends_with('Z') ? 1 : 0)));
+  std::tm time{};
+  const char* rest = strptime(text.c_str(), cell[4] == '-' ? "%Y-%m-%d" : "%Y/%m/%d", &time);
+  if (rest != nullptr && (*rest == ' ' || *rest == 'T')) rest = strptime(rest + 1, "%H:%M", &time);
+  if (rest == nullptr || (*rest != '\0' && *rest != ':')) return NAN;
+  return static_cast<double>(timegm(&time)) + (*rest == ':' ? parse_number(rest + 1) : 0);
 }
 
 bool parse_padded_numbers(std::span<const std::string_view> cells, std::span<const size_t> chosen, char decimal,

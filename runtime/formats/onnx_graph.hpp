@@ -12,7 +12,7 @@ namespace lockstep {
 // Builds an ONNX graph of operator set 17. Values go by their names.
 class OnnxGraph {
  public:
-  enum Type : int64_t { kFloat = 1, kUint8 = 2, kInt32 = 6, kInt64 = 7, kBool = 9 };
+  enum Type : int64_t { kFloat = 1, kUint8 = 2, kInt32 = 6, kInt64 = 7, kBool = 9, kDouble = 11 };
   using Dimensions = std::vector<std::variant<int64_t, std::string>>;  // a name stands for any size
   using Attribute =
       std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>, const OnnxGraph*>;
@@ -27,6 +27,9 @@ class OnnxGraph {
 
   std::string constant(const HostTensor& tensor, const std::string& stem = "constant");
   std::string scalar(float value) { return constant({{}, {value}}); }
+  std::string doubles(const Shape& shape, std::span<const double> values, const std::string& stem) {
+    return add_tensor(stem, kDouble, shape, std::as_bytes(values));
+  }
   std::string integers(const Shape& values);
 
   std::vector<std::string> add(const std::string& op, const std::vector<std::string>& inputs, int outputs,

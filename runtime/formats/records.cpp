@@ -39,8 +39,8 @@ uint64_t mask_of(const char* start, char wanted) {
 
 }  // namespace
 
-Records::Records(const std::filesystem::path& path, char delimiter, size_t run_bytes)
-    : file_(std::make_unique<RowCutter>(path, delimiter, run_bytes)), separators_(file_->separators()) {}
+Records::Records(const std::filesystem::path& path, Separators separators, size_t run_bytes)
+    : file_(std::make_unique<RowCutter>(path, separators, run_bytes)), separators_(file_->separators()) {}
 
 bool Records::next() {
   do {
@@ -54,7 +54,8 @@ bool Records::next() {
       rest_ = run_.text();
     }
     split();
-  } while (std::ranges::all_of(cells(), &std::string_view::empty));
+  } while (std::ranges::all_of(cells(), &std::string_view::empty) && empty_rows_ != EmptyRows::all &&
+ (empty_rows_ == EmptyRows::none || cell_count_ == 1));
   return true;
 }
 
@@ -126,19 +127,17 @@ std::string_view Records::read_cell(const char*& at) {
     return std::string_view(start, at);
   };
   const auto ends_cell = [&](char letter) { return separators_.ends_cell(letter); };
-  const auto pass_quoted = [&] {
-    ++at;
-    const std::string_view inside = pass_until([](char letter) { return letter == '"'; });
-    ++at;
-    return inside;
-  };
   pass_until([&](char letter) { return !separators_.is_padding(letter); });
   if (*at != '"') return pass_until(ends_cell);
-  const std::string_view first = pass_quoted();
-  if (ends_cell(*at)) return first;
-  std::string& cell = unquoted_.emplace_back(first);
-  // Two quotes in a row close the cell and open it again, and stand for one.
-  while (*at == '"') cell.append(1, '"').append(pass_quoted());
+  const char* next_quote = std::find(at + 1, rest_.end(), '"');
+  if (next_quote < rest_.end() && ends_cell(next_quote[1]) && static_cast<size_t>(next_quote - at) < kLongestQuote)
+    return {std::exchange(at, next_quote + 1) + 1, next_quote};
+
+  const size_t quoted = separators_.quoted_size({at, rest_.end()}, true).value_or(1);
+  if (quoted == 1) return pass_until(ends_cell);
+  std::string& cell = unquoted_.emplace_back();
+  for (size_t i = 1; i + 1 < quoted; i += at[i] == '"' ? 2 : 1) cell += at[i];
+  at += quoted;
   const size_t size = cell.append(pass_until(ends_cell)).size();
   return std::string_view(cell.append(kCellPadding, ' ')).substr(0, size);
 }

@@ -15,11 +15,17 @@ namespace lockstep {
 // Small enough to stay in a core's cache with its numbers.
 constexpr size_t kRunBytes = size_t{512} << 10U;
 
+// Which rows of nothing but empty cells count.
+enum class EmptyRows { none, with_delimiters, all };
+
 // Splits delimited text, plain or gzipped, into rows of cells, as it is read. Cells come without their quotes and
-// the spaces around them, and rows of nothing but empty cells are passed over.
+// the spaces around them, and at first rows of nothing but empty cells are passed over.
 class Records {
  public:
-  Records(const std::filesystem::path& path, char delimiter, size_t run_bytes = kRunBytes);
+  Records(const std::filesystem::path& path, Separators separators, size_t run_bytes = kRunBytes);
+
+  Separators separators() const { return separators_; }
+  void count_empty_rows(EmptyRows which) { empty_rows_ = which; }
 
   // False at the end.
   bool next();
@@ -33,11 +39,11 @@ class Records {
   bool take(RowRun& run);
   void check_end(int64_t line) const { file_->check_end(line); }
   // The rows of a run that was taken, which must outlive them. Any thread may ask, also during take().
-  Records of_run(const RowRun& run, int64_t line) const { return {separators_, run.text(), line}; }
+  Records of_run(const RowRun& run, int64_t line) const { return {separators_, empty_rows_, run.text(), line}; }
 
  private:
-  Records(Separators separators, std::string_view rows, int64_t line)
-      : separators_(separators), rest_(rows), next_line_(line) {}
+  Records(Separators separators, EmptyRows empty_rows, std::string_view rows, int64_t line)
+      : separators_(separators), empty_rows_(empty_rows), rest_(rows), next_line_(line) {}
 
   // Each takes the first row of rest_.
   void split();
@@ -51,6 +57,7 @@ class Records {
 
   std::unique_ptr<RowCutter> file_;  // null for a run
   Separators separators_;
+  EmptyRows empty_rows_ = EmptyRows::none;
   RowRun run_;
   std::string_view rest_;
   int64_t line_ = 0, next_line_ = 1;

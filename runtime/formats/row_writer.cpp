@@ -3,8 +3,6 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "kernels/core/error.hpp"
 #include "runtime/formats/array_header.hpp"
 #include "runtime/formats/numbers.hpp"
@@ -14,8 +12,7 @@ namespace {
 
 // A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
 std::string as_cell(std::string text) {
-  const bool is_number = !std::isnan(parse_number(text, '.')) || !std::isnan(parse_number(text, ','));
-  if (text.find_first_of("=+-@\t\r") == 0 && !is_number) text = fmt::format("'{}", text);
+  if (text.find_first_of("=+-@\t\r") == 0 && !is_number(text)) text = fmt::format("'{}", text);
   if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
   return '"' + boost::replace_all_copy(text, "\"", "\"\"") + '"';
 }

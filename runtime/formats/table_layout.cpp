@@ -3,36 +3,20 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "kernels/core/error.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/formats/numbers.hpp"
 #include "runtime/formats/records.hpp"
+#include "runtime/formats/table_header.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr size_t kSampledRows = 200, kSampledCells = 100'000;
 
-using Row = std::vector<std::string>;
-using Sample = std::vector<Row>;
-
-bool is_number(const std::string& cell) {
-  return !std::isnan(parse_number(cell, '.')) || !std::isnan(parse_number(cell, ','));
-}
-
-size_t filled_cells(const Row& row) { return row.size() - std::ranges::count(row, ""); }
-
-// Without empty cells at the end.
-size_t used_width(const Row& row) {
-  size_t width = row.size();
-  while (width > 0 && row[width - 1].empty()) --width;
-  return width;
-}
-
-Sample sample_of(const std::filesystem::path& path, char delimiter) {
-  Records records(path, delimiter);
+Sample sample_of(const std::filesystem::path& path, char delimiter, const Dialect& dialect) {
+  Records records(path, {.delimiter = delimiter, .knows_stray_quotes = !dialect.has_format_1_rules});
   Sample rows;
   try {
     for (size_t cells = 0; rows.size() < kSampledRows && cells < kSampledCells && records.next();)
@@ -45,20 +29,25 @@ Sample sample_of(const std::filesystem::path& path, char delimiter) {
 }
 
 // The one that splits the last rows and yields the most numbers. On a tie, commas are decimal marks.
-char find_delimiter(const std::filesystem::path& path) {
+char find_delimiter(const std::filesystem::path& path, const Dialect& dialect) {
   char best = 0;
   int64_t most = -1;
   for (const char candidate : {'\t', ';', '|', ',', ' '}) {
-    if (candidate == ' ' && best != 0) break;
-    const Sample rows = sample_of(path, candidate);
+    // Columns that are aligned by spaces may have a tab among them.
+    const bool may_be_aligned = best == '\t' && most == 0 && !dialect.has_format_1_rules;
+    if (candidate == ' ' && best != 0 && !may_be_aligned) break;
+    const Sample rows = sample_of(path, candidate, dialect);
     const auto last = std::span(rows).subspan(rows.size() / 2);
     int64_t numbers = 0;
+    int64_t cells = 0;
     size_t split = 0;
     for (const Row& row : last) {
       numbers += std::ranges::count_if(row, is_number);
+      cells += std::ssize(row);
       split += row.size() > 1 ? 1 : 0;
     }
     if (2 * split < last.size() || numbers <= most || (candidate == ' ' && numbers == 0)) continue;
+    if (candidate == ' ' && best != 0 && 2 * numbers <= cells) continue;
     best = candidate;
     most = numbers;
   }
@@ -66,7 +55,7 @@ char find_delimiter(const std::filesystem::path& path) {
 }
 
 // The later half of the sample is taken to be data. A few rows of another length do not count.
-std::vector<bool> find_numeric_columns(const Sample& rows) {
+std::vector<bool> find_numeric_columns(const Sample& rows, const Dialect& dialect) {
   const auto data = std::span(rows).subspan(rows.size() / 2);
   std::map<size_t, int> lengths;
   for (const Row& row : rows) ++lengths[row.size()];
@@ -76,48 +65,27 @@ std::vector<bool> find_numeric_columns(const Sample& rows) {
   for (const Row& row : data) {
     if (row.size() != usual) continue;
     width = std::max(width, used_width(row));
-    for (size_t i = 0; i < usual; ++i) lead[i] += is_number(row[i]) ? 1 : row[i].empty() ? 0 : -1;
+    for (size_t i = 0; i < usual; ++i)
+ lead[i] += is_number(row[i]) ? 1 : (dialect.has_format_1_rules ? row[i].empty() : is_gap(row[i])) ? 0 : -1;
   }
   std::vector<bool> numeric(width);
   for (size_t i = 0; i < width; ++i) numeric[i] = lead[i] >= 0;
   return numeric;
 }
 
-bool looks_like_data(const Row& row, const std::vector<bool>& numeric) {
-  if (row.size() < numeric.size()) return false;
-  int64_t numbers = 0;
-  for (size_t i = 0; i < numeric.size(); ++i) numbers += numeric[i] && is_number(row[i]) ? 1 : 0;
-  return numbers > 0 && 2 * numbers >= std::ranges::count(numeric, true);
-}
-
-// As pandas heads columns that have no names.
-bool counts_from_zero(const Row& row) {
-  const size_t skipped = row[0].empty() ? 1 : 0;
-  size_t count = 0;
-  while (skipped + count < row.size() && row[skipped + count] == std::to_string(count)) ++count;
-  return count >= 3 && skipped + count + 1 >= row.size();
-}
-
-std::optional<size_t> find_header(const std::string& file, const Sample& rows, const std::vector<bool>& numeric,
-                                  const Dialect& dialect, const std::vector<std::string>& expected) {
-  const size_t first_data =
-      std::ranges::find_if(rows, [&](const Row& row) { return looks_like_data(row, numeric); }) - rows.begin();
-  std::optional<size_t> wordy;
-  for (size_t i = 0; i <= first_data && i < rows.size(); ++i) {
-    const Row& row = rows[i];
-    if (used_width(row) < numeric.size() || 2 * filled_cells(row) < numeric.size()) continue;
-    if (std::ranges::find_first_of(row, expected, is_same_name) != row.end()) return i;
-    const bool has_words =
-        std::ranges::none_of(row, is_number) && (row.size() == 1 || std::set(row.begin(), row.end()).size() > 1);
-    if (first_data == rows.size()) {  // only text, as in a file of labels, which repeat
-      if (has_words && std::ranges::count(rows, row) == 1) return i;
-      return dialect.header ? std::optional(i) : std::nullopt;
+// By all rows of `data`, now that it is known where they start.
+void find_kinds_of_columns(TableLayout& layout, std::span<const Row> data) {
+  for (size_t i = 0; i < layout.names.size(); ++i) {
+    int numbers = 0;
+    int words = 0;
+    for (const Row& row : data) {
+      if (i >= row.size() || is_gap(row[i]) || row[i] == "None" || row[i].find_first_not_of("-.") == std::string::npos) continue;
+      ++(is_number(row[i]) ? numbers : words);
+      if (!std::isnan(parse_date(row[i]))) layout.holds_words[i] = false;
     }
-    if (!wordy && (has_words || (i == first_data && dialect.header))) wordy = i;
-    if (!wordy && counts_from_zero(row))
-      refuse("{} starts with 0, 1, 2, which may be a header or data; set data.header to true or false", file);
+    layout.holds_numbers[i] = numbers >= words;
+    layout.holds_words[i] = layout.holds_words[i] && numbers == 0 && words > 0;
   }
-  return wordy;
 }
 
 bool may_group_thousands(std::string_view cell, char mark) {
@@ -159,24 +127,29 @@ TableLayout TableLayout::of(const std::filesystem::path& path, const Dialect& di
                             const std::vector<std::string>& expected) {
   const std::string file = path.string();
   TableLayout layout;
-  layout.delimiter = dialect.delimiter != 0 ? dialect.delimiter : find_delimiter(path);
-  Sample rows = sample_of(path, layout.delimiter);
+  layout.delimiter = dialect.delimiter != 0 ? dialect.delimiter : find_delimiter(path, dialect);
+  layout.has_format_1_rules = dialect.has_format_1_rules;
+  Sample rows = sample_of(path, layout.delimiter, dialect);
   if (rows.empty()) refuse("{} is empty", file);
   for (Row& row : rows) {  // numpy.savetxt writes the header as a comment
     if (row[0] == "#" && layout.delimiter == ' ' && row.size() > 1) row.erase(row.begin());
     if (row[0].starts_with("# ")) row[0].erase(0, 2);
   }
-  layout.holds_numbers = find_numeric_columns(rows);
+  layout.holds_numbers = find_numeric_columns(rows, dialect);
   const size_t width = layout.holds_numbers.size();
 
   const auto header =
       dialect.header == false ? std::nullopt : find_header(file, rows, layout.holds_numbers, dialect, expected);
   layout.has_header = header.has_value();
   if (header) {
-    layout.title_rows = *header;
-    layout.names.assign(rows[*header].begin(), rows[*header].begin() + used_width(rows[*header]));
+    layout.title_rows = header->row;
+    layout.has_guessed_header = header->is_guess;
+    const Row& names = rows[header->row];
+    layout.names.resize(header->lacks_first_name ? 1 : 0);
+    layout.names.insert(layout.names.end(), names.begin(), names.begin() + used_width(names));
   } else {
     const auto is_title = [&](const Row& row) {
+      if (!dialect.has_format_1_rules && 2 * row.size() <= width && has_word_over_numbers(row, layout.holds_numbers)) return true;
       return std::ranges::none_of(row, is_number) && (row.size() < width || (width > 1 && used_width(row) == 1));
     };
     layout.title_rows = std::ranges::find_if_not(rows, is_title) - rows.begin();
@@ -186,6 +159,8 @@ TableLayout TableLayout::of(const std::filesystem::path& path, const Dialect& di
     refuse("{} has {} columns, past the limit of {}; save it as .npy", file, layout.names.size(), kMostColumns);
   layout.holds_numbers.resize(layout.names.size(), true);
   const auto data = std::span(rows).subspan(layout.title_rows + (header ? 1 : 0));
+  layout.holds_words.resize(layout.names.size(), !dialect.has_format_1_rules);
+  if (!dialect.has_format_1_rules) find_kinds_of_columns(layout, data);
   layout.decimal = dialect.decimal != 0 ? dialect.decimal : find_decimal(file, data, layout.delimiter);
   return layout;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "kernels/core/error.hpp"
 #include "runtime/formats/names.hpp"
@@ -12,8 +13,10 @@ TableReader::TableReader(const std::filesystem::path& path, const Dialect& diale
                          const std::vector<std::string>& expected, size_t run_bytes)
     : name_(path.string()),
       layout_(std::make_shared<TableLayout>(TableLayout::of(path, dialect, expected))),
-      records_(path, layout_->delimiter, run_bytes) {
+      records_(path, {.delimiter = layout_->delimiter, .knows_stray_quotes = !dialect.has_format_1_rules}, run_bytes),
+ counts_empty_rows_(dialect.counts_empty_rows) {
   for (size_t i = layout_->title_rows + (layout_->has_header ? 1 : 0); i > 0; --i) records_.next();
+  if (counts_empty_rows_) records_.count_empty_rows(width() == 1 ? EmptyRows::all : EmptyRows::with_delimiters);
 }
 
 TableReader::TableReader(const TableReader& whole, const RowRun& run, Progress behind)
@@ -43,7 +46,37 @@ bool TableReader::next() {
         "row",
         name_, records_.line(), row_, cells.size(), shown(cells[0]), width());
   }
+  if (records_.next_line() - records_.line() > 1 && !layout_->has_format_1_rules) check_quotes_hold_no_rows();
   return true;
+}
+
+// Two stray quotes, as in "big and later 12", are well-formed text. It shows in that each of its lines is a row.
+void TableReader::check_quotes_hold_no_rows() const {
+  const Separators separators = records_.separators();
+  for (size_t column = 0; column < width(); ++column) {
+    size_t at = column;
+    int rows = 1;
+    bool has_numbers = false;
+    bool fits = true;
+    for (std::string_view rest = text(column); fits;) {
+      const size_t end = std::ranges::find_if(rest, [&](char letter) { return separators.ends_cell(letter); }) - rest.begin();
+      const std::string_view cell = rest.substr(0, std::min(end, rest.find('\r')));
+      const bool is_blank_line = at == 0 && cell.empty() && rest.starts_with(separators.newline);
+      if (at != column && layout_->holds_numbers[at] && !is_gap(cell)) fits = has_numbers = is_number(cell);
+      if (end == rest.size()) break;
+      if (rest[end] != separators.newline) {
+        fits = fits && ++at < width();
+      } else if (!is_blank_line) {
+        fits = fits && std::exchange(at, 0) + 1 == width();
+        ++rows;
+      }
+      rest.remove_prefix(end + 1);
+    }
+    if (fits && at == column && rows > (has_numbers ? 1 : 2) && width() > 1) {
+      refuse("{}: a quote opens here and closes {} rows later, which would make them one cell; remove the stray quotes, or put those cells in quotes and double them",
+             place(column), rows - 1);
+    }
+  }
 }
 
 std::string TableReader::column_name(size_t column) const {

@@ -23,7 +23,7 @@ class TableReader {
   // By name, or by number from 0. Refuses one that the table lacks.
   size_t find(const std::string& column) const;
 
-  // False at the end. Refuses a row with too few or too many cells.
+  // False at the end. Refuses a row with too few or too many cells, or with other rows inside its quotes.
   bool next();
   std::string_view text(size_t column) const { return records_.cells()[column]; }
   // NaN for a cell that holds none. Returns whether all hold one.
@@ -31,6 +31,8 @@ class TableReader {
     return parse_padded_numbers(records_.cells(), columns, layout_->decimal, out);
   }
   Progress progress() const { return {records_.next_line() - 1, row_}; }
+
+  bool counts_empty_rows() const { return counts_empty_rows_; }
 
   // For reading runs of rows side by side, as in Records.
   bool take(RowRun& run) { return records_.take(run); }
@@ -44,10 +46,13 @@ class TableReader {
  private:
   TableReader(const TableReader& whole, const RowRun& run, Progress behind);
 
+  void check_quotes_hold_no_rows() const;
+
   std::string name_;
   std::shared_ptr<const TableLayout> layout_;
   Records records_;
   int64_t row_ = 0;
+  bool counts_empty_rows_ = false;
 };
 
 }  // namespace lockstep

@@ -65,6 +65,7 @@ struct Job {
   std::string text{};     // the job as a file, which the run folder keeps; empty for a job made in C++
   Facts layer_options{};  // as the file gives them, so that a run does not resume with others
   Schema schema{};
+  Missing missing{};
   Augmentation augmentation{};  // of the training images
 
   // The figure that says which epoch was the best.

@@ -37,7 +37,7 @@ Loaded load(const std::filesystem::path& file, const Dialect& dialect, Missing::
   loaded.refusal = refusal_of([&] {
     HostStore store;
     TableReader table(file, dialect, {"label"}, cutting.run_bytes);
-    const Piece piece = load_table(table, {{{0, 2}, {3}, {4}, {}}}, {action, -1}, false, store, cutting.threads);
+    const Piece piece = load_table(table, {{{0, 2}, {3}, {4}, {}}}, {{action, -1}}, store, cutting.threads);
     loaded = {exact_values(*piece.set.input), exact_values(*piece.set.weight), {}, piece.notes};
     for (const double code : exact_values(*piece.set.target))
       loaded.labels.push_back(piece.labels.at(static_cast<size_t>(code)));
@@ -184,8 +184,8 @@ TEST(Table, WhatEndsTheReadingComesAfterTheRowsBeforeIt) {
   std::string rows = "x,note,time,label,weight\n";
   for (int i = 0; i < 1500; ++i) rows += fmt::format("{0},{0:x>1000},2,sig,1\n", i);
   const std::string bad_row = "?,a,2,sig,1\n";
-  const std::string endless = '"' + std::string(size_t{5} << 20U, '\n');
-  EXPECT_TRUE(contains(refusal(folder.write("t.csv", rows + "\"1\n")), "line 1502: a quote opens"));
+  const std::string endless(size_t{5} << 20U, 'x');
+  EXPECT_TRUE(contains(refusal(folder.write("t.csv", rows + "\"1\n")), "line 1502 (row 1501): it has 1 cells"));
   EXPECT_TRUE(contains(refusal(folder.write("t.csv", rows + endless)), "line 1502: the row is past the limit"));
   EXPECT_TRUE(contains(refusal(folder.write("t.csv", rows + bad_row + endless)), "line 1502 (row 1501)"));
   for (const std::string& middle : {std::string(), bad_row}) {

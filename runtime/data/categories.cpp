@@ -1,0 +1,193 @@
+#include "runtime/data/categories.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <numeric>
+#include <set>
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/array_file.hpp"
+#include "runtime/data/labels.hpp"
+#include "runtime/data/spellings.hpp"
+#include "runtime/data/views.hpp"
+#include "runtime/formats/names.hpp"
+#include "runtime/formats/numbers.hpp"
+
+namespace lockstep {
+namespace {
+
+class Spelled : public ExactColumn {
+ public:
+  Spelled(ColumnPtr input, std::map<size_t, Names> lists)
+      : ExactColumn(input->format()), coded(std::move(input)), spellings(std::move(lists)) {}
+
+  void read_exact(int64_t first, int64_t count, double* out) const override { coded->read_exact(first, count, out); }
+
+  ColumnPtr coded;
+  std::map<size_t, Names> spellings;
+};
+
+class OneHot : public ExactColumn {
+ public:
+  // For each feature: where it starts in an expanded example, and for a category, each code's value or -1.
+  struct Feature {
+    size_t start = 0;
+    std::vector<int> values;
+  };
+
+  OneHot(ColumnPtr coded, std::vector<Feature> features, int64_t width)
+      : ExactColumn({coded->name(), {coded->examples(), width}}), coded_(std::move(coded)), features_(std::move(features)) {}
+
+  void read_exact(int64_t first, int64_t count, double* out) const override {
+    std::vector<double> codes(count * features_.size());
+    coded_->read_exact(first, count, codes.data());
+    expand(codes, out);
+  }
+
+  void pick_exact(std::span<const int> examples, double* out) const override {
+    std::vector<double> codes(examples.size() * features_.size());
+    coded_->pick_exact(examples, codes.data());
+    expand(codes, out);
+  }
+
+  void prefetch(int64_t example) const override { coded_->prefetch(example); }
+
+ private:
+  void expand(const std::vector<double>& codes, double* out) const {
+    for (auto code = codes.begin(); code != codes.end(); out += example_elements()) {
+      std::fill_n(out, example_elements(), 0.0);
+      for (const auto& [start, values] : features_) {
+        const double given = *code++;
+        if (values.empty()) {
+          out[start] = given;
+        } else if (given >= 0 && given < static_cast<double>(values.size()) && given == std::floor(given)) {
+          if (const int value = values[static_cast<size_t>(given)]; value >= 0) out[start + value] = 1;
+        }
+      }
+    }
+  }
+
+  ColumnPtr coded_;
+  std::vector<Feature> features_;
+};
+
+const Spelled* as_spelled(const ColumnPtr* input) { return dynamic_cast<const Spelled*>(input->get()); }
+
+size_t place_of(const Category& category, const Schema& schema) {
+  if (const auto place = find_name(schema.features, category.feature, "the input")) return *place;
+  refuse("data.categories names {}, which is no feature{}", shown(category.feature),
+         schema.features.empty() ? "" : "; the features are " + listed(schema.features));
+}
+
+void find_values(Category& category, size_t place, const std::vector<ColumnPtr*>& inputs, Names& notes) {
+  constexpr size_t kAlwaysFew = 10;
+  std::set<std::string> sorted;
+  size_t examples = 0;
+  for (const ColumnPtr* input : inputs) {
+    const Spelled* spelled = as_spelled(input);
+    if (spelled == nullptr)
+      refuse("{} has no column or array of its own for the category {}", (*input)->name(), shown(category.feature));
+    std::ranges::remove_copy_if(spelled->spellings.at(place), std::inserter(sorted, sorted.end()), is_gap);
+    examples += spelled->examples();
+  }
+  const std::string name = fmt::format("{} of {}", shown(category.feature), (*inputs[0])->name());
+  if (sorted.empty()) refuse("{} has nothing but gaps; add it to `ignore`", name);
+  if (sorted.size() > std::max(kAlwaysFew, examples / 2))
+    refuse("{} holds text with {} different values in {} examples, too many to learn from; add it to `ignore`", name, sorted.size(), examples);
+  const auto count = [&] {
+    Counts counts;
+    for (const ColumnPtr* input : inputs) count_spellings(**input, place, as_spelled(input)->spellings.at(place), counts);
+    return counts;
+  };
+  category.values = without_respellings({sorted.begin(), sorted.end()}, count, "the values of " + name, notes);
+}
+
+std::vector<int> values_of_codes(const Category& category, const Names& spellings, const std::string& file, Names& notes) {
+  std::vector<int> values;
+  Names unseen;
+  for (const std::string& spelling : spellings) {
+    const auto found = is_gap(spelling) ? std::nullopt : find_value(category.values, spelling);
+    values.push_back(found ? static_cast<int>(*found) : -1);
+    if (!found && !is_gap(spelling)) unseen.push_back(spelling);
+  }
+  if (!unseen.empty())
+    notes.push_back(fmt::format("{}: training has not seen {} in {}, which counts as none of its values", file, listed(unseen), shown(category.feature)));
+  return values;
+}
+
+ColumnPtr expanded(const ColumnPtr& input, const Schema& schema, Names& notes) {
+  if (input->format().shape.size() > 2 || input->example_elements() != std::ssize(schema.features)) {
+    refuse("{} has examples of shape {}, but the features are {}", input->name(), to_text(input->example_shape()), listed(schema.features));
+  }
+  const Spelled* spelled = as_spelled(&input);
+  std::vector<OneHot::Feature> features(schema.features.size());
+  for (const Category& category : schema.categories) {
+    const size_t place = place_of(category, schema);
+    std::vector<int>& values = features[place].values;
+    if (spelled != nullptr) {
+      values = values_of_codes(category, spelled->spellings.at(place), input->name(), notes);
+    } else {
+      values.resize(category.values.size());
+      std::iota(values.begin(), values.end(), 0);
+    }
+  }
+  const std::vector<ExpandedFeature> all = expanded_features(schema);
+  for (size_t i = all.size(); i-- > 0;) features[all[i].place].start = i;
+  return std::make_shared<OneHot>(spelled != nullptr ? spelled->coded : input, std::move(features), std::ssize(all));
+}
+
+}  // namespace
+
+std::vector<size_t> places_of_categories(const Schema& schema) {
+  std::set<size_t> places;
+  for (const Category& category : schema.categories) {
+    if (!places.insert(place_of(category, schema)).second) refuse("data.categories names {} twice", shown(category.feature));
+  }
+  return {places.begin(), places.end()};
+}
+
+ColumnPtr with_spellings(ColumnPtr input, std::map<size_t, Names> spellings) {
+  return spellings.empty() ? input : std::make_shared<Spelled>(std::move(input), std::move(spellings));
+}
+
+ColumnPtr stack_with_categories(const std::vector<Array>& arrays, const Schema& schema, const std::string& name) {
+  const std::vector<size_t> places = places_of_categories(schema);
+  std::vector<ColumnPtr> features;
+  std::map<size_t, Names> spellings;
+  for (const Array& array : arrays) {
+    if (!std::ranges::binary_search(places, features.size())) {
+      features.push_back(column_of(array));
+      continue;
+    }
+    if (array.header.shape.size() != 1)
+      refuse("{} has shape {}, but a category has one value per example", array.name, to_text(array.header.shape));
+    const Targets coded = Targets::coded(array);
+    spellings[features.size()] = coded.labels;
+    features.push_back(coded.column);
+  }
+  return with_spellings(stack(std::move(features), name), std::move(spellings));
+}
+
+void expand_categories(const std::vector<ColumnPtr*>& inputs, Schema& schema, Names& notes) {
+  if (schema.categories.empty()) return;
+  for (Category& category : schema.categories) {
+    const size_t place = place_of(category, schema);
+    category.feature = schema.features[place];
+    if (category.values.empty()) find_values(category, place, inputs, notes);
+  }
+  for (ColumnPtr* input : inputs) *input = expanded(*input, schema, notes);
+}
+
+std::vector<ExpandedFeature> expanded_features(const Schema& schema) {
+  std::vector<int> counts(schema.features.size());
+  for (const Category& category : schema.categories) counts[place_of(category, schema)] = static_cast<int>(category.values.size());
+  std::vector<ExpandedFeature> all;
+  for (int64_t place = 0; place < std::ssize(counts); ++place) {
+    if (counts[place] == 0) all.push_back({place, ExpandedFeature::kNumber});
+    for (int value = 0; value < counts[place]; ++value) all.push_back({place, value});
+  }
+  return all;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+// Features that hold one of a few values, such as a colour or a country.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "runtime/data/source.hpp"
+#include "runtime/formats/array.hpp"
+
+namespace lockstep {
+
+// Where the schema's categories are among its features, in order. Refuses one that is no feature.
+std::vector<size_t> places_of_categories(const Schema& schema);
+
+// Marks an input [N, F] whose features at some places are codes into those lists of spellings.
+ColumnPtr with_spellings(ColumnPtr input, std::map<size_t, Names> spellings);
+
+// An input of one array [N] for each of the schema's features, some of which are categories.
+ColumnPtr stack_with_categories(const std::vector<Array>& arrays, const Schema& schema, const std::string& name);
+
+// Gives each input a 0 or 1 for each value of a category. A gap, or a value that training has not seen, gets only zeros.
+// An input of bare numbers holds each value's index. If the schema has no values yet, those of these inputs are taken.
+void expand_categories(const std::vector<ColumnPtr*>& inputs, Schema& schema, Names& notes);
+
+// For each number that the model gets: the feature that it comes from, and the index of the value that it is 1 for.
+struct ExpandedFeature {
+  static constexpr int kNumber = -1;  // the feature is no category
+
+  int64_t place;
+  int value;
+};
+std::vector<ExpandedFeature> expanded_features(const Schema& schema);
+
+}  // namespace lockstep

@@ -1,0 +1,65 @@
+#include "runtime/data/spellings.hpp"
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <locale>
+#include <vector>
+
+#include "runtime/formats/names.hpp"
+#include "runtime/formats/numbers.hpp"
+
+namespace lockstep {
+namespace {
+
+// What all spellings of a value share.
+std::string plain_form(const std::string& text) {
+  const std::string trimmed = boost::trim_copy_if(text, boost::is_any_of(" \t\r\n\""));
+  return trimmed.empty() ? text : boost::to_lower_copy(trimmed, std::locale::classic());
+}
+
+}  // namespace
+
+void count_spellings(const Column& column, size_t place, const Names& spellings, Counts& counts) {
+  constexpr int64_t kChunk = 1024;
+  std::vector<int64_t> by_code(spellings.size());
+  for (int64_t first = 0; first < column.examples(); first += kChunk) {
+    const std::vector<float> codes = column.values(first, std::min(kChunk, column.examples() - first));
+    for (size_t at = place; at < codes.size(); at += column.example_elements()) ++by_code[static_cast<size_t>(codes[at])];
+  }
+  for (size_t code = 0; code < spellings.size(); ++code) counts[spellings[code]] += by_code[code];
+}
+
+Names without_respellings(const Names& values, const std::function<Counts()>& count, const std::string& what, Names& notes) {
+  constexpr int64_t kRarity = 10;
+  std::map<std::string, Names> twins;
+  for (const std::string& value : values) twins[plain_form(value)].push_back(value);
+  if (twins.size() == values.size()) return values;
+  Counts counts = count();
+  Names kept;
+  for (const std::string& value : values) {
+    // On a tie the lower case wins.
+    const std::string& usual = *std::ranges::max_element(
+        twins[plain_form(value)], {}, [&](const std::string& twin) { return std::pair(counts[twin], twin); });
+    if (value == usual || (value.size() == 1 && usual.size() == 1 && kRarity * counts[value] > counts[usual])) {
+      kept.push_back(value);
+    } else {
+      notes.push_back(fmt::format("among {}, {} counts as {}, {} time(s)", what, shown(value), shown(usual), counts[value]));
+    }
+  }
+  return kept;
+}
+
+std::optional<size_t> find_value(const Names& values, const std::string& text) {
+  auto found = std::ranges::find(values, text);
+  if (found == values.end()) found = std::ranges::find(values, plain_form(text), plain_form);
+  if (const double number = parse_number(text); found == values.end() && !std::isnan(number))
+    found = std::ranges::find(values, number, [](const std::string& value) { return parse_number(value); });
+  return found == values.end() ? std::nullopt : std::optional<size_t>(found - values.begin());
+}
+
+}  // namespace lockstep

@@ -1,0 +1,137 @@
+#include "runtime/export/onnx_inputs.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cfloat>
+#include <cmath>
+
+#include "runtime/data/categories.hpp"
+#include "runtime/data/gaps.hpp"
+
+namespace lockstep {
+namespace {
+
+// [batch, steps]
+std::string valid_steps(OnnxGraph& graph, const std::string& input, bool has_lengths) {
+  const std::string sizes = graph("Shape", {input}, {{"end", 2}});
+  const std::string ones = graph("Expand", {graph.integers({1}), sizes});
+  if (!has_lengths) return graph("Cast", {ones}, {{"to", OnnxGraph::kBool}});
+  const std::string counts = graph("CumSum", {ones, graph("Squeeze", {graph.integers({1})})});
+  const std::string lengths = graph.input("length", OnnxGraph::kInt64, {"batch"});
+  return graph("LessOrEqual", {counts, graph("Unsqueeze", {lengths, graph.integers({1})})});
+}
+
+// Whether rounding a raw feature to float32 would move it by a noticeable share of its spread, as for time stamps.
+bool needs_float64(const Standardization& scaling) {
+  for (size_t i = 0; i < scaling.mean.size(); ++i) {
+    const double size = std::abs(scaling.mean[i]);
+    const auto rounded = static_cast<float>(size);
+    if (scaling.deviation[i] == 1 && rounded == size) continue;  // a constant that float32 holds
+    const double error = (std::nextafter(rounded, INFINITY) - rounded) / 2;
+    // Below that size whole numbers are exact, and most such features, like years, are whole.
+    if (error > (size < kLargestWholeNumber ? 1e-3 : 1e-4) * scaling.deviation[i]) return true;
+  }
+  return false;
+}
+
+// The arithmetic before the first layer, in the input's own precision.
+class Preparer {
+ public:
+  Preparer(OnnxGraph& graph, bool is_float64) : graph_(graph), is_float64_(is_float64) {}
+
+  OnnxGraph::Type type() const { return is_float64_ ? OnnxGraph::kDouble : OnnxGraph::kFloat; }
+
+  // Each category's index becomes a 0 or 1 for each of its values.
+  std::string expanded(const std::string& x, const Schema& schema) const {
+    Shape places;
+    std::vector<double> values;
+    for (const auto& [place, value] : expanded_features(schema)) {
+      places.push_back(place);
+      values.push_back(value);
+    }
+    const std::string copies = graph_("Gather", {x, graph_.integers(places)}, {{"axis", 1}});
+    const std::string wanted = constant({std::ssize(values)}, values, "category_index");
+    const std::string flags = graph_("Cast", {graph_("Equal", {copies, wanted})}, {{"to", type()}});
+    return graph_("Where", {graph_("Less", {wanted, constant({}, {0}, "zero")}), copies, flags});
+  }
+
+  // `values` has one for each feature, or one for all.
+  std::string filled(const std::string& x, const std::vector<double>& values) const {
+    const std::string is_finite = graph_("LessOrEqual", {graph_("Abs", {x}), constant({}, {FLT_MAX}, "largest")});
+    return graph_("Where", {is_finite, x, constant({std::ssize(values)}, values, "fill")});
+  }
+
+  // Gives float32.
+  std::string standardized(std::string x, const Standardization& scaling, bool is_image) const {
+    Shape shape{std::ssize(scaling.mean)};
+    if (is_image) shape.resize(3, 1);
+    x = graph_("Sub", {x, constant(shape, scaling.mean, "mean")});
+    if (!is_float64_) {
+      // A mean far from 0 needs more digits than one float32 has, so it is taken off in two parts.
+      std::vector<double> rest = scaling.mean;
+      for (double& mean : rest) mean -= static_cast<float>(mean);
+      x = graph_("Sub", {x, constant(shape, rest, "mean_rest")});
+    }
+    x = graph_("Div", {x, constant(shape, scaling.deviation, "deviation")});
+    return is_float64_ ? graph_("Cast", {x}, {{"to", OnnxGraph::kFloat}}) : x;
+  }
+
+ private:
+  std::string constant(const Shape& shape, const std::vector<double>& values, const std::string& stem) const {
+    return is_float64_ ? graph_.doubles(shape, values, stem) : graph_.constant({shape, {values.begin(), values.end()}}, stem);
+  }
+
+  OnnxGraph& graph_;
+  bool is_float64_;
+};
+
+// What `predict` puts in the place of a gap, if anything.
+std::vector<double> fillings_of(const Job& job) {
+  if (job.missing.action == Missing::Action::mean) return means_of(job.schema);
+  if (job.missing.action == Missing::Action::fill && !job.schema.columns.empty()) return {job.missing.fill};
+  return {};
+}
+
+std::string as_json(const nlohmann::json& value) { return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace); }
+
+}  // namespace
+
+OnnxGraph::Dimensions dimensions_of(const Shape& example, bool has_free_steps) {
+  OnnxGraph::Dimensions dimensions{"batch"};
+  dimensions.insert(dimensions.end(), example.begin(), example.end());
+  if (has_free_steps) dimensions[1] = "steps";
+  return dimensions;
+}
+
+OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example) {
+  OnnxGraph& graph = scope.graph;
+  const Schema& schema = job.schema;
+  const bool tokens = job.model.takes_tokens();
+  const bool is_sequence = tokens || example.size() == 2;
+  const bool is_image = example.size() == 3;
+  const Preparer preparer(graph, !schema.has_pixels && needs_float64(schema.scaling));
+  const auto type = tokens ? OnnxGraph::kInt64 : schema.has_pixels ? OnnxGraph::kUint8 : preparer.type();
+  const Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
+  std::string x = graph.input("input", type, dimensions_of(raw, is_sequence && job.model.takes_any_width));
+  if (schema.has_pixels) x = graph("Mul", {graph("Cast", {x}, {{"to", OnnxGraph::kFloat}}), graph.scalar(kPixelScale)});
+  if (!schema.categories.empty()) x = preparer.expanded(x, schema);
+  if (const auto fillings = fillings_of(job); !fillings.empty() && !tokens && !is_image) x = preparer.filled(x, fillings);
+  if (schema.scaling) x = preparer.standardized(x, schema.scaling, is_image);
+  if (!is_sequence) return {x};
+  const std::string valid = valid_steps(graph, x, schema.has_lengths);
+  const OnnxFlow flow{x, graph("Unsqueeze", {valid, graph.integers({2})})};
+  return flow.with(tokens ? graph("Where", {valid, x, graph.integers({0})}) : scope.masked(flow));
+}
+
+Metadata names_of(const Schema& schema) {
+  Metadata metadata;
+  for (const auto& [key, names] : {std::pair{"features", schema.features}, {"classes", schema.classes}}) {
+    if (!names.empty()) metadata[key] = as_json(names);
+  }
+  nlohmann::json categories;
+  for (const auto& [feature, values] : schema.categories) categories[feature] = values;
+  if (!categories.empty()) metadata["categories"] = as_json(categories);
+  return metadata;
+}
+
+}  // namespace lockstep
