@@ -1,10 +1,12 @@
 lockstep_library(runtime
   data/array_file.cpp
   data/array_pieces.cpp
+  data/array_roles.cpp
   data/categories.cpp
   data/column.cpp
   data/corpus.cpp
   data/data_reader.cpp
+  data/field_column.cpp
   data/gaps.cpp
   data/image_feed.cpp
   data/image_files.cpp
@@ -45,17 +47,27 @@ lockstep_library(runtime
   formats/checksum.cpp
   formats/encoding.cpp
   formats/event_file.cpp
-  formats/hdf5.cpp
+  formats/file_rows.cpp
+  formats/hdf5/archive.cpp
+  formats/hdf5/catalog.cpp
+  formats/hdf5/dataset.cpp
+  formats/hdf5/filters.cpp
+  formats/hdf5/library.cpp
+  formats/hdf5/pandas.cpp
+  formats/hdf5/sources.cpp
+  formats/hdf5/types.cpp
   formats/host_store.cpp
   formats/image_file.cpp
   formats/jpeg.cpp
   formats/mapped_file.cpp
   formats/names.cpp
+  formats/npy_records.cpp
   formats/npz.cpp
   formats/numbers.cpp
   formats/onnx_graph.cpp
   formats/pipeline.cpp
   formats/png.cpp
+  formats/python_literal.cpp
   formats/records.cpp
   formats/row_cutter.cpp
   formats/row_writer.cpp
@@ -122,7 +134,7 @@ lockstep_library(runtime
 target_link_libraries(lockstep_runtime
   PUBLIC lockstep_layers lockstep_comm
   PRIVATE Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::lockstep_hdf5 PkgConfig::lockstep_minizip
-          PkgConfig::lockstep_images)
+          PkgConfig::lockstep_images ${lockstep_filters_LINK_LIBRARIES})
 # Headers only, so the installed package does not need them.
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)

@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::array kNameLists{std::pair{"columns", &Schema::columns}, std::pair{"features", &Schema::features},
-                                std::pair{"classes", &Schema::classes}};
+                                std::pair{"classes", &Schema::classes}, std::pair{"case_twins", &Schema::case_twins}};
 constexpr std::array kFlags{std::pair{"header", &Schema::has_header}, std::pair{"lengths", &Schema::has_lengths},
                             std::pair{"pixels", &Schema::has_pixels}, std::pair{"inherited", &Schema::is_inherited}};
 constexpr std::array kChecksums{std::pair{"valid_checksum", &Schema::valid_checksum},

@@ -74,14 +74,14 @@ Source guess_for_archive(const fs::path& file, const std::string& target, HostSt
   std::map<std::string, Shape> shapes;
   std::string largest;
   for (const std::string& key : archive->keys()) {
-    const ArrayHeader header = archive->open(key).header;
+    const ArrayHeader header{archive->at(key).field.encoding, archive->at(key).shape()};
     if (header.encoding.is_text() || is_id(key)) ignore_unless_used(source, key);
     if (header.shape.size() < 2 || key == source.target.names[0] || leaf_of(key) == "valid") continue;
     shapes[key] = header.shape;
     if (largest.empty() || element_count(header.shape) > element_count(shapes[largest])) largest = key;
   }
   if (largest.empty()) return source;
-  source.input.names = {archive->is_field(largest) ? largest.substr(0, largest.rfind('/')) : largest};
+  if (const std::string& records = archive->at(largest).records; !records.empty()) source.input.names = {records};
   // With lengths, each array [N, T] is one feature of the steps.
   for (const auto& [key, shape] : shapes) {
     if (source.length && !archive->is_field(key) && key != largest && shape.size() == 2 && shape == shapes[largest])

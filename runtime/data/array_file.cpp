@@ -18,7 +18,7 @@ class ArrayColumn : public Column {
 
   void read(int64_t first, int64_t count, void* out) const override {
     if (format().type == DType::u8) {
-      std::memcpy(out, array_.data.get() + first * example_bytes(), count * example_bytes());
+      array_.read_bytes(first, {static_cast<std::byte*>(out), count * example_bytes()});
     } else {
       array_.read(first, std::span(static_cast<float*>(out), count * example_elements()));
     }
@@ -31,8 +31,8 @@ class ArrayColumn : public Column {
   }
 
   void prefetch(int64_t example) const override {
-    const size_t bytes = example_elements() * array_.stride;
-    if (!array_.header.fortran_order) prefetch_bytes(array_.data.get() + example * bytes, bytes);
+    const size_t bytes = array_.strides.empty() ? example_elements() * array_.stride : array_.strides[0];
+    if (array_.data && !array_.header.fortran_order) prefetch_bytes(array_.data.get() + example * bytes, bytes);
   }
 
  private:

@@ -1,11 +1,12 @@
-// Finds each role's arrays in a file of one or several.
+// Opens each role's arrays in a file of one or several.
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/array_file.hpp"
+#include "runtime/data/array_roles.hpp"
+#include "runtime/data/field_column.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/data/pieces.hpp"
-#include "runtime/data/views.hpp"
 #include "runtime/formats/archive.hpp"
 #include "runtime/formats/names.hpp"
 
@@ -21,68 +22,53 @@ void give(Piece& piece, size_t role, Array array, const Schema& schema) {
   if (role == kTarget) piece.labels = given.labels;
 }
 
-// The fields of records, or the whole file, leave out `taken` keys and a mask of valid steps.
-Names choose_keys(const Archive& archive, const Names& names, const Names& taken) {
-  Names keys;
-  const auto add_free = [&](const Names& candidates) {
-    std::ranges::copy_if(candidates, std::back_inserter(keys),
-                         [&](const std::string& key) { return leaf_of(key) != "valid" && !has(taken, key); });
+// How many leading axes the arrays `keys` share. Further ones, within fields, become features, unless the set is one of
+// sequences and the arrays are all alike.
+size_t shared_rank(const Archive& archive, const Names& keys, bool has_steps) {
+  const ArchiveEntry& first = archive.at(keys[0]);
+  const auto is_alike = [&](const std::string& key) { return archive.at(key).shape() == first.shape(); };
+  const bool are_steps = has_steps && first.shape().size() == 2 && std::ranges::all_of(keys, is_alike);
+  const auto shape_of = [&](const ArchiveEntry& entry) {
+    return entry.is_field() && !are_steps ? entry.records_shape : entry.shape();
   };
-  if (names.empty()) add_free(archive.keys());
-  for (const std::string& name : names) {
-    const Names found = archive.expand(name);
-    if (found.size() == 1) {
-      keys.push_back(found[0]);
-    } else {
-      add_free(found);
-    }
+  for (const std::string& key : keys) {
+    if (shape_of(archive.at(key)) == shape_of(first)) continue;
+    refuse("{0} (array {1}) has shape {2}, but {0} (array {3}) has {4}; name arrays of one shape", archive.name(), key,
+           to_text(shape_of(archive.at(key))), first.key, to_text(shape_of(first)));
   }
-  return keys;
-}
-
-// The `valid` beside the input's `key`, if it has a flag for each step.
-ColumnPtr mask_beside(const Archive& archive, const std::string& key, const Shape& input) {
-  const std::string name = parent_of(key) + "valid";
-  if (input.size() < 2 || name == key || !has(archive.keys(), name)) return nullptr;
-  const Array mask = archive.open(name);
-  const bool holds_flags = archive.is_field(name) || mask.header.encoding.bytes == 1;
-  return holds_flags && mask.header.shape == Shape{input[0], input[1]} ? column_of(mask) : nullptr;
+  return shape_of(first).size();
 }
 
 }  // namespace
 
 Piece open_archive_piece(const fs::path& file, const Source& source, Schema& schema, HostStore& store) {
-  const auto archive = open_archive(file, store);
-  Piece piece;
-  Names taken;
-  for (const std::string& name : takes(source, kInput, file) ? source.ignore : Names{}) {
-    const auto is_named = [&](const std::string& key) { return leaf_of(key) == name; };
-    if (std::ranges::any_of(archive->all_keys(), is_named)) {
-      std::ranges::copy_if(archive->keys(), std::back_inserter(taken), is_named);
+  const auto archive = open_archive(file, store, schema.format == 1);
+  const ArrayRoles roles = choose_arrays(*archive, source, schema);
+  const bool has_steps = source.length || schema.has_lengths || !roles.keys.back().empty();
+  Names all;
+  std::array<size_t, kRoles.size()> ranks{};
+  for (size_t role = 0; role < kRoles.size(); ++role) {
+    for (const std::string& key : roles.keys[role]) archive->check_readable(all.emplace_back(key));
+    if (!roles.keys[role].empty()) ranks[role] = shared_rank(*archive, roles.keys[role], has_steps);
+  }
+  const std::vector<Array> arrays = archive->open_all(all);
+
+  Piece piece{.notes = roles.notes};
+  auto next = arrays.begin();
+  for (size_t role = 0; role < kRoles.size(); next += std::ssize(roles.keys[role++])) {
+    const Names& keys = roles.keys[role];
+    if (keys.empty()) continue;
+    const ArchiveEntry& first = archive->at(keys[0]);
+    if (keys.size() == 1 && !(role == kInput && first.is_field() && first.field.shape.empty())) {
+      give(piece, role, *next, schema);
     } else {
-      std::ranges::copy(archive->expand(name), std::back_inserter(taken));
+      piece.set.*kRoleColumns[role] = as_features({next, next + std::ssize(keys)}, ranks[role],
+                                                  fmt::format("{} (arrays {})", file.string(), listed(keys)));
     }
   }
-  for (size_t role = kRoles.size(); role-- > 0;) {  // the input last, since it takes what is left
-    if (!takes(source, role, file)) continue;
-    Names names = (source.*kRoles[role]).names;
-    if (role == kInput && names.empty() && archive->keys().size() > 1) names = schema.features;
-    Names keys = choose_keys(*archive, names, taken);
-    if (keys.empty() || (names.empty() && role != kInput && keys.size() > 1))
-      refuse("{} holds {}; name the key of the {}", file.string(), listed(archive->keys()), kRoleNames[role]);
-    if (role == kInput) keys = in_training_order(keys, schema.features);
-    taken.insert(taken.end(), keys.begin(), keys.end());
-
-    if (keys.size() == 1 && !(role == kInput && archive->is_field(keys[0]))) {
-      give(piece, role, archive->open(keys[0]), schema);
-    } else {
-      std::vector<ColumnPtr> features;
-      for (const std::string& key : keys) features.push_back(column_of(archive->open(key)));
-      piece.set.*kRoleColumns[role] = stack(features, fmt::format("{} (arrays {})", file.string(), listed(keys)));
-    }
-    if (role != kInput) continue;
-    if (schema.features.empty()) schema.features = keys;
-    if (!source.length) piece.set.length = mask_beside(*archive, keys[0], piece.set.input->format().shape);
+  if (schema.features.empty() && piece.set.input) {
+    schema.features = roles.keys[kInput];
+    schema.case_twins = case_twins_in(*archive);
   }
   return piece;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/categories.hpp"
@@ -33,6 +34,32 @@ Source with_files_listed(Source source) {
   if (source.label && source.target) refuse("give either a target or a label, not both");
   return source;
 }
+
+// A source as it concerns one of its files. Looking a file up in the whole lists would take time for each other one.
+class SourceByFile {
+ public:
+  explicit SourceByFile(Source source) : brief_(std::move(source)) {
+    brief_.files.resize(std::min<size_t>(brief_.files.size(), 1));
+    for (size_t role = 0; role < kRoles.size(); ++role) {
+      Paths& files = (brief_.*kRoles[role]).files;
+      files_[role] = {files.begin(), files.end()};
+      files.resize(std::min<size_t>(files.size(), 1));
+    }
+  }
+
+  // A role that does not read `file` keeps one of its other files.
+  Source operator[](const fs::path& file) const {
+    Source source = brief_;
+    for (size_t role = 0; role < kRoles.size(); ++role) {
+      if (files_[role].contains(file)) (source.*kRoles[role]).files = {file};
+    }
+    return source;
+  }
+
+ private:
+  Source brief_;
+  std::array<std::set<fs::path>, kRoles.size()> files_;
+};
 
 // The columns of each role, file by file.
 struct Parts {
@@ -170,14 +197,19 @@ RowSource rows_of_table(TableReader opened, const Names& names) {
   };
 }
 
-RowSource rows_of_archive(const Archive& archive, const Names& names, int64_t rows) {
-  std::vector<Array> arrays;
+Names keys_to_keep(const Archive& archive, const Names& names, int64_t rows) {
+  Names kept;
   for (const std::string& name : names) {
     const Names keys = archive.expand(name);
-    const Array& array = arrays.emplace_back(archive.open(keys[0]));
-    if (keys.size() > 1 || array.header.shape != Shape{rows})
+    archive.check_readable(kept.emplace_back(keys[0]));
+    if (keys.size() > 1 || archive.at(keys[0]).shape() != Shape{rows})
       refuse("'{}' cannot be kept: name an array with one value for each of the {} examples", name, rows);
   }
+  return kept;
+}
+
+RowSource rows_of_arrays(const std::vector<Array>& arrays) {
+  const int64_t rows = arrays[0].header.shape[0];
   return [arrays, rows, row = int64_t{0}](Names& cells) mutable {
     if (row == rows) return false;
     for (const Array& array : arrays) cells.push_back(array.text(row));
@@ -213,6 +245,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   for (const Source& given : sources) {
     const Source source = with_files_listed(given);
     Parts& parts = all.emplace_back();
+    const SourceByFile by_file(source);
     std::map<fs::path, Piece> pieces;
     for (size_t role = 0; role < kRoles.size(); ++role) {
       Piece ready;
@@ -221,7 +254,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
       // Without a role of their own, lengths may come from a mask beside the input.
       for (const fs::path& file : (source.*kRoles[role] ? source.*kRoles[role] : source.input).files) {
         if (!pieces.contains(file)) {
-          pieces[file] = open_piece(file, source, options, schema_, store_);
+          pieces[file] = open_piece(file, by_file[file], options, schema_, store_);
           files_.push_back(file);
           std::ranges::copy(pieces[file].notes, std::back_inserter(notes_));
           std::ranges::copy(pieces[file].empty_classes, std::back_inserter(empty_classes));
@@ -267,21 +300,36 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
 KeptColumns DataReader::keep(Source source, const Names& columns) const {
   if (columns.empty()) return {};
   source = with_files_listed(source);
-  std::vector<RowSource> files;
+  const SourceByFile by_file(source);
+  // Each file is checked now, and opened again when its rows are due.
+  std::vector<std::function<RowSource()>> openers;
+  const auto schema = std::make_shared<const Schema>(schema_);
   for (const fs::path& file : source.input.files) {
     if (is_image_path(file)) refuse("{} stands for images, which have no columns to keep", file.string());
     const FileKind kind = kind_of_file(file);
     if (kind == FileKind::array) refuse("{} is a single array, and has no columns to keep", file.string());
-    Schema schema = schema_;
-    files.push_back(kind == FileKind::table
-                        ? rows_of_table(open_table(file, source, options_.dialect, schema), columns)
-                        : rows_of_archive(*open_archive(file, store_), columns,
-                                          open_piece(file, source, options_, schema, store_).set.examples()));
+    if (kind == FileKind::table) {
+      openers.emplace_back([=, own = by_file[file], dialect = options_.dialect] {
+        return rows_of_table(open_table(file, own, dialect, *schema), columns);
+      })();
+      continue;
+    }
+    Schema unchanged = schema_;
+    const int rows = open_piece(file, by_file[file], options_, unchanged, store_).set.examples();
+    const auto open = [=](HostStore& store) { return open_archive(file, store, schema->format == 1); };
+    keys_to_keep(*open(store_), columns, rows);
+    openers.emplace_back([=] {
+      HostStore store;
+      const auto archive = open(store);
+      return rows_of_arrays(archive->open_all(keys_to_keep(*archive, columns, rows)));
+    });
   }
-  return {columns, [files, file = size_t{0}]() mutable {
+  return {columns, [openers, next = size_t{0}, rows = RowSource()]() mutable {
             Names cells;
-            while (file < files.size() && !files[file](cells)) ++file;
-            if (cells.empty()) fail("the input changed while it was being read");
+            while (!rows || !rows(cells)) {
+              if (next == openers.size()) fail("the input changed while it was being read");
+              rows = openers[next++]();
+            }
             return cells;
           }};
 }

@@ -1,11 +1,14 @@
 #include "runtime/data/pieces.hpp"
 
+#include <boost/algorithm/string/case_conv.hpp>
+
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/image_folder.hpp"
 #include "runtime/formats/archive.hpp"
-#include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,16 +28,29 @@ Piece open_image_piece(const fs::path& path, const Source& source, const ReadOpt
 
 bool takes(const Source& source, size_t role, const fs::path& file) { return has((source.*kRoles[role]).files, file); }
 
+Names match_features(const Names& names, const Names& trained) {
+  using Form = std::string (*)(const std::string&);
+  constexpr std::array<Form, 4> kForms{
+      [](const std::string& name) { return name; },
+      [](const std::string& name) { return name.substr(name.find('/') + 1); }, leaf_of,
+      [](const std::string& name) { return boost::to_lower_copy(leaf_of(name), std::locale::classic()); }};
+  Names matched(trained.size());
+  std::set<std::string> unmatched(names.begin(), names.end());
+  for (const Form form : kForms) {
+    std::map<std::string, Names> by_form;
+    for (const std::string& name : unmatched) by_form[form(name)].push_back(name);
+    for (size_t i = 0; i < trained.size(); ++i) {
+      const Names& alike = by_form[form(trained[i])];
+      if (matched[i].empty() && alike.size() == 1 && unmatched.erase(alike[0]) > 0) matched[i] = alike[0];
+    }
+  }
+  return matched;
+}
+
 Names in_training_order(const Names& names, const Names& trained) {
   if (names.size() != trained.size() || names == trained) return names;
-  if (std::ranges::is_permutation(names, trained)) return trained;
-  Names ordered;
-  for (const std::string& feature : trained) {
-    const auto matches = [&](const std::string& name) { return is_same_name(leaf_of(name), leaf_of(feature)); };
-    if (std::ranges::count_if(names, matches) != 1) return names;
-    ordered.push_back(*std::ranges::find_if(names, matches));
-  }
-  return ordered;
+  const Names ordered = match_features(names, trained);
+  return has(ordered, "") ? names : ordered;
 }
 
 Piece open_piece(const fs::path& file, const Source& source, const ReadOptions& options, Schema& schema,

@@ -25,6 +25,8 @@ bool has(const Items& items, const Item& item) {
 // Whether that role of `source` is read from `file`.
 bool takes(const Source& source, size_t role, const std::filesystem::path& file);
 
+// For each feature, the one of `names` that is likest it, or "" if there is none.
+Names match_features(const Names& names, const Names& trained);
 // The same features in another order take the order of training.
 Names in_training_order(const Names& names, const Names& trained);
 

@@ -86,6 +86,7 @@ struct Schema {
   std::string valid_checksum{}, test_checksum{};  // of those that were
   bool is_inherited = false;                      // from the run that train.init names
   bool has_lengths = false, has_pixels = false;
+  Names case_twins{};  // the first file's arrays whose names differ only in letter case
 };
 
 }  // namespace lockstep

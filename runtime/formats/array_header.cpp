@@ -1,12 +1,16 @@
 #include "runtime/formats/array_header.hpp"
 
 #include <boost/endian/conversion.hpp>
+#include <boost/locale/encoding_utf.hpp>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
+#include <climits>
 #include <map>
 
 #include "kernels/core/error.hpp"
+#include "runtime/formats/python_literal.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,44 +20,70 @@ constexpr size_t kLongestHeader = size_t{1} << 20U;
 
 const unsigned char* bytes_of(const std::string& text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 
-// What follows `key` in the Python dictionary `header`.
-std::string_view value_of(std::string_view header, const std::string& key, const std::string& file) {
-  const size_t found = header.find("'" + key + "'");
-  const size_t start = found == std::string_view::npos ? found : header.find_first_not_of(": ", found + key.size() + 2);
-  if (start == std::string_view::npos) refuse("{} is damaged: its .npy header has no '{}'", file, key);
-  return header.substr(start);
+[[noreturn]] void refuse_values(const std::string& file, const Field& value) {
+  refuse("{} holds {}, which are not plain numbers; convert them with astype('float32')", file, value.obstacle);
 }
 
-Encoding npy_encoding(std::string_view descr, const std::string& file) {
-  if (descr.starts_with('[')) refuse("{} holds records with named fields; save a plain numeric array", file);
-  descr = descr.substr(1, descr.find('\'', 1) - 1);
+const PythonLiteral& value_of(const PythonLiteral& dictionary, const std::string& key, const std::string& file) {
+  for (size_t i = 0; i + 1 < dictionary.items.size(); i += 2) {
+    if (dictionary.items[i].text == key) return dictionary.items[i + 1];
+  }
+  refuse("{} is damaged: its .npy header has no '{}'", file, key);
+}
+
+// Of a type such as <f4. One that is neither a number nor text still has its size, unless it is a pickled object.
+Field npy_value(std::string_view type) {
   using enum Encoding::Kind;
   static const std::map<std::string_view, Encoding> kKnown = {
       {"b1", {unsigned_integer, 1}}, {"u1", {unsigned_integer, 1}}, {"u2", {unsigned_integer, 2}},
       {"u4", {unsigned_integer, 4}}, {"u8", {unsigned_integer, 8}}, {"i1", {signed_integer, 1}},
       {"i2", {signed_integer, 2}},   {"i4", {signed_integer, 4}},   {"i8", {signed_integer, 8}},
       {"f2", {floating, 2}},         {"f4", {floating, 4}},         {"f8", {floating, 8}}};
-  if (int size = 0; descr.size() > 2 && descr.size() < 8 && (descr[1] == 'S' || descr[1] == 'U')) {
-    std::from_chars(&descr[2], descr.end(), size);
-    if (size > 0) return descr[1] == 'S' ? Encoding{utf8, size} : Encoding{utf32, 4 * size, descr.starts_with('>')};
-  }
-  const auto known = descr.empty() ? kKnown.end() : kKnown.find(descr.substr(1));
-  if (known == kKnown.end()) {
-    refuse("{} holds values of NumPy type '{}', which are not plain numbers; convert them with astype('float32')", file,
-           descr.substr(0, 20));
-  }
-  return {known->second.kind, known->second.bytes, descr.starts_with('>')};
+  const bool is_big = type.starts_with('>');
+  if (const auto known = type.empty() ? kKnown.end() : kKnown.find(type.substr(1)); known != kKnown.end())
+    return {.encoding = {known->second.kind, known->second.bytes, is_big}, .may_be_pixels = type.ends_with("u1")};
+  int size = 0;
+  if (type.size() > 2) std::from_chars(&type[2], type.data() + std::min<size_t>(type.size(), 10), size);
+  if (size > 0 && type[1] == 'S') return {.encoding = {utf8, size}};
+  if (size > 0 && type[1] == 'U') return {.encoding = {utf32, 4 * size, is_big}};
+  return {.encoding = {utf8, std::max(size, 0)}, .obstacle = fmt::format("values of NumPy type '{:.20}'", type)};
 }
 
-Shape npy_shape(std::string_view text, const std::string& file) {
+Shape npy_shape(const PythonLiteral& tuple, const std::string& file) {
   Shape shape;
-  for (size_t at = 1; text.starts_with('(') && (at = text.find_first_not_of(", L", at)) != std::string_view::npos;) {
-    if (text[at] == ')') return shape;
-    const auto [end, error] = std::from_chars(&text[at], text.data() + text.size(), shape.emplace_back());
-    if (error != std::errc{} || shape.back() < 0) break;
-    at = end - text.data();
+  for (const PythonLiteral& item : tuple.items)
+    std::from_chars(item.text.data(), item.text.data() + item.text.size(), shape.emplace_back(-1));
+  if (tuple.opening != '(' || std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
+    refuse("{} is damaged: its .npy header has no valid shape", file);
+  return shape;
+}
+
+// Returns the size of that type, which is a value's or a list of (name, type) and (name, type, shape).
+int add_fields(const PythonLiteral& type, std::vector<Field>& fields, const std::string& file) {
+  if (type.opening != '[') {
+    const Field& value = fields.emplace_back(npy_value(type.text));
+    if (type.text.starts_with("|O")) refuse_values(file, value);
+    return value.encoding.bytes;
   }
-  refuse("{} is damaged: its .npy header has no valid shape", file);
+  int64_t bytes = 0;
+  for (const PythonLiteral& member : type.items) {
+    if (member.items.size() < 2) refuse("{} is damaged: its .npy header has no valid fields", file);
+    const PythonLiteral& name =
+        member.items[0].items.empty() ? member.items[0] : member.items[0].items.back();  // titled
+    const Shape sizes = member.items.size() > 2 ? npy_shape(member.items[2], file) : Shape{};
+    std::vector<Field> inner;
+    const int item_bytes = add_fields(member.items[1], inner, file);
+    const int64_t member_bytes = element_count(Shape{element_count(sizes), item_bytes});
+    if (member_bytes > INT_MAX - bytes) refuse("{} has records past the limit of {} bytes", file, INT_MAX);
+    if (name.text.empty() || member_bytes == 0) inner.clear();  // padding
+    for (Field& field : inner) {
+      field.repeat(sizes, item_bytes);
+      field.nest(name.text, bytes);
+      fields.push_back(field);
+    }
+    bytes += member_bytes;
+  }
+  return static_cast<int>(bytes);
 }
 
 ArrayHeader read_idx(ByteSource& source, const Encoding& encoding, int rank) {
@@ -72,11 +102,22 @@ ArrayHeader read_npy_header(const std::function<std::string(size_t)>& read, cons
     refuse("{} has .npy version {}; versions 1 to 3 are known", file, int{version[0]});
   const size_t length = boost::endian::load_little_u32(bytes_of(read(version[0] == 1 ? 2 : 4) + std::string(2, '\0')));
   if (length > kLongestHeader) refuse("{} is damaged: it claims a header of {} bytes", file, length);
-  const std::string text = read(length);
-  const std::string_view descr = value_of(text, "descr", file);
-  ArrayHeader header{npy_encoding(descr, file), npy_shape(value_of(text, "shape", file), file),
-                     value_of(text, "fortran_order", file).starts_with("True")};
-  header.holds_pixels = descr.substr(2, 2) == "u1" && header.shape.size() == 4;
+  std::string text = read(length);
+  if (version[0] < 3)  // which are in Latin-1
+    text = boost::locale::conv::utf_to_utf<char>(std::u32string(bytes_of(text), bytes_of(text) + length));
+  std::string_view rest = text;
+  const PythonLiteral dictionary = PythonLiteral::take(rest);
+  const PythonLiteral& type = value_of(dictionary, "descr", file);
+  std::vector<Field> fields;
+  const int bytes = add_fields(type, fields, file);
+  if (fields.empty()) refuse("{} holds records without fields", file);
+  const bool has_records = type.opening == '[';
+  if (!has_records && !fields[0].obstacle.empty()) refuse_values(file, fields[0]);
+  ArrayHeader header{has_records ? Encoding{Encoding::Kind::utf8, bytes} : fields[0].encoding,
+                     npy_shape(value_of(dictionary, "shape", file), file),
+                     value_of(dictionary, "fortran_order", file).text == "True"};
+  if (has_records) header.fields = fields;
+  header.holds_pixels = !has_records && fields[0].may_be_pixels && header.shape.size() == 4;
   return header;
 }
 

@@ -3,10 +3,11 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "kernels/core/spec.hpp"
 #include "runtime/formats/byte_source.hpp"
-#include "runtime/formats/encoding.hpp"
+#include "runtime/formats/field.hpp"
 
 namespace lockstep {
 
@@ -14,7 +15,8 @@ struct ArrayHeader {
   Encoding encoding;
   Shape shape;
   bool fortran_order = false;
-  bool holds_pixels = false;  // bytes that stand for 0..1
+  bool holds_pixels = false;    // bytes that stand for 0..1
+  std::vector<Field> fields{};  // of records, for which `encoding` gives only the size
 
   size_t data_bytes() const { return element_count(Shape{element_count(shape), encoding.bytes}); }
 };

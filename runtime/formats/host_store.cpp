@@ -1,10 +1,14 @@
 #include "runtime/formats/host_store.hpp"
 
+#include <fcntl.h>
 #include <nlohmann/json.hpp>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <random>
 
@@ -16,6 +20,8 @@
 
 namespace lockstep {
 namespace {
+
+constexpr size_t kLittleBytes = size_t{256} << 20U, kWindowBytes = size_t{32} << 20U, kBlobAlignment = 64;
 
 struct Deferred {};
 
@@ -59,52 +65,104 @@ void HostStore::share(const World& world, const std::function<void(HostStore&)>&
   });
 }
 
+const std::string& HostStore::token() {
+  if (token_.empty()) token_ = fmt::format("lockstep-{:08x}", std::random_device{}());
+  return token_;
+}
+
 std::string HostStore::offer() const {
+  nlohmann::json shelves;
+  for (const Shelf* shelf : {&memory_.own, &disk_.own}) {
+    const std::string path = shelf->file ? fmt::format("/proc/{}/fd/{}", getpid(), fileno(shelf->file.get())) : "";
+    shelves.push_back({{"path", path}, {"token", token_}, {"extents", shelf->extents}, {"end", shelf->end}});
+  }
   std::string bytes;
-  if (!own_.file) return bytes;
-  const std::string path = fmt::format("/proc/{}/fd/{}", getpid(), fileno(own_.file.get()));
-  nlohmann::json::to_cbor({{"path", path}, {"token", token_}, {"extents", own_.extents}}, bytes);
+  nlohmann::json::to_cbor(shelves, bytes);
   return bytes;
 }
 
 // Ranks in separate containers cannot reach each other's files, and so each makes its own blobs.
 void HostStore::accept(const std::string& offered) {
   must_wait_ = false;
-  if (offered.empty()) return;
-  const auto fields = nlohmann::json::from_cbor(offered);
-  const std::string path = fields.at("path");
-  std::error_code ignored;
-  if (std::filesystem::read_symlink(path, ignored).string().find(fields.at("token")) == std::string::npos) return;
-  borrowed_.file.reset(std::fopen(path.c_str(), "rbe"));
-  if (borrowed_.file) fields.at("extents").get_to(borrowed_.extents);
+  const auto shelves = nlohmann::json::from_cbor(offered);
+  for (size_t index = 0; Shelf * shelf : {&memory_.borrowed, &disk_.borrowed}) {
+    const auto& fields = shelves.at(index++);
+    const std::string path = fields.at("path");
+    std::error_code ignored;
+    if (std::filesystem::read_symlink(path, ignored).string().find(fields.at("token")) == std::string::npos) continue;
+    File file(std::fopen(path.c_str(), "rbe"));
+    if (!file) continue;
+    shelf->file = std::move(file);
+    fields.at("extents").get_to(shelf->extents);
+    fields.at("end").get_to(shelf->end);
+  }
 }
 
-HostStore::Blob HostStore::fetch(const std::string& key, const std::string& source,
-                                 const std::function<void(const Append&)>& make) {
-  if (must_wait_) throw Deferred();
+void HostStore::Shelf::add(const std::string& key, const std::string& source, size_t most_bytes, const Make& make) {
   const auto check = [&](bool succeeded) {
-    if (!succeeded) fail("cannot hold {} in memory: {}", source, std::strerror(errno));
+    if (!succeeded) fail("cannot hold {}: {}", source, std::strerror(errno));
   };
-  if (!borrowed_.extents.contains(key) && !own_.extents.contains(key)) {
-    if (!own_.file) {
-      token_ = fmt::format("lockstep-{:08x}", std::random_device{}());
-      own_.file.reset(fdopen(memfd_create(token_.c_str(), MFD_CLOEXEC), "w+b"));
-      check(own_.file != nullptr);
-    }
-    const size_t start = end_ = round_up<size_t>(end_, sysconf(_SC_PAGESIZE));
-    check(fseeko(own_.file.get(), static_cast<off_t>(start), SEEK_SET) == 0);
-    make([&](std::span<const std::byte> bytes) {
-      end_ += bytes.size();
-      if (end_ > host_memory_bytes())
-        refuse("with {} the data outgrows this host's memory; save it as .npy files, which are mapped", source);
-      check(std::fwrite(bytes.data(), 1, bytes.size(), own_.file.get()) == bytes.size());
-    });
-    check(std::fflush(own_.file.get()) == 0);
-    own_.extents[key] = {start, end_ - start};
+  check(file != nullptr);
+  const size_t start = end = round_up(end, kBlobAlignment);
+  check(fseeko(file.get(), static_cast<off_t>(start), SEEK_SET) == 0);
+  make([&](std::span<const std::byte> bytes) {
+    end += bytes.size();
+    if (end > most_bytes)
+      refuse("with {} the data outgrows this host's memory; save it as .npy files, which are mapped", source);
+    check(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size());
+  });
+  check(std::fflush(file.get()) == 0);
+  extents[key] = {start, end - start};
+}
+
+HostStore::Blob HostStore::Shelf::blob(const std::string& key, const std::string& source, bool is_mapped) {
+  const auto [offset, bytes] = extents.at(key);
+  if (bytes == 0 || !is_mapped) return {nullptr, bytes, file, offset};
+  if (offset < window.offset || offset + bytes > window.offset + window.bytes) {
+    // It may reach past the end of the file, which later blobs fill.
+    const size_t into_page = offset % sysconf(_SC_PAGESIZE);
+    const size_t length = std::max(into_page + bytes, kWindowBytes);
+    window = {map_memory(length, fileno(file.get()), source, offset - into_page), length, file, offset - into_page};
   }
-  const Shelf& shelf = own_.extents.contains(key) ? own_ : borrowed_;
-  const auto [offset, bytes] = shelf.extents.at(key);
-  return {bytes > 0 ? map_memory(bytes, fileno(shelf.file.get()), source, offset) : nullptr, bytes};
+  return {{window.data, window.data.get() + (offset - window.offset)}, bytes, file, offset};
+}
+
+HostStore::Blob HostStore::fetch(const std::string& key, const std::string& source, const Make& make) {
+  if (must_wait_) throw Deferred();
+  if (!memory_.holds(key)) {
+    if (!memory_.own.file) memory_.own.file = File(fdopen(memfd_create(token().c_str(), MFD_CLOEXEC), "w+b"));
+    memory_.own.add(key, source, host_memory_bytes(), make);
+  }
+  return memory_.holding(key).blob(key, source, true);
+}
+
+bool HostStore::is_best_in_memory(const std::string& key, size_t bytes) const {
+  const size_t little = std::min(kLittleBytes, host_memory_bytes() / 8);
+  return memory_.holds(key) || memory_.own.end + memory_.borrowed.end + bytes <= little;
+}
+
+// Not /tmp, which often lies in memory.
+std::string HostStore::scratch_folder() {
+  const char* named = std::getenv("TMPDIR");
+  return named != nullptr && *named != 0 ? named : "/var/tmp";
+}
+
+std::optional<HostStore::Blob> HostStore::fetch_on_disk(const std::string& key, const std::string& source, size_t bytes,
+                                                        bool is_mapped, const Make& make) {
+  if (must_wait_) throw Deferred();
+  if (!disk_.holds(key)) {
+    const std::string folder = scratch_folder();
+    struct statvfs disk {};
+    if (statvfs(folder.c_str(), &disk) != 0 || bytes > disk.f_bavail * disk.f_frsize / 10 * 9) return std::nullopt;
+    if (!disk_.own.file) {
+      std::string path = fmt::format("{}/{}-XXXXXX", folder, token());
+      disk_.own.file = File(fdopen(mkostemp(path.data(), O_CLOEXEC), "w+b"));
+      if (!disk_.own.file) return std::nullopt;
+      unlink(path.c_str());
+    }
+    disk_.own.add(key, fmt::format("{} in {}", source, folder), SIZE_MAX, make);
+  }
+  return disk_.holding(key).blob(key, source, is_mapped);
 }
 
 }  // namespace lockstep

@@ -1,7 +1,9 @@
 """A folder in which the lockstep program runs as a user would run it."""
 
+import contextlib
 import json
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -23,6 +25,16 @@ def mlp(outputs):
 
 def csv_text(rows, delimiter=","):
     return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
+
+
+@contextlib.contextmanager
+def open_files_limited_to(count):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 class Folder:
