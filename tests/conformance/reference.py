@@ -177,7 +177,7 @@ def predict(model: Stack, batch: dict[str, Tensor]) -> Flow:
     return out if out.valid is None else Flow(out.values.where(out.valid[..., None], 0), out.valid)
 
 
-def loss_parts(job: Options, out: Flow, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+def loss_parts(job: Options, out: Flow, batch: dict[str, Tensor], unit: float) -> tuple[Tensor, Tensor]:
     """The weighted sum of a batch's loss terms, and what it is divided by."""
     kind, options = named(job["loss"])
     x, target = out.values.to(torch.promote_types(out.values.dtype, torch.float32)), batch["target"]
@@ -194,8 +194,12 @@ def loss_parts(job: Options, out: Flow, batch: dict[str, Tensor]) -> tuple[Tenso
         terms = (x - target.view_as(x)) ** 2
     counted = torch.ones_like(terms) if out.valid is None else out.valid[..., None].expand_as(terms).to(x.dtype)
     weights = counted * batch.get("weight", x.new_ones(len(x))).view(-1, *[1] * (terms.dim() - 1))
-    divisor = {"count": counted.sum(), "weight": weights.sum()}[options.get("normalize", "count")]
-    return (weights * terms).sum(), divisor
+    divisors = {"count": counted.sum(), "weight": weights.sum(), "mean_weight": counted.sum() * unit}
+    return (weights * terms).sum(), divisors[options.get("normalize", "mean_weight")]
+
+
+def weight_unit(training_set: dict[str, Tensor]) -> float:
+    return training_set["weight"].abs().mean().item() if "weight" in training_set else 1
 
 
 def batches(data: dict[str, Tensor], size: int) -> Iterator[dict[str, Tensor]]:
@@ -212,7 +216,7 @@ def train(job: Options, model: Stack, data: dict[str, Tensor]) -> list[float]:
         model.train().forget()
         for batch in batches(data, settings["batch"]):
             optimizer.zero_grad()
-            total, divisor = loss_parts(job, predict(model, batch), batch)
+            total, divisor = loss_parts(job, predict(model, batch), batch, weight_unit(data))
             (total / divisor).backward()
             if "clip_norm" in settings:
                 nn.utils.clip_grad_norm_(model.parameters(), settings["clip_norm"])
@@ -222,9 +226,9 @@ def train(job: Options, model: Stack, data: dict[str, Tensor]) -> list[float]:
 
 
 @torch.no_grad()
-def evaluate(job: Options, model: Stack, data: dict[str, Tensor]) -> tuple[float, Tensor]:
+def evaluate(job: Options, model: Stack, data: dict[str, Tensor], unit: float) -> tuple[float, Tensor]:
     """The loss of the whole set, and the model's output for each example."""
     model.eval().forget()
     parts = [(predict(model, batch), batch) for batch in batches(data, job["train"]["batch"])]
-    totals, divisors = zip(*(loss_parts(job, *part) for part in parts), strict=True)
+    totals, divisors = zip(*(loss_parts(job, *part, unit) for part in parts), strict=True)
     return (sum(totals) / sum(divisors)).item(), torch.cat([out.values for out, _ in parts])
