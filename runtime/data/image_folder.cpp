@@ -76,10 +76,10 @@ void label_by_folders(Listing& listing, Piece& piece) {
   if (!loose.empty()) piece.notes.push_back(listing.note_on(loose, "in no class's folder"));
   std::erase_if(listing.images, std::not_fn(is_in_a_folder));
   const std::string source = listing.root.string();
-  LabelCodes known;
+  LabelCodes known(source);
   std::vector<float> codes;
   for (const std::string_view name : listing.images)
-    codes.push_back(static_cast<float>(known.code_of(name.substr(0, name.find('/')), source)));
+    codes.push_back(static_cast<float>(known.code_of(name.substr(0, name.find('/')))));
   piece.set.target = array_in_memory({std::ssize(listing.images)}, std::move(codes), source);
   piece.labels = known.labels();
   const std::set<std::string> filled(piece.labels.begin(), piece.labels.end());
