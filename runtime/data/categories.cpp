@@ -37,7 +37,9 @@ class OneHot : public ExactColumn {
   };
 
   OneHot(ColumnPtr coded, std::vector<Feature> features, int64_t width)
-      : ExactColumn({coded->name(), {coded->examples(), width}}), coded_(std::move(coded)), features_(std::move(features)) {}
+      : ExactColumn({coded->name(), {coded->examples(), width}}),
+        coded_(std::move(coded)),
+        features_(std::move(features)) {}
 
   void read_exact(int64_t first, int64_t count, double* out) const override {
     std::vector<double> codes(count * features_.size());
@@ -94,16 +96,19 @@ void find_values(Category& category, size_t place, const std::vector<ColumnPtr*>
   const std::string name = fmt::format("{} of {}", shown(category.feature), (*inputs[0])->name());
   if (sorted.empty()) refuse("{} has nothing but gaps; add it to `ignore`", name);
   if (sorted.size() > std::max(kAlwaysFew, examples / 2))
-    refuse("{} holds text with {} different values in {} examples, too many to learn from; add it to `ignore`", name, sorted.size(), examples);
+    refuse("{} holds text with {} different values in {} examples, too many to learn from; add it to `ignore`", name,
+           sorted.size(), examples);
   const auto count = [&] {
     Counts counts;
-    for (const ColumnPtr* input : inputs) count_spellings(**input, place, as_spelled(input)->spellings.at(place), counts);
+    for (const ColumnPtr* input : inputs)
+      count_spellings(**input, place, as_spelled(input)->spellings.at(place), counts);
     return counts;
   };
   category.values = without_respellings({sorted.begin(), sorted.end()}, count, "the values of " + name, notes);
 }
 
-std::vector<int> values_of_codes(const Category& category, const Names& spellings, const std::string& file, Names& notes) {
+std::vector<int> values_of_codes(const Category& category, const Names& spellings, const std::string& file,
+                                 Names& notes) {
   std::vector<int> values;
   Names unseen;
   for (const std::string& spelling : spellings) {
@@ -112,13 +117,15 @@ std::vector<int> values_of_codes(const Category& category, const Names& spelling
     if (!found && !is_gap(spelling)) unseen.push_back(spelling);
   }
   if (!unseen.empty())
-    notes.push_back(fmt::format("{}: training has not seen {} in {}, which counts as none of its values", file, listed(unseen), shown(category.feature)));
+    notes.push_back(fmt::format("{}: training has not seen {} in {}, which counts as none of its values", file,
+                                listed(unseen), shown(category.feature)));
   return values;
 }
 
 ColumnPtr expanded(const ColumnPtr& input, const Schema& schema, Names& notes) {
   if (input->format().shape.size() > 2 || input->example_elements() != std::ssize(schema.features)) {
-    refuse("{} has examples of shape {}, but the features are {}", input->name(), to_text(input->example_shape()), listed(schema.features));
+    refuse("{} has examples of shape {}, but the features are {}", input->name(), to_text(input->example_shape()),
+           listed(schema.features));
   }
   const Spelled* spelled = as_spelled(&input);
   std::vector<OneHot::Feature> features(schema.features.size());
@@ -142,7 +149,8 @@ ColumnPtr expanded(const ColumnPtr& input, const Schema& schema, Names& notes) {
 std::vector<size_t> places_of_categories(const Schema& schema) {
   std::set<size_t> places;
   for (const Category& category : schema.categories) {
-    if (!places.insert(place_of(category, schema)).second) refuse("data.categories names {} twice", shown(category.feature));
+    if (!places.insert(place_of(category, schema)).second)
+      refuse("data.categories names {} twice", shown(category.feature));
   }
   return {places.begin(), places.end()};
 }
@@ -181,7 +189,8 @@ void expand_categories(const std::vector<ColumnPtr*>& inputs, Schema& schema, Na
 
 std::vector<ExpandedFeature> expanded_features(const Schema& schema) {
   std::vector<int> counts(schema.features.size());
-  for (const Category& category : schema.categories) counts[place_of(category, schema)] = static_cast<int>(category.values.size());
+  for (const Category& category : schema.categories)
+    counts[place_of(category, schema)] = static_cast<int>(category.values.size());
   std::vector<ExpandedFeature> all;
   for (int64_t place = 0; place < std::ssize(counts); ++place) {
     if (counts[place] == 0) all.push_back({place, ExpandedFeature::kNumber});

@@ -29,7 +29,8 @@ class Filled : public ExactColumn {
  private:
   void fill(std::span<double> values) const {
     for (size_t at = 0; at < values.size(); at += means_.size()) {
-      for (size_t i = 0; i < means_.size(); ++i) values[at + i] = std::isfinite(values[at + i]) ? values[at + i] : means_[i];
+      for (size_t i = 0; i < means_.size(); ++i)
+        values[at + i] = std::isfinite(values[at + i]) ? values[at + i] : means_[i];
     }
   }
 
@@ -62,13 +63,16 @@ DataSet without_unlabelled(const DataSet& set, Names& notes) {
   return select(set, std::move(kept));
 }
 
-const std::vector<double>& means_of(const Schema& schema) { return schema.scaling ? schema.scaling.mean : schema.means; }
+const std::vector<double>& means_of(const Schema& schema) {
+  return schema.scaling ? schema.scaling.mean : schema.means;
+}
 
 DataSet with_gaps_filled(DataSet set, const Schema& schema) {
   if (!std::exchange(set.has_gaps, false)) return set;
   const std::vector<double>& means = means_of(schema);
   if (means.empty())
-    refuse("the run has kept no means to fill the gaps of {} with; set data.missing to {{fill: NUMBER}}", set.input->name());
+    refuse("the run has kept no means to fill the gaps of {} with; set data.missing to {{fill: NUMBER}}",
+           set.input->name());
   const Shape& shape = set.input->format().shape;
   if (const int64_t features = shape.size() > 1 ? shape.back() : 1; features != std::ssize(means))
     refuse("{} has {} features, but the training set had {}", set.input->name(), features, means.size());

@@ -61,7 +61,8 @@ double class_of(const std::string& label, const Names& classes, const std::strin
 int LabelCodes::code_of(std::string_view label) {
   if (const auto found = codes_.find(label); found != codes_.end()) return found->second;
   if (labels_.size() == kMostClasses)
-    refuse("{} is past the limit of {} different labels; is it the right target, or else text for `ignore`?", source_, kMostClasses);
+    refuse("{} is past the limit of {} different labels; is it the right target, or else text for `ignore`?", source_,
+           kMostClasses);
   const auto code = static_cast<int>(labels_.size());
   codes_[labels_.emplace_back(label)] = code;
   return code;

@@ -11,11 +11,16 @@ namespace lockstep {
 using Action = Missing::Action;
 
 RowParser::RowParser(const TableReader& table, const RoleColumns& roles, CellRules rules)
-    : rules_(std::move(rules)), has_format_1_rules_(table.layout().has_format_1_rules), coded_(rules_.categories), inputs_(roles[kInput].size()) {
+    : rules_(std::move(rules)),
+      has_format_1_rules_(table.layout().has_format_1_rules),
+      coded_(rules_.categories),
+      inputs_(roles[kInput].size()) {
   for (const auto& role : roles) columns_.insert(columns_.end(), role.begin(), role.end());
   const auto& targets = roles[kTarget];
-  if (targets.size() == 1 && (!rules_.classes.empty() || !table.layout().holds_numbers[targets[0]])) coded_.push_back(inputs_);
-  for (const size_t place : coded_) coded_names_.push_back(fmt::format("{} ({})", table.name(), table.column_name(columns_[place])));
+  if (targets.size() == 1 && (!rules_.classes.empty() || !table.layout().holds_numbers[targets[0]]))
+    coded_.push_back(inputs_);
+  for (const size_t place : coded_)
+    coded_names_.push_back(fmt::format("{} ({})", table.name(), table.column_name(columns_[place])));
 }
 
 Tally RowParser::new_tally() const {
@@ -36,7 +41,8 @@ std::span<double> RowParser::parse(TableReader& table, Tally& tally, std::vector
 Names RowParser::notes(const Tally& tally) const {
   if (tally.faults == 0) return {};
   const Missing& missing = rules_.missing;
-  if (missing.action == Action::drop) return {fmt::format("{}; dropped {} such row(s) in all", tally.first_fault, tally.faults)};
+  if (missing.action == Action::drop)
+    return {fmt::format("{}; dropped {} such row(s) in all", tally.first_fault, tally.faults)};
   return {fmt::format("{}; filled {} such cell(s) with {} in all", tally.first_fault, tally.faults,
                       missing.action == Action::mean ? "the training mean" : fmt::to_string(missing.fill))};
 }
@@ -58,7 +64,8 @@ bool RowParser::read_row(const TableReader& table, Tally& tally, double* row) co
 
 bool RowParser::mend_row(const TableReader& table, Tally& tally, double* row) const {
   for (size_t place = 0; place < width(); ++place) {
-    if (std::isnan(row[place]) && place < inputs_ && !has_format_1_rules_) row[place] = parse_date(table.text(columns_[place]));
+    if (std::isnan(row[place]) && place < inputs_ && !has_format_1_rules_)
+      row[place] = parse_date(table.text(columns_[place]));
     if (!std::isnan(row[place])) continue;
     note_fault(table, tally, place);
     if (rules_.missing.action == Action::drop) return false;
@@ -104,11 +111,13 @@ void RowParser::note_fault(const TableReader& table, Tally& tally, size_t place)
   }
   const Action action = rules_.missing.action;
   const bool is_input = place < inputs_;
-  const bool is_text = table.layout().holds_words[column] || (!table.layout().holds_numbers[column] && action == Action::error);
+  const bool is_text =
+      table.layout().holds_words[column] || (!table.layout().holds_numbers[column] && action == Action::error);
   if (is_input && is_text && !is_gap(cell))
     refuse("{}; add a column of text to `ignore`, or to data.categories before training", fault());
   if (action == Action::error || (action == Action::fill && !is_input))
-    refuse("{}; mend it, or set data.missing to {}", fault(), is_input ? "mean, {fill: 0} or, except for predict, drop" : "drop");
+    refuse("{}; mend it, or set data.missing to {}", fault(),
+           is_input ? "mean, {fill: 0} or, except for predict, drop" : "drop");
   if (action == Action::mean && !is_input) return;  // the set drops that example, and counts it
   if (tally.faults++ == 0) tally.first_fault = fault();
 }

@@ -29,12 +29,14 @@ void count_spellings(const Column& column, size_t place, const Names& spellings,
   std::vector<int64_t> by_code(spellings.size());
   for (int64_t first = 0; first < column.examples(); first += kChunk) {
     const std::vector<float> codes = column.values(first, std::min(kChunk, column.examples() - first));
-    for (size_t at = place; at < codes.size(); at += column.example_elements()) ++by_code[static_cast<size_t>(codes[at])];
+    for (size_t at = place; at < codes.size(); at += column.example_elements())
+      ++by_code[static_cast<size_t>(codes[at])];
   }
   for (size_t code = 0; code < spellings.size(); ++code) counts[spellings[code]] += by_code[code];
 }
 
-Names without_respellings(const Names& values, const std::function<Counts()>& count, const std::string& what, Names& notes) {
+Names without_respellings(const Names& values, const std::function<Counts()>& count, const std::string& what,
+                          Names& notes) {
   constexpr int64_t kRarity = 10;
   std::map<std::string, Names> twins;
   for (const std::string& value : values) twins[plain_form(value)].push_back(value);
@@ -48,7 +50,8 @@ Names without_respellings(const Names& values, const std::function<Counts()>& co
     if (value == usual || (value.size() == 1 && usual.size() == 1 && kRarity * counts[value] > counts[usual])) {
       kept.push_back(value);
     } else {
-      notes.push_back(fmt::format("among {}, {} counts as {}, {} time(s)", what, shown(value), shown(usual), counts[value]));
+      notes.push_back(
+          fmt::format("among {}, {} counts as {}, {} time(s)", what, shown(value), shown(usual), counts[value]));
     }
   }
   return kept;

@@ -93,7 +93,8 @@ class TableLoader {
   // From the run's own codes to the table's.
   void recode(Run& run, size_t coded) {
     std::vector<int> codes;
-    for (const std::string& label : run.tally.codes[coded].labels()) codes.push_back(tally_.codes[coded].code_of(label));
+    for (const std::string& label : run.tally.codes[coded].labels())
+      codes.push_back(tally_.codes[coded].code_of(label));
     for (size_t at = parser_.coded_places()[coded]; at < run.values.size(); at += width_)
       run.values[at] = codes[static_cast<size_t>(run.values[at])];
   }
@@ -126,11 +127,13 @@ class TableLoader {
 
 }  // namespace
 
-Piece load_table(TableReader& table, const RoleColumns& columns, const CellRules& rules, HostStore& store, int threads) {
+Piece load_table(TableReader& table, const RoleColumns& columns, const CellRules& rules, HostStore& store,
+                 int threads) {
   const TableLayout& layout = table.layout();
   const RowParser parser(table, columns, rules);
-  const nlohmann::json request{columns, rules.missing.action, rules.missing.fill, rules.classes.empty(), rules.categories,
-                               layout.delimiter, layout.decimal, layout.title_rows, layout.has_header, table.counts_empty_rows()};
+  const nlohmann::json request{columns,           rules.missing.action,     rules.missing.fill, rules.classes.empty(),
+                               rules.categories,  layout.delimiter,         layout.decimal,     layout.title_rows,
+                               layout.has_header, table.counts_empty_rows()};
   const auto blob =
       store.fetch(table.name() + '\0' + request.dump(), table.name(),
                   [&](const HostStore::Append& append) { TableLoader(table, parser).run(append, threads); });

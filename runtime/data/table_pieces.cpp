@@ -37,7 +37,8 @@ RoleColumns choose_columns(const TableReader& table, const fs::path& file, const
                            Names& notes) {
   const TableLayout& layout = table.layout();
   Names known = names_in_roles(source);
-  for (const Names* more : {&source.ignore, &schema.columns, &schema.features}) std::ranges::copy(*more, std::back_inserter(known));
+  for (const Names* more : {&source.ignore, &schema.columns, &schema.features})
+    std::ranges::copy(*more, std::back_inserter(known));
   const auto find_named = [&](const std::string& name) {
     const size_t column = table.find(name);
     check_is_no_twin(name, layout.names[column], known, table.name());
@@ -89,7 +90,9 @@ Names fix_features(Schema& schema, const TableLayout& layout, const std::vector<
     if (finds_categories && layout.holds_words[column]) schema.categories.push_back({found.emplace_back(name)});
   }
   if (found.empty()) return {};
-  return {fmt::format("each value of the text in {} becomes a feature; confirm that in data.categories, or add to `ignore`", listed(found))};
+  return {
+      fmt::format("each value of the text in {} becomes a feature; confirm that in data.categories, or add to `ignore`",
+                  listed(found))};
 }
 
 }  // namespace
@@ -116,7 +119,8 @@ Piece open_table_piece(const fs::path& file, const Source& source, const ReadOpt
   if (layout.title_rows > 0)
     notes.push_back(fmt::format("{}: skipped a title of {} row(s)", table.name(), layout.title_rows));
   if (layout.has_guessed_header)
-    notes.push_back(fmt::format("{}: took {} as the header; say so, or not, in data.header", table.name(), listed(layout.names)));
+    notes.push_back(
+        fmt::format("{}: took {} as the header; say so, or not, in data.header", table.name(), listed(layout.names)));
   const RoleColumns columns = choose_columns(table, file, source, schema, notes);
   if (!columns[kInput].empty() && schema.features.empty())
     std::ranges::copy(fix_features(schema, layout, columns[kInput]), std::back_inserter(notes));

@@ -78,7 +78,8 @@ class Preparer {
 
  private:
   std::string constant(const Shape& shape, const std::vector<double>& values, const std::string& stem) const {
-    return is_float64_ ? graph_.doubles(shape, values, stem) : graph_.constant({shape, {values.begin(), values.end()}}, stem);
+    return is_float64_ ? graph_.doubles(shape, values, stem)
+                       : graph_.constant({shape, {values.begin(), values.end()}}, stem);
   }
 
   OnnxGraph& graph_;
@@ -92,7 +93,9 @@ std::vector<double> fillings_of(const Job& job) {
   return {};
 }
 
-std::string as_json(const nlohmann::json& value) { return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace); }
+std::string as_json(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
 
 }  // namespace
 
@@ -115,7 +118,8 @@ OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example
   std::string x = graph.input("input", type, dimensions_of(raw, is_sequence && job.model.takes_any_width));
   if (schema.has_pixels) x = graph("Mul", {graph("Cast", {x}, {{"to", OnnxGraph::kFloat}}), graph.scalar(kPixelScale)});
   if (!schema.categories.empty()) x = preparer.expanded(x, schema);
-  if (const auto fillings = fillings_of(job); !fillings.empty() && !tokens && !is_image) x = preparer.filled(x, fillings);
+  if (const auto fillings = fillings_of(job); !fillings.empty() && !tokens && !is_image)
+    x = preparer.filled(x, fillings);
   if (schema.scaling) x = preparer.standardized(x, schema.scaling, is_image);
   if (!is_sequence) return {x};
   const std::string valid = valid_steps(graph, x, schema.has_lengths);

@@ -43,12 +43,12 @@ size_t ByteSource::fill(void* to, size_t count) {
   const size_t got = gzfread(to, 1, count, file_.get());
   const int system_reason = errno;
   int status = Z_OK;
-  const char* reason = gzerror(file_.get(), &status);
+  gzerror(file_.get(), &status);
   if (status == Z_ERRNO) cannot_read(path_, system_reason);
   if (status == Z_MEM_ERROR) cannot_read(path_, ENOMEM);
   if (got < count) check_unchanged();  // a file that was cut meanwhile would pass for a shorter one
   if (status == Z_BUF_ERROR) refuse("{} is truncated: its gzip stream ends early; copy or download it again", name());
-  if (status != Z_OK) refuse("{}; the file is damaged, so copy or download it again", reason);
+  if (status != Z_OK) refuse("{} is damaged: its gzip stream cannot be unpacked; copy or download it again", name());
   position_ += got;
   return got;
 }

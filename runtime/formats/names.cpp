@@ -35,9 +35,11 @@ std::optional<size_t> find_name(std::span<const std::string> names, const std::s
   return std::nullopt;
 }
 
-void check_is_no_twin(const std::string& name, const std::string& found, std::span<const std::string> known, const std::string& file) {
+void check_is_no_twin(const std::string& name, const std::string& found, std::span<const std::string> known,
+                      const std::string& file) {
   if (found != name && is_same_name(found, name) && std::ranges::count(known, found) > 0)
-    refuse("{} has no {}, only {}, which the job or its training data tell apart from it; add or rename it", file, shown(name), shown(found));
+    refuse("{} has no {}, only {}, which the job or its training data tell apart from it; add or rename it", file,
+           shown(name), shown(found));
 }
 
 std::string as_utf8(std::string_view text) {

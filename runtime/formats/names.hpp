@@ -15,7 +15,8 @@ bool is_same_name(std::string_view a, std::string_view b);
 std::optional<size_t> find_name(std::span<const std::string> names, const std::string& name, const std::string& file);
 
 // Refuses a `found` name that stands in for `name` in another letter case, though it is one of the `known` itself.
-void check_is_no_twin(const std::string& name, const std::string& found, std::span<const std::string> known, const std::string& file);
+void check_is_no_twin(const std::string& name, const std::string& found, std::span<const std::string> known,
+                      const std::string& file);
 
 // For JSON and HTML, which hold nothing else: each byte that is not UTF-8 becomes an escape such as \xe9.
 std::string as_utf8(std::string_view text);

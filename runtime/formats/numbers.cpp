@@ -94,8 +94,9 @@ bool is_number(std::string_view cell) {
 
 bool is_gap(std::string_view cell) {
   // Letter case counts: Na is sodium. `None` is too often a real class.
-  static constexpr std::string_view kSpellings[] = {"NA",  "na",   "N/A",  "n/a",  "N/a",  "N.A.", "n.a.", "NaN", "nan", "NAN",
-                                                    "-nan", "NaT", "NULL", "null", "Null", "#N/A", "#NA", "<NA>", "\\N", "?"};
+  static constexpr std::string_view kSpellings[] = {"NA",   "na",   "N/A", "n/a",  "N/a", "N.A.", "n.a.",
+                                                    "NaN",  "nan",  "NAN", "-nan", "NaT", "NULL", "null",
+                                                    "Null", "#N/A", "#NA", "<NA>", "\\N", "?"};
   if (cell.empty()) return true;
   const char first = cell[0];
   if (first != 'N' && first != 'n' && std::isalnum(static_cast<unsigned char>(first)) != 0) return false;

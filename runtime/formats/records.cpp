@@ -55,7 +55,7 @@ bool Records::next() {
     }
     split();
   } while (std::ranges::all_of(cells(), &std::string_view::empty) && empty_rows_ != EmptyRows::all &&
- (empty_rows_ == EmptyRows::none || cell_count_ == 1));
+           (empty_rows_ == EmptyRows::none || cell_count_ == 1));
   return true;
 }
 

@@ -22,7 +22,9 @@ struct Separators {
   bool knows_stray_quotes = true;
 
   static bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
-  bool ends_cell(char letter) const { return letter == delimiter || letter == newline || (delimiter == ' ' && letter == '\t'); }
+  bool ends_cell(char letter) const {
+    return letter == delimiter || letter == newline || (delimiter == ' ' && letter == '\t');
+  }
   // What may come before a cell's opening quote.
   bool is_padding(char letter) const {
     return is_space(letter) && letter != newline && (letter != delimiter || delimiter == ' ');

@@ -70,7 +70,8 @@ bool has_values_of_text(const Row& row, Rows below, const std::vector<bool>& num
 class NumberedRow {
  public:
   NumberedRow(const Row& row, Rows below, const std::vector<bool>& numeric) : row_(row), numeric_(numeric) {
-    std::ranges::copy_if(below, std::back_inserter(below_), [&](const Row& other) { return other.size() >= numeric.size(); });
+    std::ranges::copy_if(below, std::back_inserter(below_),
+                         [&](const Row& other) { return other.size() >= numeric.size(); });
     for (size_t i = 0; i < numeric.size(); ++i) {
       if (numeric[i] && is_number(row[i])) columns_.push_back(i);
     }
@@ -94,7 +95,9 @@ class NumberedRow {
   bool is_doubtful() const { return counts_from_zero(row_) || (below_.size() >= 10 && is_spaced()); }
 
  private:
-  static double number_in(const std::string& cell) { return std::fmax(parse_number(cell, '.'), parse_number(cell, ',')); }
+  static double number_in(const std::string& cell) {
+    return std::fmax(parse_number(cell, '.'), parse_number(cell, ','));
+  }
 
   static bool is_monotonic(const std::vector<double>& numbers) {
     return std::ranges::adjacent_find(numbers, std::not_fn(std::less{})) == numbers.end() ||
@@ -160,12 +163,14 @@ class NumberedRow {
 };
 
 // R's write.table names every column but the first, which holds a different name for each row.
-std::optional<Header> header_above_row_names(const Sample& rows, const std::vector<bool>& numeric, const Row& expected) {
+std::optional<Header> header_above_row_names(const Sample& rows, const std::vector<bool>& numeric,
+                                             const Row& expected) {
   const auto first = std::ranges::find_if(rows, [&](const Row& row) { return row.size() >= numeric.size(); });
   if (first == rows.begin() || first == rows.end() || has_any(*first, expected)) return std::nullopt;
   const Row& names = first[-1];
   const Rows data(first, rows.end());
-  if (names.size() + 1 != numeric.size() || filled_cells(names) < names.size() || !has_no_repeats(names)) return std::nullopt;
+  if (names.size() + 1 != numeric.size() || filled_cells(names) < names.size() || !has_no_repeats(names))
+    return std::nullopt;
   const auto has_own_name = [&](const Row& row) { return !row[0].empty() && times_in_column(data, 0, row[0]) == 1; };
   if (!std::ranges::all_of(data, has_own_name) || has_word_over_numbers(*first, numeric)) return std::nullopt;
   // A single cell is more often a title.
@@ -186,7 +191,8 @@ bool has_word_over_numbers(const Row& row, const std::vector<bool>& numeric) {
   const auto is_letter = [](unsigned char letter) { return std::isalpha(letter) != 0 || letter > 127; };
   for (size_t i = 0; i < std::min(row.size(), numeric.size()); ++i) {
     const std::string& cell = row[i];
-    const bool is_value = is_number(cell) || is_gap(cell) || cell == "None" || is_same_name(cell, "inf") || is_same_name(cell, "-inf");
+    const bool is_value =
+        is_number(cell) || is_gap(cell) || cell == "None" || is_same_name(cell, "inf") || is_same_name(cell, "-inf");
     if (numeric[i] && !is_value && std::ranges::any_of(cell, is_letter)) return true;
   }
   return false;
@@ -208,7 +214,8 @@ std::optional<Header> find_header(const std::string& file, const Sample& rows, c
                            (row.size() == 1 || std::set(row.begin(), row.end()).size() > 1) &&
                            !(weighs_signs && has_values_of_text(row, below, numeric));
     if (first_data == rows.size()) {  // only text, as in a file of labels, which repeat
-      return (has_words && std::ranges::count(rows, row) == 1) || dialect.header ? std::optional(Header{i}) : std::nullopt;
+      return (has_words && std::ranges::count(rows, row) == 1) || dialect.header ? std::optional(Header{i})
+                                                                                 : std::nullopt;
     }
     if (found) continue;
     const NumberedRow numbered(row, below, numeric);

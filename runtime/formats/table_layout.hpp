@@ -15,8 +15,8 @@ struct Dialect {
   std::optional<bool> header{};
   char delimiter = 0, decimal = 0;
   // What the reader knows of the file's use.
-  bool counts_empty_rows = false;  // as it must, where rows are paired with outputs or with another file's rows
-  bool has_format_1_rules = false;  // for a run of that format
+  bool counts_empty_rows = false;       // as it must, where rows are paired with outputs or with another file's rows
+  bool has_format_1_rules = false;      // for a run of that format
   std::vector<std::string> features{};  // as the training table's header names them
 };
 
@@ -26,7 +26,7 @@ struct TableLayout {
   bool has_header = false;
   bool has_guessed_header = false;  // from numbers that look like names
   bool has_format_1_rules = false;
-  std::vector<std::string> names;  // without a header: 0, 1, 2 and so on
+  std::vector<std::string> names;   // without a header: 0, 1, 2 and so on
   std::vector<bool> holds_numbers;  // mostly
   std::vector<bool> holds_words;    // and no numbers or dates
 

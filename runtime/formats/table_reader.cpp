@@ -14,7 +14,7 @@ TableReader::TableReader(const std::filesystem::path& path, const Dialect& diale
     : name_(path.string()),
       layout_(std::make_shared<TableLayout>(TableLayout::of(path, dialect, expected))),
       records_(path, {.delimiter = layout_->delimiter, .knows_stray_quotes = !dialect.has_format_1_rules}, run_bytes),
- counts_empty_rows_(dialect.counts_empty_rows) {
+      counts_empty_rows_(dialect.counts_empty_rows) {
   for (size_t i = layout_->title_rows + (layout_->has_header ? 1 : 0); i > 0; --i) records_.next();
   if (counts_empty_rows_) records_.count_empty_rows(width() == 1 ? EmptyRows::all : EmptyRows::with_delimiters);
 }
@@ -59,7 +59,8 @@ void TableReader::check_quotes_hold_no_rows() const {
     bool has_numbers = false;
     bool fits = true;
     for (std::string_view rest = text(column); fits;) {
-      const size_t end = std::ranges::find_if(rest, [&](char letter) { return separators.ends_cell(letter); }) - rest.begin();
+      const size_t end =
+          std::ranges::find_if(rest, [&](char letter) { return separators.ends_cell(letter); }) - rest.begin();
       const std::string_view cell = rest.substr(0, std::min(end, rest.find('\r')));
       const bool is_blank_line = at == 0 && cell.empty() && rest.starts_with(separators.newline);
       if (at != column && layout_->holds_numbers[at] && !is_gap(cell)) fits = has_numbers = is_number(cell);
@@ -73,8 +74,10 @@ void TableReader::check_quotes_hold_no_rows() const {
       rest.remove_prefix(end + 1);
     }
     if (fits && at == column && rows > (has_numbers ? 1 : 2) && width() > 1) {
-      refuse("{}: a quote opens here and closes {} rows later, which would make them one cell; remove the stray quotes, or put those cells in quotes and double them",
-             place(column), rows - 1);
+      refuse(
+          "{}: a quote opens here and closes {} rows later, which would make them one cell; remove the stray quotes, "
+          "or put those cells in quotes and double them",
+          place(column), rows - 1);
     }
   }
 }

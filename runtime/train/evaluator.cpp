@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "layers/ops/elementwise.hpp"
-#include "runtime/formats/watched_file.hpp"
 #include "runtime/data/weights.hpp"
+#include "runtime/formats/watched_file.hpp"
 #include "runtime/train/preparation.hpp"
 
 namespace lockstep {

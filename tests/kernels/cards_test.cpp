@@ -138,7 +138,7 @@ TEST(Fallback, TakesPlainerKernelsAndKeepsTheCollectives) {
     std::erase_if(loaded, [&](const KernelSource& source) { return source.name != name; });
     return loaded;
   };
-  const Layer gru = nn::recurrent({.cell = CellKind::gru, .units = 384});
+  const Layer gru = nn::recurrent({.cell = CellKind::gru, .units = 512});
   const std::vector<KernelSource> wanted = loaded_for(gru, 16, "PersistentSweep");
   ASSERT_EQ(wanted.size(), 2);
   EXPECT_GT(std::max(wanted[0].cluster_blocks, wanted[1].cluster_blocks), 8);
@@ -150,8 +150,7 @@ TEST(Fallback, TakesPlainerKernelsAndKeepsTheCollectives) {
 }
 
 TEST(Cards, BucketsForPcieAreThoseOfItsFigures) {
-  Job job =
-      token_job(nn::sequential({nn::dense({.units = 512}), nn::dense({.units = 512}), nn::dense({.units = 512})}));
+  Job job = token_job(nn::sequential(std::vector(4, nn::dense({.units = 1024}))));
   const std::vector<std::string> on_pcie = collectives_on(willing_h100(), job, true);
   EXPECT_GT(on_pcie.size(), collectives_on(willing_h100(), job).size());
   job.settings.link = {30, 20};

@@ -106,7 +106,7 @@ TEST_F(Classes, ARunThatOnlyListsThemStillOpensAndResumes) {
 TEST_F(Classes, PublishedWeightsNeedThemAllOrTheirList) {
   train_on_pets();
   publish();
-  EXPECT_EQ(run({"eval", "published", "--input", "pets"}), run({"eval", "run", "--input", "pets"}));
+  EXPECT_EQ(run({"eval", "published", "--input", "pets", "--json"}), run({"eval", "run", "--input", "pets", "--json"}));
   fs::remove_all(folder_ / "pets/cat");
   EXPECT_TRUE(refuses({"eval", "published", "--input", "pets"}, {"'dog', 'eel'", "3 output", "data.classes"}));
   EXPECT_TRUE(refuses({"eval", "published", "--input", "pets/dog", "--label", "dgo"}, {"'dgo'", "data.classes"}));
@@ -114,7 +114,7 @@ TEST_F(Classes, PublishedWeightsNeedThemAllOrTheirList) {
   fs::create_directory(folder_ / "pets/cat");
   EXPECT_TRUE(refuses({"eval", "published", "--input", "pets"}, {"pets/cat has no", "data.classes"}));
   publish("classes: [cat, dog, eel]");
-  EXPECT_EQ(run({"eval", "published", "--input", "pets"}), run({"eval", "run", "--input", "pets"}));
+  EXPECT_EQ(run({"eval", "published", "--input", "pets", "--json"}), run({"eval", "run", "--input", "pets", "--json"}));
 }
 
 TEST_F(Classes, PublishedWeightsNeedTheirScalingSpelledOut) {
@@ -164,7 +164,8 @@ TEST_F(Classes, AFileOfTargetsHasThemWhereTrainingDid) {
   write_job("job.yaml", "train: {folder: pets, target: {file: labels.csv, key: y}}");
   run({"train", "job.yaml", "--out", "keyed"});
   for (const char* file : {"labels.csv", "alone.csv"})
-    EXPECT_EQ(run({"eval", "keyed", "--input", "pets", "--target", file}), run({"eval", "run", "--input", "pets"}));
+    EXPECT_EQ(run({"eval", "keyed", "--input", "pets", "--target", file, "--json"}),
+              run({"eval", "run", "--input", "pets", "--json"}));
 }
 
 TEST_F(Classes, AFileOfTargetsWithOtherNamesIsTakenWhole) {

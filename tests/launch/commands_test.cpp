@@ -118,6 +118,7 @@ TEST_F(Command, PredictWritesLogitsOrProbabilitiesWithoutTheTrainingData) {
 TEST_F(Command, AGlobWorksInAFolderThatIsNamedLikeOne) {
   std::filesystem::create_directory(folder_ / "try [2]*");
   folder_.edit("input: x.npy", "input: x*.npy");
+  folder_.edit("valid: {input: x.npy, target: y.npy}", "valid: 0.2");
   for (const char* file : {"job.yaml", "x.npy", "y.npy"})
     std::filesystem::rename(folder_ / file, folder_ / "try [2]*" / file);
   run({"train", "try [2]*/job.yaml", "--out", "run"});

@@ -66,8 +66,7 @@ TEST_P(LossEdge, TheUnitOfTheWeightsChangesNothing) {
 TEST_P(LossEdge, ABatchOfZeroWeightsGivesNoLossAndNoUpdate) {
   for (const Normalize normalize : {Normalize::count, Normalize::weight, Normalize::mean_weight}) {
     const Trained trained = step(normalize, {0, 1}, 1);
-    for (const char* key : {"loss", "gradient_norm"})
-      EXPECT_EQ(trained.metrics.at(key), std::vector<float>{0}) << key;
+    for (const char* key : {"loss", "gradient_norm"}) EXPECT_EQ(trained.metrics.at(key), std::vector<float>{0}) << key;
     EXPECT_EQ(norm(trained.weights.at("bias").values), 0);
   }
 }

@@ -36,17 +36,22 @@ TEST_F(ThreeHosts, TrainAsOneRankDoes) {
 TEST_F(ThreeHosts, AreListedByDoctor) {
   const Outcome outcome = run_lockstep(runs_, {"doctor"}, runs_.launch);
   ASSERT_TRUE(succeeded(outcome));
-  for (const char* line : {"\n0     host0 ", "\n1     host1 ", "\n2     host2 ", "16384 KiB is correct", "3 rank(s) agrees"})
+  for (const char* line :
+       {"\n0     host0 ", "\n1     host1 ", "\n2     host2 ", "16384 KiB is correct", "3 rank(s) agrees"})
     EXPECT_TRUE(contains(outcome.out, line));
 }
 
 TEST_F(ThreeHosts, GetTheJobsEnvironmentButNotTheFirstHosts) {
   runs_.launch.ranks = 1;
-  runs_.launch.around_launcher += " env LSAN_OPTIONS=detect_leaks=0 NCCL_ALGO='ring, tree' LD_LIBRARY_PATH=/lib/site NCCL_HOSTID=first PASSWORD=secret";
+  runs_.launch.around_launcher +=
+      " env LSAN_OPTIONS=detect_leaks=0 NCCL_ALGO='ring, tree' LD_LIBRARY_PATH=/lib/site NCCL_HOSTID=first "
+      "PASSWORD=secret";
   Running job(runs_, runs_.words("run", kEndless) + Overrides{"--ranks", "3", "--hostfile", "hosts"}, runs_.launch);
   ASSERT_TRUE(runs_.saves_again(job, "run"));
-  const std::string variables = (std::ostringstream() << std::ifstream(fmt::format("/proc/{}/environ", job.rank(2))).rdbuf()).str();
-  for (const char* part : {"NCCL_ALGO=ring, tree", "CUDA_VISIBLE_DEVICES=-1", "/lib/site"}) EXPECT_TRUE(contains(variables, part));
+  const std::string variables =
+      (std::ostringstream() << std::ifstream(fmt::format("/proc/{}/environ", job.rank(2))).rdbuf()).str();
+  for (const char* part : {"NCCL_ALGO=ring, tree", "CUDA_VISIBLE_DEVICES=-1", "/lib/site"})
+    EXPECT_TRUE(contains(variables, part));
   for (const char* part : {"NCCL_HOSTID", "PASSWORD"}) EXPECT_EQ(occurrences(variables, part), 0) << part;
 }
 

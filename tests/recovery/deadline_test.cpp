@@ -22,7 +22,8 @@ TEST_P(Deadline, ALinksErrorEndsEveryKindOfWait) {
 }
 
 TEST_P(Deadline, ARehearsalThatStallsEndsAtTheTimeout) {
-  EXPECT_TRUE(failed_once(run_scenario("rehearsal-stall", {1, backend()}), kFailure, {"no progress for 5.", "while rehearsing"}));
+  EXPECT_TRUE(failed_once(run_scenario("rehearsal-stall", {1, backend()}), kFailure,
+                          {"no progress for 5.", "while rehearsing"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Recovery, Deadline, every_device(), ByName{});

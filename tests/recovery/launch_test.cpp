@@ -19,7 +19,8 @@ Launch two_ranks_with(int rank, const std::string& assignments) {
 
 TEST(NcclSettings, ThatConflictAreRefusedByName) {
   const Runs runs(kDenseJob, two_ranks_with(1, "NCCL_MAX_CTAS=4"));
-  EXPECT_TRUE(failed_once(runs.train("run"), kBadInput, {"NCCL_MAX_CTAS is '4' here, but not set on rank 0", "rank 1 on"}));
+  EXPECT_TRUE(
+      failed_once(runs.train("run"), kBadInput, {"NCCL_MAX_CTAS is '4' here, but not set on rank 0", "rank 1 on"}));
   EXPECT_FALSE(std::filesystem::exists(runs / "run"));
   EXPECT_TRUE(failed_once(run_lockstep(runs, {"doctor"}, two_ranks_with(0, "NCCL_ALGO=tree")), kBadInput,
                           {"NCCL_ALGO is not set here, but 'tree' on rank 0"}));
@@ -31,7 +32,9 @@ TEST(NcclSettings, OfOneHostMayDiffer) {
   EXPECT_TRUE(succeeded(Runs(kDenseJob, launch).train("run")));
 }
 
-Overrides supervised(const Runs& runs) { return runs.words("run", {kEndless[0]}) + Overrides{"--ranks", "2", "--restarts", "1"}; }
+Overrides supervised(const Runs& runs) {
+  return runs.words("run", {kEndless[0]}) + Overrides{"--ranks", "2", "--restarts", "1"};
+}
 
 TEST(Supervisor, SavesOnAHangUpThatReachesMpirunToo) {
   const Runs runs;
@@ -48,9 +51,9 @@ TEST(Supervisor, SavesOnAHangUpThatReachesMpirunToo) {
 
 TEST(Supervisor, SavesWhenItsPipeCloses) {
   const Runs runs;
-  const Outcome outcome = run_program(
-      runs, supervised(runs),
-      {.around_launcher = R"(env LSAN_OPTIONS=detect_leaks=0 bash -o pipefail -c '"$@" | head -n 2' -)"});
+  const Outcome outcome =
+      run_program(runs, supervised(runs),
+                  {.around_launcher = R"(env LSAN_OPTIONS=detect_leaks=0 bash -o pipefail -c '"$@" | head -n 2' -)"});
   EXPECT_EQ(outcome.code, kStopped) << outcome.err;
   EXPECT_TRUE(runs.resumes_exactly("run"));
 }

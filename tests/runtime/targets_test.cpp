@@ -39,12 +39,13 @@ TEST_P(Targets, ADenseStackLearnsTheSameWithoutItsIgnoredExamples) {
   const std::vector<float> inputs{1, -2, 0.5F, 1, -1, 0.25F, 2, 2};
   const auto train = [&](int examples) {
     const std::vector<float> classes{1, 0, 2, -100};
-    return train_on(backend(), {.train = {array_in_memory({examples, 2}, {inputs.begin(), inputs.begin() + 2L * examples}),
-                                          array_in_memory({examples}, {classes.begin(), classes.begin() + examples})},
-                                .model = nn::sequential({nn::dense({.units = 16}), nn::relu(), nn::dense({.units = 3})}),
-                                .loss = nn::softmax_cross_entropy(),
-                                .optimizer = {.lr = 0.5F},
-                                .settings = {.batch = 4, .steps = 3, .shuffle = false}});
+    return train_on(backend(),
+                    {.train = {array_in_memory({examples, 2}, {inputs.begin(), inputs.begin() + 2L * examples}),
+                               array_in_memory({examples}, {classes.begin(), classes.begin() + examples})},
+                     .model = nn::sequential({nn::dense({.units = 16}), nn::relu(), nn::dense({.units = 3})}),
+                     .loss = nn::softmax_cross_entropy(),
+                     .optimizer = {.lr = 0.5F},
+                     .settings = {.batch = 4, .steps = 3, .shuffle = false}});
   };
   EXPECT_TRUE(is_close(train(4).weights, train(3).weights, backend().tolerance(1e-6, 1e-2)));
 }
@@ -59,7 +60,8 @@ TEST_P(Targets, ARegressionLearnsInStandardUnitsAndReportsInItsOwn) {
   prepare_data(job, {.standardize = true});
   // The inputs become -1 and 1, which is the first target turned around and the second exactly.
   const Trained trained = train_on(backend(), job);
-  for (const char* key : {"loss", "valid_loss"}) EXPECT_TRUE(is_close(trained.metrics.at(key), {6000 * 6000 / 2.0F}, 1e-6));
+  for (const char* key : {"loss", "valid_loss"})
+    EXPECT_TRUE(is_close(trained.metrics.at(key), {6000 * 6000 / 2.0F}, 1e-6));
   EXPECT_EQ(trained.metrics.at("valid_scaled_loss"), std::vector{2.0F});
   EXPECT_EQ(predict_on(backend(), job, trained.weights, {raw.input}), (std::vector<float>{1000, 3, 7000, 5}));
 }

@@ -135,7 +135,7 @@ TEST_P(TokenJob, TrainsAsTheTextOfThoseBytes) {
   folder_.write("t0.bin", raw<uint16_t>(std::span(tokens).first(50)));
   folder_.write("t1.bin", with_header<uint16_t>(std::span(tokens).subspan(50)));
   folder_.write("all.bin", raw<uint32_t>(tokens));
-  folder_.write("job.yaml", std::string("data: {train: {token_file: 't?.bin', steps: 5}, valid: [t0.bin, t1.bin],\n"
+  folder_.write("job.yaml", std::string("data: {train: {token_file: [t0.bin, t1.bin], steps: 5}, valid: 't?.bin',\n"
                                         "       test: {token_file: all.bin, dtype: uint32}}") +
                                 kRecipe);
   for (const std::string stateful : {"true", "false"}) {

@@ -53,7 +53,7 @@ TEST_P(LearningRate, FollowsItsClosedFormInTheLogAndInTheWeights) {
   const DataSet set{.input = array_in_memory({2, 1}, {0, 0}), .target = array_in_memory({2}, {1, 1})};
   const Trained trained =
       train_on(backend(), {.train = set,
-                           .valid = {.input = set.input, .target = set.target, .weight = set.input},
+                           .valid = {.input = set.input, .target = array_in_memory({2}, {0, 0})},
                            .model = nn::dense({.units = 1}),
                            .loss = nn::mse(),
                            .optimizer = {.lr = kRate},

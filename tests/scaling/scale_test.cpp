@@ -45,7 +45,8 @@ TEST_P(OwnLauncher, GetsThePlotWithTheJobTheHardwareAndAllCollectives) {
   const int ranks = backend().is_gpu() ? 2 : 3;
   const Outcome outcome = run_lockstep(folder, {"scale", "a&b.yaml", "--out", "here"}, {ranks, backend()});
   ASSERT_TRUE(succeeded(outcome));
-  const std::string hardware = fmt::format("Hardware: {} x {} on {}", ranks, backend().rank().device->name(), World::host());
+  const std::string hardware =
+      fmt::format("Hardware: {} x {} on {}", ranks, backend().rank().device->name(), World::host());
   for (const char* part : {"Job: a&b.yaml", hardware.c_str(), "Reduce-scatter on", "All-gather on"})
     EXPECT_TRUE(contains(outcome.out, part));
   for (const char* part : {"Job: a&amp;b.yaml", hardware.c_str(), "reduce-scatter", "all-gather"})
@@ -57,7 +58,8 @@ TEST_P(OwnLauncher, GetsThePlotWithTheJobTheHardwareAndAllCollectives) {
     EXPECT_GE(bytes, 1 << 20);
     EXPECT_NEAR(last["bus_gb_per_s"], 1e-3 * trips * bytes * (ranks - 1) / ranks / microseconds, 1e-9) << sweep;
   }
-  for (const auto& timing : point.at("all_gather")) EXPECT_EQ(timing["bytes"].get<size_t>() % (ranks * sizeof(float)), 0U);
+  for (const auto& timing : point.at("all_gather"))
+    EXPECT_EQ(timing["bytes"].get<size_t>() % (ranks * sizeof(float)), 0U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Scale, OwnLauncher, every_device(), ByName{});
@@ -66,10 +68,11 @@ using OneRank = BackendTest;
 
 TEST_P(OneRank, ProjectsOnlyItsDevicesLinksAndTracesLayers) {
   const SampleJob folder;
-  const Outcome outcome = run_lockstep(folder,
-                                       {"scale", "job.yaml", "--json", "--no-files", "--trace", "trace.json", "--set",
-                                        "model=[dense: {units: 8}, residual: {body: [dense: {units: 8}]}, dense: {units: 3}]"},
-                                       {1, backend()});
+  const Outcome outcome =
+      run_lockstep(folder,
+                   {"scale", "job.yaml", "--json", "--no-files", "--trace", "trace.json", "--set",
+                    "model=[dense: {units: 8}, residual: {body: [dense: {units: 8}]}, dense: {units: 3}]"},
+                   {1, backend()});
   ASSERT_TRUE(succeeded(outcome));
   const auto point = nlohmann::json::parse(outcome.out);
   std::set<std::string> links;
