@@ -63,7 +63,7 @@ class Folder:
             "model": model or mlp(1),
             "loss": loss,
             "optimizer": {"sgd": {"lr": lr}},
-            "train": {"batch": 32, "epochs": 2, "precision": "fp32", **train},
+            "train": {"batch": 32, **({} if "steps" in train else {"epochs": 2}), "precision": "fp32", **train},
         }
         (self / "job.yaml").write_text(yaml.safe_dump(job))
 

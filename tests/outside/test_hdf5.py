@@ -44,7 +44,8 @@ def test_a_lacking_filter_and_a_damaged_chunk_are_named(folder):
     with h5py.File(folder / "d.h5", "w") as out:
         out.create_dataset("blosc2", data=zeros, **hdf5plugin.Blosc2())
         for name, options in {"lzf": {"compression": "lzf"}, "zstd": hdf5plugin.Zstd()}.items():
-            out.create_dataset(name, data=zeros, chunks=zeros.shape, **options).id.write_direct_chunk((0, 0), b"\xff" * 9)
+            dataset = out.create_dataset(name, data=zeros, chunks=zeros.shape, **options)
+            dataset.id.write_direct_chunk((0, 0), b"\xff" * 9)
         out["y"] = np.zeros(COUNT)
     part = {"file": "d.h5", "target": "y"}
     folder.refuses_data({"train": {**part, "input": "blosc2"}}, "d.h5 (array blosc2)", "filter blosc2", "32026")
@@ -117,7 +118,8 @@ def test_a_file_system_without_locks(folder, plain, monkeypatch):
     with h5py.File(folder / "d.h5", "w") as out:
         out["x"], out["y"] = (h5py.ExternalLink("in/all.h5", key) for key in "xy")
     source = '#include <cerrno>\nextern "C" int flock(int, int) { errno = ENOLCK; return -1; }'
-    subprocess.run(["c++", "-shared", "-fPIC", "-xc++", "-", "-o", folder / "flock.so"], input=source, text=True, check=True)
+    subprocess.run(["c++", "-shared", "-fPIC", "-xc++", "-", "-o", folder / "flock.so"],
+                   input=source, text=True, check=True)
     monkeypatch.setenv("LD_PRELOAD", str(folder / "flock.so"))
     assert_same_model(folder.train({"train": {"file": "d.h5", "target": "y"}}), run)
 
@@ -134,7 +136,8 @@ def write_matlab(path, **variables):
 def test_matlab_keeps_its_own_order_of_axes(folder, random, plain):
     x, y, run, _ = plain
     note = ("char", np.ones((1, COUNT), "u2"))
-    write_matlab(folder / "d.mat", X=("single", x), y=("double", y[None] * 1.0), note=note, rate=("double", np.ones((1, 1))))
+    write_matlab(folder / "d.mat", X=("single", x), y=("double", y[None] * 1.0),
+                 note=note, rate=("double", np.ones((1, 1))))
     assert_same_model(folder.train({"train": {"file": "d.mat", "target": "y"}}), run)
     assert "'note' is left out" in folder.said and "'rate' is left out" in folder.said and "refs" not in folder.said
 
@@ -156,8 +159,11 @@ def frame_of(x, y):
 
 def test_a_frame_goes_by_its_columns_names(folder, plain):
     x, y, run, scores = plain
-    frame = frame_of(x, y).assign(day=pd.Timestamp("2020-01-01"), note="text").set_axis(np.arange(COUNT) * 7)
-    frame.to_hdf(folder / "a.h5", key="df", complib="blosc", complevel=5)
+    frame = frame_of(x, y).set_axis(np.arange(COUNT) * 7)
+    frame.to_hdf(folder / "packed.h5", key="df", complib="blosc", complevel=5)
+    assert_same_model(folder.train({"train": {"file": "packed.h5", "target": "label"}}), run)
+    frame = frame.assign(day=pd.Timestamp("2020-01-01"), note="text")
+    frame.to_hdf(folder / "a.h5", key="df")
     named = folder.train({"train": {"file": "a.h5", "target": "label"}})
     assert all(f"'df/{name}' is left out" in folder.said for name in ["day", "note", "index"])
     assert_same_model(named, run)

@@ -50,7 +50,8 @@ def test_a_large_dataset_is_streamed_with_the_same_result(folder, records, monke
     (folder / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder / "scratch"))
     x, y = np.c_[records["a"], records["p"]], records["y"]
-    plain = folder.train({"train": folder.save(input=np.tile(x, (REPEATS, 1)), target=np.tile(y, REPEATS))}, LINEAR, steps=20)
+    repeated = folder.save(input=np.tile(x, (REPEATS, 1)), target=np.tile(y, REPEATS))
+    plain = folder.train({"train": repeated}, LINEAR, steps=20)
     np.savez(folder / "small.npz", jets=records)
     part = {"target": "y", "ignore": ["unused"]}
     folder.write_job({"train": {"file": "small.npz", **part}}, LINEAR, steps=20)
@@ -101,4 +102,5 @@ def test_more_files_than_may_be_open_keep_their_columns(folder, form):
         run = folder.train({"train": {"file": f"part*.{form}", "target": "y", "ignore": ["id"]}})
         folder.run("predict", run, "--input", f"part*.{form}", "--output", "out.csv", "--keep", "id")
     expected = np.c_[rows["id"], folder.predict(run, "--input", first)]
-    np.testing.assert_allclose(np.loadtxt(folder / "out.csv", delimiter=",", skiprows=1), np.tile(expected, (files, 1)), atol=1e-5)
+    np.testing.assert_allclose(np.loadtxt(folder / "out.csv", delimiter=",", skiprows=1),
+                               np.tile(expected, (files, 1)), atol=1e-5)

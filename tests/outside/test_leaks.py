@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from conftest import assert_same_model, csv_text
 from test_units import logged
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from conftest import assert_same_model, mlp
 from safetensors.numpy import load_file
 from scipy.special import log_softmax, softmax
 from sklearn import metrics
+
+from conftest import assert_same_model, mlp
 from test_onnx import assert_matches, exported
 from test_units import logged
 

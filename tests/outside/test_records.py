@@ -57,11 +57,13 @@ def test_fields_that_are_arrays_are_steps_if_the_set_has_lengths(folder, random)
     plain = folder.train({"train": folder.save(input=x, target=y, length=lengths)}, GRU)
     jets = np.zeros(COUNT, [("pt", "f8", 5), ("n", "i2"), ("d0", "f8", 5), ("y", "?")])
     jets["pt"], jets["d0"], jets["n"], jets["y"] = x[..., 0], x[..., 1], lengths, y
-    assert_same_model(folder.train({"train": {"file": save(folder, "npy", jets), "target": "y", "length": "n"}}, GRU), plain)
+    part = {"file": save(folder, "npy", jets), "target": "y", "length": "n"}
+    assert_same_model(folder.train({"train": part}, GRU), plain)
 
     tracks = np.zeros((COUNT, 5), [("valid", "?"), ("p", "f8", 2)], order="F")
     tracks["valid"], tracks["p"] = np.arange(5) < lengths[:, None], x
-    assert_same_model(folder.train({"train": {"input": save(folder, "npy", tracks), "target": "target.npy"}}, GRU), plain)
+    part = {"input": save(folder, "npy", tracks), "target": "target.npy"}
+    assert_same_model(folder.train({"train": part}, GRU), plain)
 
 
 def test_pickled_objects_are_refused_only_where_they_are_used(folder):

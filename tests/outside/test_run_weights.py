@@ -4,8 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import assert_same_model, csv_text, fitted, mlp
 from safetensors.numpy import load_file, save_file
+
+from conftest import assert_same_model, csv_text, fitted, mlp
 from test_onnx import exported
 from test_units import logged
 

@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from conftest import assert_same_model, fitted, mlp
 from sklearn import metrics
+
+from conftest import assert_same_model, fitted, mlp
 from test_onnx import assert_matches, exported
 
 CONV = {"conv2d": {"channels": 2, "kernel": 1}}

@@ -14,18 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Many file systems of clusters have no locks, and a reader needs none.
-Handle file_access() {
-  Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  checked(H5Pset_file_locking(access, false, true));
-  return access;
-}
-
-Handle link_access() {
-  Handle access(H5Pcreate(H5P_DATASET_ACCESS));
-  checked(H5Pset_elink_fapl(access, file_access()));
-  return access;
-}
+// Many file systems of clusters have no locks, and a reader needs none. Only this variable also reaches the sources of
+// a virtual dataset, which read as zeros if their lock fails. The library looks at it once, so it is set before main.
+[[maybe_unused]] const int kUnlocked = setenv("HDF5_USE_FILE_LOCKING", "FALSE", 1);
 
 }  // namespace
 
@@ -42,7 +33,7 @@ void throw_last_error() {
 
 Handle open_file(const fs::path& path) {
   checked(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
-  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access()));
+  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
 }
 
 std::optional<Handle> find_object(hid_t parent, const std::string& name) {
@@ -55,7 +46,7 @@ std::optional<Handle> find_object(hid_t parent, const std::string& name) {
 }
 
 Handle open_object(hid_t parent, const std::string& name) {
-  return Handle(H5Oopen(parent, name.c_str(), link_access()));
+  return Handle(H5Oopen(parent, name.c_str(), H5P_DEFAULT));
 }
 
 fs::path file_of(hid_t object) {
