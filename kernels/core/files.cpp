@@ -8,6 +8,7 @@
 #include <random>
 
 #include "kernels/core/read_errors.hpp"
+#include "kernels/core/work.hpp"
 
 namespace lockstep {
 
@@ -89,6 +90,7 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(const void* data, size_t bytes) {
   check(bytes == 0 || std::fwrite(data, 1, bytes, file_.get()) == bytes);
+  note_work();
 }
 
 void AtomicFile::commit() {

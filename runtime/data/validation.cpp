@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/work.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/formats/pipeline.hpp"
 
@@ -27,6 +28,7 @@ void add_chunk(Checksum& checksum, const Column& column, int64_t first, int64_t 
   std::vector<std::byte> bytes(count * column.example_bytes());
   column.read(first, count, bytes.data());
   checksum.add(bytes);
+  note_work();
 }
 
 // Of part `part` of evenly spread chunks, which together have about `most_bytes`.

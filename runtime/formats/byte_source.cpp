@@ -11,6 +11,7 @@
 #include "kernels/core/files.hpp"
 #include "kernels/core/host_memory.hpp"
 #include "kernels/core/spec.hpp"
+#include "kernels/core/work.hpp"
 
 namespace lockstep {
 namespace {
@@ -50,6 +51,7 @@ size_t ByteSource::fill(void* to, size_t count) {
   if (status == Z_BUF_ERROR) refuse("{} is truncated: its gzip stream ends early; copy or download it again", name());
   if (status != Z_OK) refuse("{} is damaged: its gzip stream cannot be unpacked; copy or download it again", name());
   position_ += got;
+  note_work();
   return got;
 }
 

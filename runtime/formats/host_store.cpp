@@ -16,6 +16,7 @@
 #include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/spec.hpp"
+#include "kernels/core/work.hpp"
 #include "runtime/formats/byte_source.hpp"
 
 namespace lockstep {
@@ -110,6 +111,7 @@ void HostStore::Shelf::add(const std::string& key, const std::string& source, si
     if (end > most_bytes)
       refuse("with {} the data outgrows this host's memory; save it as .npy files, which are mapped", source);
     check(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size());
+    note_work();
   });
   check(std::fflush(file.get()) == 0);
   extents[key] = {start, end - start};

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "comm/cores.hpp"
+#include "kernels/core/work.hpp"
 
 namespace lockstep {
 namespace {
@@ -68,6 +69,7 @@ class Scheduler {
     try {
       if (step > 0) stages_[step - 1].work(item % slots_.size());
       goes_on = step > 0 || next_(item % slots_.size());
+      note_work();
     } catch (...) {
       error = std::current_exception();
     }
