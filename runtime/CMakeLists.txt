@@ -48,6 +48,7 @@ lockstep_library(runtime
   formats/encoding.cpp
   formats/event_file.cpp
   formats/file_rows.cpp
+  formats/glob.cpp
   formats/hdf5/archive.cpp
   formats/hdf5/catalog.cpp
   formats/hdf5/dataset.cpp

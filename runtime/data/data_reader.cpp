@@ -1,12 +1,11 @@
 #include "runtime/data/data_reader.hpp"
 
-#include <glob.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/read_errors.hpp"
 #include "runtime/data/categories.hpp"
 #include "runtime/data/gaps.hpp"
 #include "runtime/data/image_files.hpp"
@@ -16,6 +15,7 @@
 #include "runtime/data/validation.hpp"
 #include "runtime/data/views.hpp"
 #include "runtime/formats/archive.hpp"
+#include "runtime/formats/glob.hpp"
 
 namespace lockstep {
 namespace {
@@ -151,8 +151,7 @@ fs::path with_folders_escaped(const fs::path& pattern) {
   fs::path literal;
   fs::path escaped;
   for (const fs::path& part : pattern) {
-    std::error_code ignored;
-    const bool exists = fs::is_directory(literal /= part, ignored);
+    const bool exists = type_of_file(literal /= part) == fs::file_type::directory;
     std::string name;
     for (const char letter : part.string()) {
       if (exists && std::string_view(R"(*?[\)").find(letter) != std::string_view::npos) name += '\\';
@@ -221,14 +220,10 @@ RowSource rows_of_arrays(const std::vector<Array>& arrays) {
 }  // namespace
 
 Paths matches_of(const fs::path& pattern) {
-  std::error_code ignored;
-  if (fs::exists(pattern, ignored) || pattern.string().find_first_of("*?[") == std::string::npos) return {pattern};
-  glob_t found{};
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  if (glob(with_folders_escaped(pattern).c_str(), GLOB_NOSORT, nullptr, &found) != 0)
-    refuse("no file matches {}", pattern.string());
-  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  std::ranges::sort(files);
+  if (pattern.string().find_first_of("*?[") == std::string::npos || type_of_file(pattern) != fs::file_type::not_found)
+    return {pattern};
+  Paths files = expand_glob(with_folders_escaped(pattern));
+  if (files.empty()) refuse("no file matches {}", pattern.string());
   return files;
 }
 

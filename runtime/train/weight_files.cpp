@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/read_errors.hpp"
 #include "runtime/train/run_folder.hpp"
 
 namespace lockstep {
@@ -78,9 +79,10 @@ void check_holds(const NamedTensors& tensors, const Parameter& parameter, const 
 }  // namespace
 
 bool has_begun(const fs::path& run) {
-  std::error_code ignored;  // a folder that cannot be used is refused when it is opened
-  return fs::exists(run / RunFolder::kWeightsFile, ignored) ||
-         (fs::is_directory(run / kCheckpoints, ignored) && !CheckpointFolder(run / kCheckpoints).files().empty());
+  // A folder that cannot be used is refused when it is opened.
+  return type_of_file(run / RunFolder::kWeightsFile) != fs::file_type::not_found ||
+         (type_of_file(run / kCheckpoints) == fs::file_type::directory &&
+          !CheckpointFolder(run / kCheckpoints).files().empty());
 }
 
 // A run that is being extended still has the weights of its earlier end, but no report.

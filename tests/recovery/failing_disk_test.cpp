@@ -44,6 +44,17 @@ TEST(FailingDisk, IsAFailureWhereverAJobOrItsDataIsRead) {
   expect_each_call_is_a_failure(runs, {"check", "words.yaml"}, "text.txt", {"read"});
 }
 
+TEST(FailingDisk, HidesNoFileFromAGlob) {
+  const Runs runs(kDenseJob, {});
+  for (const char* part : {"parts/a", "parts/b"}) {
+    std::filesystem::create_directories(runs / part);
+    runs.write(std::string(part) + "/table.csv", "a,b,label\n1,2,0\n3,5,1\n4,1,2\n");
+  }
+  const std::vector<std::string> words{
+      "check", "job.yaml", "--set", "data={train: {file: parts/*/*.csv, target: label}}", "--set", "train.batch=2"};
+  expect_each_call_is_a_failure(runs, words, "parts/b", {"readdir"});
+}
+
 TEST(FailingDisk, NeitherBreaksAnImageNorHidesAClass) {
   const Runs runs(kDenseJob, {});
   write_images(runs, "photos", {"cats", "dogs", "owls"});
