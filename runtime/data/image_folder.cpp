@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/read_errors.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/formats/image_file.hpp"
@@ -46,11 +47,12 @@ struct Listing {
          entry.increment(error)) {
       if (++entries > kMostEntries) refuse("{} is past the limit of {} files", root.string(), kMostEntries);
       std::string name = entry->path().filename().string();
-      std::error_code ignored;  // a link that leads nowhere counts as a file
-      if (!name.starts_with('.') && name != "__MACOSX")
-        found.emplace_back(std::move(name), entry->is_directory(ignored));
+      if (name.starts_with('.') || name == "__MACOSX") continue;
+      std::error_code unknown;  // a link that leads nowhere counts as a file
+      found.emplace_back(std::move(name), entry->is_directory(unknown));
+      fail_if_transient(entry->path(), unknown.value());
     }
-    if (error) refuse("cannot read {}: {}", folder.string(), error.message());
+    if (error) cannot_read(folder, error.value());
     std::ranges::sort(found);
     return found;
   }
@@ -110,8 +112,7 @@ std::optional<SetKind> set_named(const std::string& name) {
 }
 
 bool is_image_path(const fs::path& path) {
-  std::error_code ignored;
-  return ImageFile::is_named_like_one(path) || fs::is_directory(path, ignored);
+  return ImageFile::is_named_like_one(path) || type_of_file(path) == fs::file_type::directory;
 }
 
 Piece open_images(const fs::path& path, const ImageOptions& options, bool wants_classes) {

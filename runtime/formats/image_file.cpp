@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "kernels/core/error.hpp"
+#include "kernels/core/read_errors.hpp"
 #include "kernels/core/spec.hpp"
 #include "runtime/formats/names.hpp"
 
@@ -18,7 +19,7 @@ namespace {
 std::string bytes_at(std::FILE* file, const std::filesystem::path& path, size_t offset, size_t most) {
   std::string bytes(most, '\0');
   const ssize_t count = pread(fileno(file), bytes.data(), most, static_cast<off_t>(offset));
-  if (count < 0) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+  if (count < 0) cannot_read(path);
   bytes.resize(count);
   return bytes;
 }
@@ -54,6 +55,7 @@ bool ImageFile::ends_well() const {
 }
 
 void ImageFile::broken(std::string_view problem) const {
+  if (std::ferror(file()) != 0) cannot_read(path_, is_transient(errno) ? errno : EIO);
   refuse("the image {} is broken ({}); replace it with a sound one, and run the same command again", path_.string(),
          problem);
 }
