@@ -34,7 +34,13 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Data-parallel training of neural networks
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+# The build's list of packages also gives the plugins that HDF5 loads, which no linker sees, and the headers.
+file(READ launch/setup.sh packages)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/setup.sh)
+string(REGEX MATCH "build_packages=\\([^)]*" packages "${packages}")
+string(REGEX MATCHALL "hdf5-filter-[^ \n]+" plugins "${packages}")
+string(REGEX MATCHALL "[^ \n]+-dev" headers "${packages}")
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin ${plugins})
 if(LOCKSTEP_HAS_CUDA)
   # dpkg-shlibdeps finds nothing for these, wherever they came from. The names are those of NVIDIA's repository.
   set(cuda ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
@@ -42,7 +48,5 @@ if(LOCKSTEP_HAS_CUDA)
     "libcudnn9-cuda-${CUDAToolkit_VERSION_MAJOR}, libnccl2")
 endif()
 # For building against the library.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, pkg-config, libopenmpi-dev, libopenblas-dev, libboost-dev, \
-libboost-program-options-dev, libfmt-dev, libyaml-cpp-dev, nlohmann-json3-dev, zlib1g-dev, libhdf5-dev, libminizip-dev, \
-libjpeg-dev, libpng-dev")
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS cmake pkg-config ${headers})
 include(CPack)

@@ -15,7 +15,7 @@ cp -r tests/package "$work/project"
 cd "$work"
 
 dpkg-deb --extract deb/lockstep_*.deb unpacked
-dpkg-deb --field deb/lockstep_*.deb Depends | grep libhdf5
+"$root/tests/package/check_deb.sh" deb/lockstep_*.deb
 diff <(cd prefix && find . -type f | sort) <(cd unpacked/usr && find . -type f | sort)
 awk 'BEGIN { print "x,label"; for (i = 0; i < 200; ++i) print i "," (i < 100 ? "low" : "high") }' >events.csv
 prefix/bin/lockstep init events.csv >/dev/null
