@@ -109,8 +109,14 @@ const std::vector<Command>& commands() {
          add_trace(add, into);
        }},
       {"doctor", "", "Test the ranks: their GPUs and cores, the link, and that they train as one rank does",
-       doctor_command,
-       [](Options add, Arguments& into) { add("json", po::bool_switch(&into.json), "print one line of JSON"); }},
+       [](const World& world, const Arguments& given) {
+         (given.ranks || !given.hostfile.empty() ? supervise_doctor : doctor_command)(world, given);
+       },
+       [](Options add, Arguments& into) {
+         add("ranks", if_given(into.ranks)->value_name("R"), "start so many ranks with mpirun");
+         add("hostfile", po::value(&into.hostfile)->value_name("FILE"), "the hosts for --ranks");
+         add("json", po::bool_switch(&into.json), "print one line of JSON");
+       }},
   };
   return kAll;
 }

@@ -41,6 +41,7 @@ void train_command(const World& world, const Arguments& arguments);
 void supervise_training(const World& world, const Arguments& arguments);
 void scale_command(const World& world, const Arguments& arguments);
 void doctor_command(const World& world, const Arguments& arguments);
+void supervise_doctor(const World& world, const Arguments& arguments);
 void check_command(const World& world, const Arguments& arguments);
 void init_command(const World& world, const Arguments& arguments);
 void eval_command(const World& world, const Arguments& arguments);

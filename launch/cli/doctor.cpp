@@ -9,6 +9,7 @@
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
 #include "runtime/scaling/self_test.hpp"
+#include "runtime/train/standard_output.hpp"
 
 namespace lockstep {
 namespace {
@@ -39,7 +40,7 @@ std::vector<std::string> advice_of(const Rank& rank) {
   const auto when = [](bool applies, const char* text) { return std::string(applies ? text : ""); };
   return {
       when(!on_gpu, "No GPU is in use. To learn why, pass --device cuda."),
-      when(rank.world.size() == 1, "This is one rank. To test several, run `mpirun -np N lockstep doctor`."),
+      when(rank.world.size() == 1, "This is one rank. To test several, pass --ranks, or run it under mpirun or srun."),
       when(rank.gpus_are_shared, "Ranks share a GPU and take turns on it. Start one rank per GPU."),
       when(on_gpu && cuda_device_count() > rank.world.local_size(), "A host has idle GPUs. Start one rank per GPU."),
       when(cores.in_use.size() == 1,
@@ -127,7 +128,7 @@ class Examination {
                    {"all_reduce", sums_},  {"training", training_}, {"advice", advice_}};
     world_.together([&] {
       if (!world_.is_root()) return;
-      if (as_json_) fmt::print("{}\n", one_line(all));
+      if (as_json_) write_output(one_line(all) + "\n");
       if (!fault_.empty()) fail("{}; check the hardware, the network and the libraries", fault_);
     });
   }
@@ -135,9 +136,7 @@ class Examination {
  private:
   template <class... Args>
   void say(fmt::format_string<Args...> text, Args&&... args) const {
-    if (as_json_ || !world_.is_root()) return;
-    fmt::print(text, std::forward<Args>(args)...);
-    std::fflush(stdout);
+    if (!as_json_ && world_.is_root()) write_output(fmt::format(text, std::forward<Args>(args)...));
   }
 
   const World& world_;

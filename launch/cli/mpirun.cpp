@@ -1,6 +1,5 @@
 #include "launch/cli/mpirun.hpp"
 
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,7 +33,7 @@ std::vector<std::string> mpirun_command(const Arguments& arguments, int ranks,
   words.insert(words.end(), {"--device", kDeviceNames.at(static_cast<size_t>(arguments.device))});
   if (!arguments.trace.empty()) words.push_back("--trace=" + arguments.trace);
   for (const std::string& assignment : arguments.overrides) words.push_back("--set=" + assignment);
-  words.push_back(arguments.subject);
+  if (!arguments.subject.empty()) words.push_back(arguments.subject);
   return words;
 }
 
@@ -72,22 +71,15 @@ pid_t spawn(std::vector<std::string> words, int output) {
   _exit(kCannotRun);
 }
 
-// The ranks write to mpirun, so they never see this themselves.
-bool pipe_has_closed(int output) {
-  pollfd watched{output, 0, 0};
-  return isatty(output) == 0 && poll(&watched, 1, 0) > 0 && (watched.revents & POLLERR) != 0;
-}
-
 // Passes a stop on as SIGUSR1, after which mpirun leaves the ranks time. One sent before they exist is lost.
-int exit_code_of(pid_t launcher, int output) {
+int exit_code_of(pid_t launcher) {
   constexpr int kPollsPerReminder = 250;
   for (int polls_since_stop = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     int status = 0;
     const pid_t ended = waitpid(launcher, &status, WNOHANG);
     if (ended < 0) fail("cannot wait for mpirun: {}", std::strerror(errno));
     if (ended > 0) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    if ((StopSignals::have_come() || pipe_has_closed(output)) && polls_since_stop++ % kPollsPerReminder == 0)
-      kill(launcher, SIGUSR1);
+    if (StopSignals::have_come() && polls_since_stop++ % kPollsPerReminder == 0) kill(launcher, SIGUSR1);
   }
 }
 
@@ -96,7 +88,7 @@ int exit_code_of(pid_t launcher, int output) {
 int run_under_mpirun(const World& world, const Arguments& arguments, int ranks, const std::vector<std::string>& command,
                      int output) {
   const Watchdog::Phase ranks_watch_themselves(world.watchdog(), {nullptr});
-  const int code = exit_code_of(spawn(mpirun_command(arguments, ranks, command), output), output);
+  const int code = exit_code_of(spawn(mpirun_command(arguments, ranks, command), output));
   if (code == kCannotRun) fail("cannot run mpirun; install Open MPI and put it on the PATH");
   return code;
 }

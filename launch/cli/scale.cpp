@@ -8,6 +8,7 @@
 #include "comm/launcher.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
+#include "kernels/core/read_errors.hpp"
 #include "launch/cli/mpirun.hpp"
 #include "launch/run_ranks.hpp"
 #include "runtime/formats/names.hpp"
@@ -58,6 +59,7 @@ std::filesystem::path make_folder(const World& world, const Arguments& arguments
     folder = arguments.out.empty() ? "scaling" : arguments.out;
     std::error_code error;
     std::filesystem::create_directories(folder, error);
+    if (is_transient(error.value())) cannot_write(folder, error.value());
     if (error) refuse("cannot make the folder {}: {}; name another with --out", folder.string(), error.message());
   });
   return folder;

@@ -1,4 +1,4 @@
-// `train --ranks R --restarts N`: starts mpirun, and starts it again when the job fails.
+// `--ranks R`: starts mpirun, and with `train --restarts N` starts it again when the job fails.
 #include <csignal>
 
 #include "comm/launcher.hpp"
@@ -28,6 +28,19 @@ void supervise_training(const World& world, const Arguments& arguments) {
     if (restart > restarts || StopSignals::have_come()) throw QuietExit{kFailure};
     print_warning(fmt::format("the job failed with exit code {}; restart {} of {}", code, restart, restarts));
   }
+}
+
+void supervise_doctor(const World& world, const Arguments& arguments) {
+  world.together([&] {
+    if (find_launcher().offers_mpi) refuse("--ranks starts mpirun itself; run it without");
+    if (!arguments.ranks) refuse("the hosts of --hostfile need --ranks");
+    if (*arguments.ranks < 1) refuse("--ranks must be at least 1");
+  });
+  std::vector<std::string> command{"doctor"};
+  if (arguments.json) command.emplace_back("--json");
+  const OutputRelay output;
+  const int code = run_under_mpirun(world, arguments, *arguments.ranks, command, output.descriptor());
+  if (code != kDone) throw QuietExit{code == kBadInput ? kBadInput : kFailure};
 }
 
 }  // namespace lockstep

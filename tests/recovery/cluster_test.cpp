@@ -34,7 +34,9 @@ TEST_F(ThreeHosts, TrainAsOneRankDoes) {
 }
 
 TEST_F(ThreeHosts, AreListedByDoctor) {
-  const Outcome outcome = run_lockstep(runs_, {"doctor"}, runs_.launch);
+  runs_.launch.ranks = 1;
+  runs_.launch.around_launcher += " env LSAN_OPTIONS=detect_leaks=0";
+  const Outcome outcome = run_lockstep(runs_, {"doctor", "--ranks", "3", "--hostfile", "hosts"}, runs_.launch);
   ASSERT_TRUE(succeeded(outcome));
   for (const char* line :
        {"\n0     host0 ", "\n1     host1 ", "\n2     host2 ", "16384 KiB is correct", "3 rank(s) agrees"})

@@ -86,6 +86,8 @@ TEST(FailedOutput, IsAFailureInEveryCommand) {
                                  {"train", "--help"},
                                  {"init", "table.csv", "--output", "new.yaml"},
                                  {"check", "job.yaml"},
+                                 {"doctor"},
+                                 {"doctor", "--json", "--ranks", "2"},
                                  {"train", "job.yaml", "--out", "run"},
                                  {"train", "job.yaml", "--out", "other"},
                                  {"train", "job.yaml", "--out", "run", "--ranks", "1"},

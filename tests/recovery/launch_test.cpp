@@ -54,7 +54,7 @@ TEST(Supervisor, SavesWhenItsPipeCloses) {
   const Outcome outcome =
       run_program(runs, supervised(runs),
                   {.around_launcher = R"(env LSAN_OPTIONS=detect_leaks=0 bash -o pipefail -c '"$@" | head -n 2' -)"});
-  EXPECT_EQ(outcome.code, kStopped) << outcome.err;
+  EXPECT_TRUE(failed_once(outcome, kFailure, {"Broken pipe", "the run is saved"}));
   EXPECT_TRUE(runs.resumes_exactly("run"));
 }
 

@@ -12,7 +12,7 @@ if [[ $1 == host[12] ]]; then
     nsenter --net="/run/netns/$1" unshare --uts sh -c 'hostname "$0" && eval "$*"' "$@"
 fi
 
-mount -t tmpfs none /run
+mount --no-mtab -t tmpfs none /run
 printf '127.0.0.1 localhost\n10.77.0.10 host0\n10.77.0.11 host1\n10.77.0.12 host2\n' >/run/hosts
 mount --bind /run/hosts /etc/hosts
 hostname host0

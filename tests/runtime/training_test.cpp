@@ -1,8 +1,10 @@
 #include "tests/support/training.hpp"
 
 #include <cmath>
+#include <cstring>
 #include <numbers>
 
+#include "kernels/core/host_memory.hpp"
 #include "runtime/train/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
@@ -202,8 +204,11 @@ loss: mse
 optimizer: adam
 train: {batch: 4000000, epochs: 1}
 )");
-  EXPECT_TRUE(failed_once(run_lockstep(folder, {"check", "job.yaml"}, {.ranks = 2}), 2,
-                          {"too little host memory", bytes_to_text(host_memory_bytes() / 2) + " free for each"}));
+  const Outcome outcome = run_lockstep(folder, {"check", "job.yaml"}, {.ranks = 2});
+  ASSERT_TRUE(failed_once(outcome, 2, {"too little host memory", "GiB free for each"}));
+  // Under a cgroup's limit, what is free changes with other programs.
+  const double half = static_cast<double>(free_host_bytes()) / 2 / (1 << 30);
+  EXPECT_NEAR(std::stod(outcome.err.substr(outcome.err.find("CPU has ") + std::strlen("CPU has "))), half, half / 4);
 }
 
 }  // namespace
