@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# For the tests of launchers, which source this from the repository's root once build/ is built.
+# For the tests of launchers, which source this from the repository's root once the tests are built.
+# LOCKSTEP names the program, if it is not in build/.
 source launch/setup.sh
 
 root=$PWD
-lockstep=$root/build/lockstep
+lockstep=$(realpath "${LOCKSTEP:-build/lockstep}")
 # shellcheck disable=SC2034
-scenarios=$root/build/tests/launch_scenarios
+scenarios=${lockstep%/*}/tests/launch_scenarios
 # shellcheck disable=SC2034
 endless=("$lockstep" train job.yaml --set train.steps=100000000)
 

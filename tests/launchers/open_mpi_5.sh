@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # Runs `--ranks` and `doctor` on three hosts under Open MPI 5, whose libmpi can stand in for that of 4.
+# It comes from conda-forge, so this needs micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tests/launchers/common.sh
 
 if [[ ${1:-} != inside ]]; then
-  install_python build-open-mpi tests/launchers/requirements.txt
+  [[ -x build-open-mpi/bin/mpirun ]] ||
+    micromamba create --quiet --yes --prefix "$root/build-open-mpi" --override-channels --channel conda-forge openmpi=5.0
   in_namespaces tests/launchers/open_mpi_5.sh
 fi
 

@@ -87,7 +87,9 @@ srun --mpi=pmix --ntasks=1 bash -c 'for run in a b; do "$0" train job.yaml --out
 says shell.log 'Training on 2 x' 2
 
 echo "Slurm: a time limit and a hang-up save and requeue, and only failures use up the restarts"
-job=$(LOCKSTEP_RESTARTS=1 submit run --time=2 -- "${endless[@]}" --out run)
+job=$(LOCKSTEP_RESTARTS=1 submit run -- "${endless[@]}" --out run)
+eventually says run.log 'Training on 2 x' 1
+scontrol update JobId="$job" TimeLimit=2 # Slurm looks at limits twice a minute, and then warns
 eventually job_has "$job" Restarts=1
 scontrol update JobId="$job" TimeLimit=60
 eventually says run.log 'Resuming from' 1
