@@ -13,7 +13,7 @@ fi
 
 enter_work_folder
 export PATH=$root/build-open-mpi/bin:$PATH LD_LIBRARY_PATH=$root/build-open-mpi/lib
-export PRTE_MCA_plm_ssh_agent=$OMPI_MCA_plm_rsh_agent PRTE_MCA_plm_ssh_no_tree_spawn=1
+export PRTE_MCA_plm_ssh_agent=$root/tests/recovery/three_hosts.sh PRTE_MCA_plm_ssh_no_tree_spawn=1
 printf 'host%s slots=1\n' 0 1 2 >hosts
 
 echo "Open MPI 5: doctor, under mpirun's default binding"
