@@ -29,6 +29,7 @@ enter_work_folder() {
   cd /run/work || exit
   export TMPDIR=/run/tmp CUDA_VISIBLE_DEVICES='' OPENBLAS_NUM_THREADS=1
   export OMPI_MCA_pml=ob1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  trap 'echo "FAILED: line $LINENO of $0" >&2' ERR
   trap '(($? == 0)) || tail -n 25 ./*.log >&2' EXIT
   cat >job.yaml <<'END'
 data:
