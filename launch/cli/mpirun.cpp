@@ -13,6 +13,7 @@
 
 #include "comm/environment.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/core/read_errors.hpp"
 #include "runtime/train/stop_signals.hpp"
 
 namespace lockstep {
@@ -72,14 +73,14 @@ pid_t spawn(std::vector<std::string> words, int output) {
 }
 
 // Passes a stop on as SIGUSR1, after which mpirun leaves the ranks time. One sent before they exist is lost.
-int exit_code_of(pid_t launcher) {
+int exit_code_of(pid_t launcher, bool can_save) {
   constexpr int kPollsPerReminder = 250;
   for (int polls_since_stop = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     int status = 0;
     const pid_t ended = waitpid(launcher, &status, WNOHANG);
     if (ended < 0) fail("cannot wait for mpirun: {}", std::strerror(errno));
     if (ended > 0) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    if (StopSignals::have_come() && polls_since_stop++ % kPollsPerReminder == 0) kill(launcher, SIGUSR1);
+    if (can_save && StopSignals::have_come() && polls_since_stop++ % kPollsPerReminder == 0) kill(launcher, SIGUSR1);
   }
 }
 
@@ -87,8 +88,11 @@ int exit_code_of(pid_t launcher) {
 
 int run_under_mpirun(const World& world, const Arguments& arguments, int ranks, const std::vector<std::string>& command,
                      int output) {
+  world.together([&] {
+    if (!arguments.hostfile.empty() && access(arguments.hostfile.c_str(), R_OK) != 0) cannot_read(arguments.hostfile);
+  });
   const Watchdog::Phase ranks_watch_themselves(world.watchdog(), {nullptr});
-  const int code = exit_code_of(spawn(mpirun_command(arguments, ranks, command), output));
+  const int code = exit_code_of(spawn(mpirun_command(arguments, ranks, command), output), command.at(0) == "train");
   if (code == kCannotRun) fail("cannot run mpirun; install Open MPI and put it on the PATH");
   return code;
 }

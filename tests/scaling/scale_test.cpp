@@ -49,7 +49,7 @@ TEST_P(OwnLauncher, GetsThePlotWithTheJobTheHardwareAndAllCollectives) {
       fmt::format("Hardware: {} x {} on {}", ranks, backend().rank().device->name(), World::host());
   for (const char* part : {"Job: a&b.yaml", hardware.c_str(), "Reduce-scatter on", "All-gather on"})
     EXPECT_TRUE(contains(outcome.out, part));
-  for (const char* part : {"Job: a&amp;b.yaml", hardware.c_str(), "reduce-scatter", "all-gather"})
+  for (const char* part : {"Job: a&#38;b.yaml", hardware.c_str(), "reduce-scatter", "all-gather"})
     EXPECT_TRUE(contains(folder.read("here/scaling.svg"), part));
   const auto point = nlohmann::json::parse(folder.read("here/scaling.json")).at("strong").at(0);
   for (const auto& [sweep, trips] : {std::pair{"all_reduce", 2}, {"reduce_scatter", 1}, {"all_gather", 1}}) {
@@ -101,6 +101,7 @@ TEST(Scale, RefusesBadOptionsOnce) {
       {{"--emulate", "1"}, "--emulate is 1"},
       {{"--emulate", "8", "--ranks", "2"}, "without --ranks"},
       {{"--hostfile", "hosts"}, "need --ranks"},
+      {{"--ranks", "2", "--hostfile", "absent"}, "cannot read absent"},
       {{"--ranks", "2", "--set", "train.link=nvlnk"}, "did you mean 'nvlink'"},
       {{"--trace", "absent/trace.json"}, "cannot write absent/trace.json"}};
   for (auto [words, message] : cases) {
