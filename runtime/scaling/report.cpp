@@ -74,7 +74,7 @@ std::string projection_section(const Measurement& point) {
       "{:<12}{:>12}{:>7}{:>7}{:>10}{:>12}\n",
       point.batch, point.device, "link", "latency us", "GB/s", "ranks", "step ms", "efficiency");
   for (const Projection& row : point.projections) {
-    text += fmt::format("{:<12}{:>12.0f}{:>7.0f}{:>7}{:>10.4g}{:>11.0f}%\n", row.link, row.figures.latency_us,
+    text += fmt::format("{:<12}{:>12.0f}{:>7g}{:>7}{:>10.4g}{:>11.0f}%\n", row.link, row.figures.latency_us,
                         row.figures.gb_per_s, row.ranks, row.step_ms, 100 * row.efficiency);
   }
   return text + "\n";

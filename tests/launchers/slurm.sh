@@ -38,6 +38,8 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 MailProg=/bin/true
 # A requeued job waits this long.
 AuthInfo=cred_expire=5
+# From SIGTERM to SIGKILL, which the peer of a dead rank waits out.
+KillWait=8
 NodeName=host[0-1] CPUs=8
 PartitionName=all Nodes=ALL Default=YES
 END
@@ -85,6 +87,11 @@ echo "Slurm: --ranks works in a shell that srun started, more than once"
 srun --mpi=pmix --ntasks=1 bash -c 'for run in a b; do "$0" train job.yaml --out $run --ranks 2 || exit; done' \
   "$lockstep" >shell.log 2>&1
 says shell.log 'Training on 2 x' 2
+
+echo "Slurm: doctor proves both nodes, under srun and with --ranks in an allocation"
+srun --mpi=pmix --nodes=2 "$lockstep" doctor --json >doctor.log 2>&1
+salloc --nodes=2 "$lockstep" doctor --json --ranks 2 >>doctor.log 2>&1
+says doctor.log '^{"ok":true,.*"host":"host0".*"host":"host1"' 2
 
 echo "Slurm: a time limit and a hang-up save and requeue, and only failures use up the restarts"
 job=$(LOCKSTEP_RESTARTS=1 submit run -- "${endless[@]}" --out run)
