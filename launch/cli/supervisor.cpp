@@ -31,15 +31,16 @@ void supervise_training(const World& world, const Arguments& arguments) {
 }
 
 void supervise_doctor(const World& world, const Arguments& arguments) {
+  const int ranks = arguments.ranks.value_or(0);
   world.together([&] {
     if (find_launcher().offers_mpi) refuse("--ranks starts mpirun itself; run it without");
     if (!arguments.ranks) refuse("the hosts of --hostfile need --ranks");
-    if (*arguments.ranks < 1) refuse("--ranks must be at least 1");
+    if (ranks < 1) refuse("--ranks must be at least 1");
   });
   std::vector<std::string> command{"doctor"};
   if (arguments.json) command.emplace_back("--json");
   const OutputRelay output;
-  const int code = run_under_mpirun(world, arguments, *arguments.ranks, command, output.descriptor());
+  const int code = run_under_mpirun(world, arguments, ranks, command, output.descriptor());
   if (code != kDone) throw QuietExit{code == kBadInput ? kBadInput : kFailure};
 }
 
