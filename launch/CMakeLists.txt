@@ -12,7 +12,17 @@ lockstep_library(launch
   job/read_training.cpp
   job/run_record.cpp
   job/section.cpp
-  job/starter_job.cpp
+  job/starter/array_draft.cpp
+  job/starter/features.cpp
+  job/starter/head.cpp
+  job/starter/image_job.cpp
+  job/starter/job_text.cpp
+  job/starter/profile.cpp
+  job/starter/starter_job.cpp
+  job/starter/table_draft.cpp
+  job/starter/target.cpp
+  job/starter/weights.cpp
+  job/starter/wording.cpp
   job/trained_model.cpp
   run_ranks.cpp
 )

@@ -5,7 +5,7 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
 #include "launch/job/job_file.hpp"
-#include "launch/job/starter_job.hpp"
+#include "launch/job/starter/starter_job.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/train/benchmark.hpp"

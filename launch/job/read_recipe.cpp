@@ -17,6 +17,7 @@ Job read_recipe(const Entry& root, int run_format, DataKeys& data,
     data = read_data(sets);
     job.augmentation = data.augmentation;
     job.missing = data.options.missing;
+    data.options.ignored_class = job.loss.ignore;
     if (const auto* text = std::get_if<DataKeys::Text>(&data.train))
       job.vocabulary =
           std::make_shared<Vocabulary>(text->words ? Vocabulary::of_words(read_words(*text)) : Vocabulary());

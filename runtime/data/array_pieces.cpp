@@ -4,6 +4,7 @@
 #include "kernels/core/error.hpp"
 #include "runtime/data/array_file.hpp"
 #include "runtime/data/array_roles.hpp"
+#include "runtime/data/categories.hpp"
 #include "runtime/data/field_column.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/data/pieces.hpp"
@@ -52,6 +53,10 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
     if (!roles.keys[role].empty()) ranks[role] = shared_rank(*archive, roles.keys[role], has_steps);
   }
   const std::vector<Array> arrays = archive->open_all(all);
+  if (schema.features.empty() && !roles.keys[kInput].empty()) {
+    schema.features = roles.keys[kInput];
+    schema.case_twins = case_twins_in(*archive);
+  }
 
   Piece piece{.notes = roles.notes};
   auto next = arrays.begin();
@@ -59,16 +64,14 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
     const Names& keys = roles.keys[role];
     if (keys.empty()) continue;
     const ArchiveEntry& first = archive->at(keys[0]);
-    if (keys.size() == 1 && !(role == kInput && first.is_field() && first.field.shape.empty())) {
+    if (role == kInput && !schema.categories.empty() && keys.size() == schema.features.size()) {
+      piece.set.input = stack_with_categories({next, next + std::ssize(keys)}, schema, file.string());
+    } else if (keys.size() == 1 && !(role == kInput && first.is_field() && first.field.shape.empty())) {
       give(piece, role, *next, schema);
     } else {
       piece.set.*kRoleColumns[role] = as_features({next, next + std::ssize(keys)}, ranks[role],
                                                   fmt::format("{} (arrays {})", file.string(), listed(keys)));
     }
-  }
-  if (schema.features.empty() && piece.set.input) {
-    schema.features = roles.keys[kInput];
-    schema.case_twins = case_twins_in(*archive);
   }
   return piece;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
-#include <numeric>
 #include <set>
 
 #include "kernels/core/error.hpp"
@@ -11,6 +10,7 @@
 #include "runtime/data/labels.hpp"
 #include "runtime/data/spellings.hpp"
 #include "runtime/data/views.hpp"
+#include "runtime/formats/archive.hpp"
 #include "runtime/formats/names.hpp"
 #include "runtime/formats/numbers.hpp"
 
@@ -30,10 +30,10 @@ class Spelled : public ExactColumn {
 
 class OneHot : public ExactColumn {
  public:
-  // For each feature: where it starts in an expanded example, and for a category, each code's value or -1.
   struct Feature {
-    size_t start = 0;
-    std::vector<int> values;
+    size_t start = 0;  // in an expanded example
+    bool is_category = false;
+    std::map<double, size_t> values;  // the index of each code's value
   };
 
   OneHot(ColumnPtr coded, std::vector<Feature> features, int64_t width)
@@ -54,17 +54,18 @@ class OneHot : public ExactColumn {
   }
 
   void prefetch(int64_t example) const override { coded_->prefetch(example); }
+  Origin origin(int64_t example) const override { return coded_->origin(example); }
 
  private:
   void expand(const std::vector<double>& codes, double* out) const {
     for (auto code = codes.begin(); code != codes.end(); out += example_elements()) {
       std::fill_n(out, example_elements(), 0.0);
-      for (const auto& [start, values] : features_) {
+      for (const auto& [start, is_category, values] : features_) {
         const double given = *code++;
-        if (values.empty()) {
+        if (!is_category) {
           out[start] = given;
-        } else if (given >= 0 && given < static_cast<double>(values.size()) && given == std::floor(given)) {
-          if (const int value = values[static_cast<size_t>(given)]; value >= 0) out[start + value] = 1;
+        } else if (const auto found = values.find(given); found != values.end() && !std::isnan(given)) {
+          out[start + found->second] = 1;
         }
       }
     }
@@ -76,8 +77,17 @@ class OneHot : public ExactColumn {
 
 const Spelled* as_spelled(const ColumnPtr* input) { return dynamic_cast<const Spelled*>(input->get()); }
 
+double number_of(const std::string& value) { return parse_number(value); }
+
+bool are_numbers(const Names& values) {
+  return std::ranges::none_of(values, [](const std::string& value) { return std::isnan(number_of(value)); });
+}
+
 size_t place_of(const Category& category, const Schema& schema) {
   if (const auto place = find_name(schema.features, category.feature, "the input")) return *place;
+  Names leaves;  // a field goes by its own name too
+  std::ranges::transform(schema.features, std::back_inserter(leaves), leaf_of);
+  if (const auto place = find_name(leaves, category.feature, "the input")) return *place;
   refuse("data.categories names {}, which is no feature{}", shown(category.feature),
          schema.features.empty() ? "" : "; the features are " + listed(schema.features));
 }
@@ -105,16 +115,22 @@ void find_values(Category& category, size_t place, const std::vector<ColumnPtr*>
     return counts;
   };
   category.values = without_respellings({sorted.begin(), sorted.end()}, count, "the values of " + name, notes);
+  Names& values = category.values;
+  if (!are_numbers(values)) return;
+  std::ranges::stable_sort(values, {}, number_of);
+  values.erase(std::ranges::unique(values, {}, number_of).begin(), values.end());  // such as 1 and 1.0
 }
 
-std::vector<int> values_of_codes(const Category& category, const Names& spellings, const std::string& file,
-                                 Names& notes) {
-  std::vector<int> values;
+std::map<double, size_t> values_of_codes(const Category& category, const Names& spellings, const std::string& file, Names& notes) {
+  std::map<double, size_t> values;
   Names unseen;
-  for (const std::string& spelling : spellings) {
-    const auto found = is_gap(spelling) ? std::nullopt : find_value(category.values, spelling);
-    values.push_back(found ? static_cast<int>(*found) : -1);
-    if (!found && !is_gap(spelling)) unseen.push_back(spelling);
+  for (size_t code = 0; code < spellings.size(); ++code) {
+    if (is_gap(spellings[code])) continue;
+    if (const auto found = find_value(category.values, spellings[code])) {
+      values[static_cast<double>(code)] = *found;
+    } else {
+      unseen.push_back(spellings[code]);
+    }
   }
   if (!unseen.empty())
     notes.push_back(fmt::format("{}: training has not seen {} in {}, which counts as none of its values", file,
@@ -129,22 +145,36 @@ ColumnPtr expanded(const ColumnPtr& input, const Schema& schema, Names& notes) {
   }
   const Spelled* spelled = as_spelled(&input);
   std::vector<OneHot::Feature> features(schema.features.size());
-  for (const Category& category : schema.categories) {
-    const size_t place = place_of(category, schema);
-    std::vector<int>& values = features[place].values;
-    if (spelled != nullptr) {
-      values = values_of_codes(category, spelled->spellings.at(place), input->name(), notes);
-    } else {
-      values.resize(category.values.size());
-      std::iota(values.begin(), values.end(), 0);
+  const std::vector<ExpandedFeature> all = expanded_features(schema);
+  for (size_t i = 0; i < all.size(); ++i) {
+    const auto& [place, code] = all[i];
+    OneHot::Feature& feature = features[place];
+    if (!feature.is_category) feature = {i, code.has_value(), {}};
+    if (!code) continue;
+    feature.values[*code] = i - feature.start;
+    if (std::abs(*code) < kLargestWholeNumber) feature.values.emplace(static_cast<float>(*code), i - feature.start);
+  }
+  if (spelled != nullptr) {
+    for (const Category& category : schema.categories) {
+      const size_t place = place_of(category, schema);
+      features[place].values = values_of_codes(category, spelled->spellings.at(place), input->name(), notes);
     }
   }
-  const std::vector<ExpandedFeature> all = expanded_features(schema);
-  for (size_t i = all.size(); i-- > 0;) features[all[i].place].start = i;
   return std::make_shared<OneHot>(spelled != nullptr ? spelled->coded : input, std::move(features), std::ssize(all));
 }
 
 }  // namespace
+
+void declare_categories(const Names& names, Schema& schema) {
+  for (const std::string& name : names) {
+    const Category category{name};
+    if (schema.features.empty()) {
+      schema.categories.push_back(category);
+    } else if (!std::ranges::binary_search(places_of_categories(schema), place_of(category, schema))) {
+      refuse("data.categories names {}, but the model was trained on it as a number; take it off that list", shown(name));
+    }
+  }
+}
 
 std::vector<size_t> places_of_categories(const Schema& schema) {
   std::set<size_t> places;
@@ -164,12 +194,13 @@ ColumnPtr stack_with_categories(const std::vector<Array>& arrays, const Schema& 
   std::vector<ColumnPtr> features;
   std::map<size_t, Names> spellings;
   for (const Array& array : arrays) {
+    if (array.header.shape.size() != 1) {
+      refuse("{} has shape {}, but beside a category each feature has one value per example", array.name, to_text(array.header.shape));
+    }
     if (!std::ranges::binary_search(places, features.size())) {
       features.push_back(column_of(array));
       continue;
     }
-    if (array.header.shape.size() != 1)
-      refuse("{} has shape {}, but a category has one value per example", array.name, to_text(array.header.shape));
     const Targets coded = Targets::coded(array);
     spellings[features.size()] = coded.labels;
     features.push_back(coded.column);
@@ -188,15 +219,26 @@ void expand_categories(const std::vector<ColumnPtr*>& inputs, Schema& schema, Na
 }
 
 std::vector<ExpandedFeature> expanded_features(const Schema& schema) {
-  std::vector<int> counts(schema.features.size());
-  for (const Category& category : schema.categories)
-    counts[place_of(category, schema)] = static_cast<int>(category.values.size());
+  std::vector<Names> values(schema.features.size());
+  for (const Category& category : schema.categories) values[place_of(category, schema)] = category.values;
   std::vector<ExpandedFeature> all;
-  for (int64_t place = 0; place < std::ssize(counts); ++place) {
-    if (counts[place] == 0) all.push_back({place, ExpandedFeature::kNumber});
-    for (int value = 0; value < counts[place]; ++value) all.push_back({place, value});
+  for (int64_t place = 0; place < std::ssize(values); ++place) {
+    if (values[place].empty()) all.push_back({place, std::nullopt});
+    const bool stand_for_themselves = are_numbers(values[place]);
+    for (size_t i = 0; i < values[place].size(); ++i)
+      all.push_back({place, stand_for_themselves ? number_of(values[place][i]) : static_cast<double>(i)});
   }
   return all;
+}
+
+Standardization with_categories_unscaled(Standardization scaling, const Schema& schema) {
+  const std::vector<ExpandedFeature> all = expanded_features(schema);
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!all[i].code) continue;
+    scaling.mean.at(i) = 0;
+    scaling.deviation.at(i) = 1;
+  }
+  return scaling;
 }
 
 }  // namespace lockstep

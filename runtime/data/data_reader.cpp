@@ -89,10 +89,10 @@ struct Parts {
     }
   }
 
-  DataSet joined(const Schema& schema, bool drops_unlabelled) {
+  DataSet joined(const Schema& schema, const ReadOptions& options) {
     check_pairs();
     std::ranges::transform(targets, columns[kTarget].begin(),
-                           [&](const Targets& part) { return part.as_classes(schema, drops_unlabelled); });
+                           [&](const Targets& part) { return part.as_classes(schema, options); });
     DataSet set;
     for (size_t role = 0; role < columns.size(); ++role) {
       if (!columns[role].empty()) set.*kRoleColumns[role] = concatenate(columns[role]);
@@ -231,9 +231,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   const bool is_first = schema_.examples == 0;
   ReadOptions options = options_;
   if (is_first) options.images.trained = {};
-  if (schema_.features.empty()) {
-    for (const std::string& feature : options.categories) schema_.categories.push_back({feature});
-  }
+  declare_categories(options.categories, schema_);
   std::vector<Parts> all;
   std::vector<Targets> targets;
   Paths empty_classes;
@@ -274,14 +272,12 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
     for (ColumnPtr& input : parts.columns[kInput]) inputs.push_back(&input);
   }
   expand_categories(inputs, schema_, notes_);
-  const bool fills_means = options.missing.action == Missing::Action::mean;
-  const bool drops_unlabelled = fills_means || options.missing.action == Missing::Action::drop;
   std::vector<DataSet> sets;
   sets.reserve(all.size());
-  for (Parts& parts : all) sets.push_back(parts.joined(schema_, drops_unlabelled));
+  for (Parts& parts : all) sets.push_back(parts.joined(schema_, options));
   DataSet set = concatenate_sets(sets);
-  set.has_gaps = fills_means && std::ranges::any_of(all, &Parts::may_have_gaps);
-  if (drops_unlabelled) set = without_unlabelled(set, notes_);
+  set.has_gaps = options.missing.action == Missing::Action::mean && std::ranges::any_of(all, &Parts::may_have_gaps);
+  if (options.missing.drops_unlabelled()) set = without_unlabelled(set, notes_);
   if (is_first) {
     schema_.examples = set.examples();
     schema_.has_lengths = set.length != nullptr;

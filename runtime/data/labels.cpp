@@ -45,11 +45,12 @@ class Recoded : public ExactColumn {
   std::vector<double> meanings_;
 };
 
-double class_of(const std::string& label, const Names& classes, const std::string& source) {
+double class_of(const std::string& label, const Names& classes, int ignored, const std::string& source) {
   const double number = parse_number(label);
   if (classes.empty() && !std::isnan(number)) return number;
   if (classes.empty()) refuse("{} has the label {}, but the training targets are numbers", source, shown(label));
   if (const auto found = find_value(classes, label)) return static_cast<double>(*found);
+  if (number == ignored && (ignored < 0 || ignored >= std::ssize(classes))) return number;
   const bool is_index = number >= 0 && number < static_cast<double>(classes.size()) && number == std::floor(number);
   if (is_index && std::ranges::none_of(classes, is_numeric)) return number;
   refuse("{} has the label {}, but the classes are {}; mend it, or list all classes in data.classes", source,
@@ -88,19 +89,20 @@ Targets Targets::constant(const std::string& label, const Column& input) {
   return {array_in_memory({input.examples()}, std::vector<float>(input.examples()), input.name()), {label}};
 }
 
-ColumnPtr Targets::as_classes(const Schema& schema, bool may_be_dropped) const {
+ColumnPtr Targets::as_classes(const Schema& schema, const ReadOptions& options) const {
   if (labels.empty()) return column;
+  const bool are_numbers = schema.format > 1 && std::ranges::all_of(schema.classes, is_numeric);
   std::vector<double> meanings;
   meanings.reserve(labels.size());
   for (const std::string& label : labels) {
-    const bool is_missing = marks_gap(label, schema.format) && std::ranges::count(schema.classes, label) == 0;
-    if (is_missing && !may_be_dropped) {
+    const bool is_missing = (are_numbers ? is_gap_among_numbers(label) : marks_gap(label, schema.format)) && std::ranges::count(schema.classes, label) == 0;
+    if (is_missing && !options.missing.drops_unlabelled()) {
       const std::vector<float> codes = column->values(0, column->examples());
       refuse("{}: the label at index [{}] {}; mend it, set data.missing to drop, or list all classes in data.classes",
              column->name(), std::ranges::find(codes, static_cast<float>(meanings.size())) - codes.begin(),
              label.empty() ? "is empty" : fmt::format("is {}, which marks a gap", shown(label)));
     }
-    meanings.push_back(is_missing ? NAN : class_of(label, schema.classes, column->name()));
+    meanings.push_back(is_missing ? NAN : class_of(label, schema.classes, options.ignored_class, column->name()));
   }
   return std::make_shared<Recoded>(column, std::move(meanings));
 }

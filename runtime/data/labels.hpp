@@ -39,8 +39,8 @@ struct Targets {
   static Targets constant(const std::string& label, const Column& input);
 
   // Indices into the schema's classes, or numbers if there are none. A label such as NA, unless it is one of the
-  // classes, becomes NaN if its example `may_be_dropped`, and is refused otherwise.
-  ColumnPtr as_classes(const Schema& schema, bool may_be_dropped) const;
+  // classes, becomes NaN if its example is to be dropped, and is refused otherwise.
+  ColumnPtr as_classes(const Schema& schema, const ReadOptions& options) const;
 };
 
 // The labels in sorted order, or none if all targets are numbers. `notes` hears of spellings that were joined.

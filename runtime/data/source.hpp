@@ -42,6 +42,8 @@ struct Missing {
   enum class Action { error, drop, fill, mean };
   Action action = Action::error;
   double fill = 0;
+
+  bool drops_unlabelled() const { return action == Action::drop || action == Action::mean; }
 };
 
 // A feature that holds one of a few values. The model gets a 0 or 1 for each of them in its place.
@@ -64,6 +66,7 @@ struct ReadOptions {
   Dialect dialect{};
   Missing missing{};
   Names categories{};  // by default, the columns that hold only text
+  int ignored_class = -100;  // a label that stays this number, whatever the classes are
   ImageOptions images{};
   bool checks_pixels = true;  // whether floats for a model of pixels must lie near 0 to 1
 };

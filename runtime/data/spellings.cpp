@@ -22,6 +22,9 @@ std::string plain_form(const std::string& text) {
   return trimmed.empty() ? text : boost::to_lower_copy(trimmed, std::locale::classic());
 }
 
+// Letter case tells short ones apart, such as the genotypes AA and Aa, or Co and CO.
+bool is_symbol(const std::string& text) { return text.size() <= 2 && !is_same_name(text, "no"); }
+
 }  // namespace
 
 void count_spellings(const Column& column, size_t place, const Names& spellings, Counts& counts) {
@@ -47,7 +50,7 @@ Names without_respellings(const Names& values, const std::function<Counts()>& co
     // On a tie the lower case wins.
     const std::string& usual = *std::ranges::max_element(
         twins[plain_form(value)], {}, [&](const std::string& twin) { return std::pair(counts[twin], twin); });
-    if (value == usual || (value.size() == 1 && usual.size() == 1 && kRarity * counts[value] > counts[usual])) {
+    if (value == usual || (is_symbol(value) && is_symbol(usual) && kRarity * counts[value] > counts[usual])) {
       kept.push_back(value);
     } else {
       notes.push_back(

@@ -33,6 +33,13 @@ Names names_in_roles(const Source& source) {
   return names;
 }
 
+void check_ignores_no_feature(const Source& source, const Schema& schema) {
+  for (const std::string& name : source.ignore) {
+    if (has(schema.features, name))
+      refuse("`ignore` lists {}, but the weights of train.init take it as a feature; take it off that list", shown(name));
+  }
+}
+
 RoleColumns choose_columns(const TableReader& table, const fs::path& file, const Source& source, const Schema& schema,
                            Names& notes) {
   const TableLayout& layout = table.layout();
@@ -60,9 +67,12 @@ RoleColumns choose_columns(const TableReader& table, const fs::path& file, const
     if (!takes(source, role, file) || !columns[role].empty()) continue;
     if (role == kInput && !schema.features.empty()) {
       const bool by_name = schema.columns.empty() || (layout.has_header && schema.has_header);
-      for (const std::string& name : schema.features)
+      if (schema.is_inherited) check_ignores_no_feature(source, schema);
+      for (const std::string& name : schema.features) {
+        if (by_name && schema.has_header && schema.format > 1) table.check_has(name);
         columns[role].push_back(by_name ? find_named(schema.columns.empty() ? leaf_of(name) : name)
                                         : place_as_in_training(table, schema, name));
+      }
       continue;
     }
     for (const std::string& name : role == kInput ? source.ignore : Names{}) is_taken[find(name)] = true;

@@ -1,5 +1,6 @@
 #include "runtime/export/onnx_export.hpp"
 
+#include "comm/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/core/files.hpp"
 #include "runtime/export/layer_forms.hpp"
@@ -65,6 +66,8 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
       values = graph("Slice", {values, graph.integers({0}), steps_of(graph, input.values), graph.integers({1})});
     graph.output("output", values, OnnxGraph::kFloat, dimensions_of(output, keeps_free_steps));
     write_file(file, graph.model(names_of(job.schema)));
+    if (const auto feature = feature_past_float32(job.schema))
+      print_warning(fmt::format("the input of {} is float64, since float32 would blur the values of {}", file.string(), *feature));
   });
 }
 

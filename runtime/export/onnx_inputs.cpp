@@ -1,5 +1,6 @@
 #include "runtime/export/onnx_inputs.hpp"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <cfloat>
@@ -7,6 +8,7 @@
 
 #include "runtime/data/categories.hpp"
 #include "runtime/data/gaps.hpp"
+#include "runtime/formats/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -22,16 +24,13 @@ std::string valid_steps(OnnxGraph& graph, const std::string& input, bool has_len
 }
 
 // Whether rounding a raw feature to float32 would move it by a noticeable share of its spread, as for time stamps.
-bool needs_float64(const Standardization& scaling) {
-  for (size_t i = 0; i < scaling.mean.size(); ++i) {
-    const double size = std::abs(scaling.mean[i]);
-    const auto rounded = static_cast<float>(size);
-    if (scaling.deviation[i] == 1 && rounded == size) continue;  // a constant that float32 holds
-    const double error = (std::nextafter(rounded, INFINITY) - rounded) / 2;
-    // Below that size whole numbers are exact, and most such features, like years, are whole.
-    if (error > (size < kLargestWholeNumber ? 1e-3 : 1e-4) * scaling.deviation[i]) return true;
-  }
-  return false;
+bool needs_float64(double mean, double deviation) {
+  const double size = std::abs(mean);
+  const auto rounded = static_cast<float>(size);
+  if (deviation == 1 && rounded == size && size < kLargestWholeNumber) return false;  // a constant
+  const double error = (std::nextafter(rounded, INFINITY) - rounded) / 2;
+  // Below that size whole numbers are exact, and most such features, like years, are whole.
+  return error > (size < kLargestWholeNumber ? 1e-3 : 1e-5) * deviation;
 }
 
 // The arithmetic before the first layer, in the input's own precision.
@@ -41,18 +40,20 @@ class Preparer {
 
   OnnxGraph::Type type() const { return is_float64_ ? OnnxGraph::kDouble : OnnxGraph::kFloat; }
 
-  // Each category's index becomes a 0 or 1 for each of its values.
+  // Each category's code becomes a 0 or 1 for each of its values.
   std::string expanded(const std::string& x, const Schema& schema) const {
     Shape places;
-    std::vector<double> values;
-    for (const auto& [place, value] : expanded_features(schema)) {
+    Shape are_flags;
+    std::vector<double> codes;
+    for (const auto& [place, code] : expanded_features(schema)) {
       places.push_back(place);
-      values.push_back(value);
+      are_flags.push_back(code ? 1 : 0);
+      codes.push_back(code.value_or(0));
     }
     const std::string copies = graph_("Gather", {x, graph_.integers(places)}, {{"axis", 1}});
-    const std::string wanted = constant({std::ssize(values)}, values, "category_index");
-    const std::string flags = graph_("Cast", {graph_("Equal", {copies, wanted})}, {{"to", type()}});
-    return graph_("Where", {graph_("Less", {wanted, constant({}, {0}, "zero")}), copies, flags});
+    const std::string matches = graph_("Equal", {copies, constant({std::ssize(codes)}, codes, "category_code")});
+    const std::string is_flag = graph_("Cast", {graph_.integers(are_flags)}, {{"to", OnnxGraph::kBool}});
+    return graph_("Where", {is_flag, graph_("Cast", {matches}, {{"to", type()}}), copies});
   }
 
   // `values` has one for each feature, or one for all.
@@ -61,7 +62,6 @@ class Preparer {
     return graph_("Where", {is_finite, x, constant({std::ssize(values)}, values, "fill")});
   }
 
-  // Gives float32.
   std::string standardized(std::string x, const Standardization& scaling, bool is_image) const {
     Shape shape{std::ssize(scaling.mean)};
     if (is_image) shape.resize(3, 1);
@@ -72,7 +72,10 @@ class Preparer {
       for (double& mean : rest) mean -= static_cast<float>(mean);
       x = graph_("Sub", {x, constant(shape, rest, "mean_rest")});
     }
-    x = graph_("Div", {x, constant(shape, scaling.deviation, "deviation")});
+    return graph_("Div", {x, constant(shape, scaling.deviation, "deviation")});
+  }
+
+  std::string as_float32(const std::string& x) const {
     return is_float64_ ? graph_("Cast", {x}, {{"to", OnnxGraph::kFloat}}) : x;
   }
 
@@ -106,13 +109,27 @@ OnnxGraph::Dimensions dimensions_of(const Shape& example, bool has_free_steps) {
   return dimensions;
 }
 
+std::optional<std::string> feature_past_float32(const Schema& schema) {
+  if (schema.has_pixels) return std::nullopt;
+  const Standardization& scaling = schema.scaling;
+  const std::vector<ExpandedFeature> all = expanded_features(schema);
+  for (const auto& [place, code] : all) {
+    if (std::abs(code.value_or(0)) >= kLargestWholeNumber) return shown(schema.features[place]);
+  }
+  for (size_t i = 0; i < scaling.mean.size(); ++i) {
+    if (needs_float64(scaling.mean[i], scaling.deviation[i]))
+      return all.size() == scaling.mean.size() ? shown(schema.features[all[i].place]) : fmt::format("feature {}", i);
+  }
+  return std::nullopt;
+}
+
 OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example) {
   OnnxGraph& graph = scope.graph;
   const Schema& schema = job.schema;
   const bool tokens = job.model.takes_tokens();
   const bool is_sequence = tokens || example.size() == 2;
   const bool is_image = example.size() == 3;
-  const Preparer preparer(graph, !schema.has_pixels && needs_float64(schema.scaling));
+  const Preparer preparer(graph, feature_past_float32(schema).has_value());
   const auto type = tokens ? OnnxGraph::kInt64 : schema.has_pixels ? OnnxGraph::kUint8 : preparer.type();
   const Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
   std::string x = graph.input("input", type, dimensions_of(raw, is_sequence && job.model.takes_any_width));
@@ -121,6 +138,7 @@ OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example
   if (const auto fillings = fillings_of(job); !fillings.empty() && !tokens && !is_image)
     x = preparer.filled(x, fillings);
   if (schema.scaling) x = preparer.standardized(x, schema.scaling, is_image);
+  x = preparer.as_float32(x);
   if (!is_sequence) return {x};
   const std::string valid = valid_steps(graph, x, schema.has_lengths);
   const OnnxFlow flow{x, graph("Unsqueeze", {valid, graph.integers({2})})};

@@ -103,6 +103,11 @@ bool is_gap(std::string_view cell) {
   return std::ranges::find(kSpellings, cell) != std::end(kSpellings);
 }
 
+bool is_gap_among_numbers(std::string_view cell) {
+  const std::string_view size = cell.substr(cell.starts_with('-') ? 1 : 0);
+  return is_gap(cell) || cell == "None" || is_same_name(size, "inf") || cell.find_first_not_of("-.") == std::string_view::npos;
+}
+
 double parse_date(std::string_view cell) {
   if (cell.size() < 8 || (cell[4] != '-' && cell[4] != '/')) return NAN;
   const std::string text(cell.substr(0, cell.size() - (cell.ends_with('Z') ? 1 : 0)));

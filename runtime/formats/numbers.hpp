@@ -15,6 +15,8 @@ bool is_number(std::string_view cell);
 
 // Whether the cell is empty, or spells a gap as R, pandas, spreadsheets and databases do: NA, NaN, NULL, ? and so on.
 bool is_gap(std::string_view cell);
+// The same, or what could be a value among words: None, inf, or dashes or dots alone.
+bool is_gap_among_numbers(std::string_view cell);
 
 // The seconds since 1970 of a date such as 2024-03-01 or 2024/03/01 12:30:05, in UTC. NaN for anything else.
 double parse_date(std::string_view cell);

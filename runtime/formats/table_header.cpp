@@ -191,8 +191,7 @@ bool has_word_over_numbers(const Row& row, const std::vector<bool>& numeric) {
   const auto is_letter = [](unsigned char letter) { return std::isalpha(letter) != 0 || letter > 127; };
   for (size_t i = 0; i < std::min(row.size(), numeric.size()); ++i) {
     const std::string& cell = row[i];
-    const bool is_value =
-        is_number(cell) || is_gap(cell) || cell == "None" || is_same_name(cell, "inf") || is_same_name(cell, "-inf");
+    const bool is_value = is_number(cell) || is_gap_among_numbers(cell);
     if (numeric[i] && !is_value && std::ranges::any_of(cell, is_letter)) return true;
   }
   return false;
@@ -221,7 +220,7 @@ std::optional<Header> find_header(const std::string& file, const Sample& rows, c
     const NumberedRow numbered(row, below, numeric);
     if (has_words || (dialect.header && (i == first_data || (weighs_signs && numbered.is_header())))) {
       found = Header{i};
-    } else if (weighs_signs && numbered.is_header()) {
+    } else if (weighs_signs && (numbered.is_header() || (dialect.guesses_header && numbered.is_doubtful()))) {
       found = Header{.row = i, .is_guess = true};
     } else if (weighs_signs ? numbered.is_doubtful() : counts_from_zero(row)) {
       refuse("{} starts with {}, which may be a header or data; set data.header to true or false", file,

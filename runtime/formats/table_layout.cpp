@@ -66,7 +66,7 @@ std::vector<bool> find_numeric_columns(const Sample& rows, const Dialect& dialec
     if (row.size() != usual) continue;
     width = std::max(width, used_width(row));
     for (size_t i = 0; i < usual; ++i)
-      lead[i] += is_number(row[i]) ? 1 : (dialect.has_format_1_rules ? row[i].empty() : is_gap(row[i])) ? 0 : -1;
+ lead[i] += is_number(row[i]) ? 1 : (dialect.has_format_1_rules ? row[i].empty() : is_gap_among_numbers(row[i])) ? 0 : -1;
   }
   std::vector<bool> numeric(width);
   for (size_t i = 0; i < width; ++i) numeric[i] = lead[i] >= 0;
@@ -79,8 +79,7 @@ void find_kinds_of_columns(TableLayout& layout, std::span<const Row> data) {
     int numbers = 0;
     int words = 0;
     for (const Row& row : data) {
-      if (i >= row.size() || is_gap(row[i]) || row[i] == "None" || row[i].find_first_not_of("-.") == std::string::npos)
-        continue;
+      if (i >= row.size() || is_gap_among_numbers(row[i])) continue;
       ++(is_number(row[i]) ? numbers : words);
       if (!std::isnan(parse_date(row[i]))) layout.holds_words[i] = false;
     }

@@ -30,10 +30,14 @@ size_t TableReader::find(const std::string& column) const {
   size_t number = width();
   const char* end = column.data() + column.size();
   if (std::from_chars(column.data(), end, number).ptr == end && number < width()) return number;
-  if (layout_->has_header)
-    refuse("{} has no column {}; its columns are {}", name_, shown(column), listed(layout_->names));
+  if (layout_->has_header) check_has(column);
   refuse("{} has no column {}: it has no header that names all its columns, so they go by number, from 0 to {}", name_,
          shown(column), width() - 1);
+}
+
+void TableReader::check_has(const std::string& column) const {
+  if (!find_name(layout_->names, column, name_))
+    refuse("{} has no column {}; its columns are {}", name_, shown(column), listed(layout_->names));
 }
 
 bool TableReader::next() {

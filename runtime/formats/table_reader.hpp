@@ -22,6 +22,8 @@ class TableReader {
   size_t width() const { return layout_->names.size(); }
   // By name, or by number from 0. Refuses one that the table lacks.
   size_t find(const std::string& column) const;
+  // Refuses a header without that name, also where it is a number.
+  void check_has(const std::string& column) const;
 
   // False at the end. Refuses a row with too few or too many cells, or with other rows inside its quotes.
   bool next();

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/gaps.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/image_folder.hpp"
 #include "runtime/formats/watched_file.hpp"
@@ -20,7 +21,7 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
     // When files are streamed, each rank decodes only its own share.
     const bool resident = !holds_image_files(*set.input) && replica_.has_room_for({set});
     loader_ =
-        std::make_unique<Loader>(device, job.schema.scaling.apply(set), replica_.sharding_for(set, false), resident);
+        std::make_unique<Loader>(device, job.schema.scaling.apply(with_gaps_filled(set, job.schema)), replica_.sharding_for(set, false), resident);
     Pass pass(replica_, *loader_, false);
     const Value values = pass.predictions(probabilities);
     shape_ = values.shape();

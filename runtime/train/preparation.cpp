@@ -5,6 +5,8 @@
 
 #include "kernels/core/error.hpp"
 #include "kernels/math/random.cuh"
+#include "runtime/data/categories.hpp"
+#include "runtime/data/gaps.hpp"
 #include "runtime/data/validation.hpp"
 #include "runtime/data/views.hpp"
 #include "runtime/data/weights.hpp"
@@ -36,7 +38,7 @@ void hold_out(Job& job, const Preparation& preparation) {
 }
 
 DataSet standardized(const Schema& schema, const DataSet& set) {
-  return schema.scaling.apply(schema.target_scaling.apply_to_targets(set));
+  return schema.scaling.apply(schema.target_scaling.apply_to_targets(with_gaps_filled(set, schema)));
 }
 
 Names prepare_data(Job& job, const Preparation& preparation) {
@@ -50,7 +52,11 @@ Names prepare_data(Job& job, const Preparation& preparation) {
     refuse("the model takes tokens, which cannot be standardised; set data.standardize to false");
   if (preparation.scales_targets) fit_targets(job, preparation.standardize);
   if (preparation.standardize && !schema.scaling && !schema.is_inherited)
-    schema.scaling = Standardization::of(job.train);
+    schema.scaling = with_categories_unscaled(Standardization::of(job.train), schema);
+  if (job.missing.action == Missing::Action::mean) {
+    if (job.model.takes_tokens()) refuse("the model takes tokens, which have no mean; set data.missing otherwise");
+    if (means_of(schema).empty()) schema.means = Standardization::of(job.train).mean;
+  }
   for (DataSet* set : {&job.train, &job.valid, &job.test}) {
     *set = standardized(schema, *set);
   }

@@ -1,0 +1,119 @@
+// Tells features from the columns that a model cannot learn from, or must not.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "launch/job/starter/roles.hpp"
+#include "runtime/formats/names.hpp"
+
+namespace lockstep {
+namespace {
+
+using Kind = Profile::Kind;
+
+constexpr int64_t kFewValues = 100, kMostValues = 1000;
+
+enum class Fate { feature, category, id, copy_of_target, empty, constant, free_text, text };
+
+const char* reason_for(Fate fate) {
+  switch (fate) {
+    case Fate::id: return "as row numbers or ids";
+    case Fate::copy_of_target: return "as the target in another form";
+    case Fate::empty: return "for being empty";
+    case Fate::constant: return "as text that never changes";
+    case Fate::free_text: return "as text with too many values";
+    default: return "as text beside arrays";
+  }
+}
+
+bool is_named_as_counter(const Wording& wording) {
+  constexpr std::string_view kWords = "no nr num number key code index idx row record case obs subject patient serial entry sample";
+  return wording.ends_with(kWords) || wording.joined.ends_with("id");
+}
+
+// Whether whole numbers lie so close that measurements would repeat, and yet none does.
+bool is_serial(const Profile& column) {
+  constexpr int64_t kFewestRows = 5;
+  constexpr double kExpectedRepeats = 10;
+  const bool are_different = column.rises || column.counted_numbers == std::ssize(column.number_counts);
+  if (column.numbers < kFewestRows || !are_different) return false;
+  const double range = column.greatest - column.least + 1;
+  if (range == static_cast<double>(column.numbers)) return true;
+  const auto count = static_cast<double>(column.rises ? column.numbers : column.counted_numbers);
+  if (count * count < 2 * kExpectedRepeats * range) return false;
+  int64_t step = 0;  // a wider one makes a grid of settings
+  for (const auto& [number, times] : column.number_counts) step = std::gcd(step, static_cast<int64_t>(number - column.least));
+  return step == 1;
+}
+
+// Such as label_name beside label.
+bool is_copy_of(const Wording& target, const Wording& wording) {
+  return !target.words.empty() && wording.words.size() == target.words.size() + 1 && wording.joined.starts_with(target.joined) &&
+         wording.ends_with("name names text str string code id idx index num encoded");
+}
+
+// `is_needed` where the table has no better features.
+Fate fate_of(const Profile& column, const Draft& draft, bool is_needed) {
+  const Kind kind = column.kind();
+  if (kind == Kind::empty) return Fate::empty;
+  if (draft.target && is_copy_of(draft.target->wording, column.wording)) return Fate::copy_of_target;
+  if (!is_needed && identifies_rows(column)) return Fate::id;
+  const bool has_gaps = column.filled() < column.rows;
+  // With a single value, all that a column tells is where it has gaps.
+  if (column.values() == 1 && has_gaps && kind != Kind::dates) return Fate::category;
+  if (kind != Kind::text) return Fate::feature;
+  if (column.values() == 1) return Fate::constant;
+  return column.has_few_values(is_needed ? kMostValues : kFewValues) ? Fate::category : Fate::free_text;
+}
+
+}  // namespace
+
+bool is_named_as_id(const Wording& wording) {
+  return wording.ends_with("id ids uid uuid guid identifier") || wording.starts_with("id unnamed") ||
+         wording.is(
+             "index idx level0 row rowid rowname rownames rownum rownumber entry event evt eventid eventno eventnum "
+             "eventnumber run runno runnumber lumiblock luminosityblock dsid channelnumber mcchannelnumber samplenumber");
+}
+
+bool is_named_as_time(const Wording& wording) {
+  return wording.has("year years yr month week day days date hour time timestamp age period t");
+}
+
+bool identifies_rows(const Profile& column) {
+  const Kind kind = column.kind();
+  const Wording& wording = column.wording;
+  if (kind == Kind::text) return is_named_as_id(wording) && !wording.is("event");
+  if (kind != Kind::numbers || !column.are_whole) return false;
+  // In a table of survival times, `event` is a flag.
+  if (is_named_as_id(wording)) return !wording.is("event") || column.values() > 2;
+  const bool are_mostly_different = column.numbers >= 10 && 10 * std::ssize(column.number_counts) >= 9 * column.counted_numbers;
+  return (is_named_as_counter(wording) && are_mostly_different) || (is_serial(column) && !is_named_as_time(wording));
+}
+
+void take_non_features(Profiles& columns, Draft& draft, bool are_beside_arrays) {
+  const auto is_useful = [&](const Profile& column) { return fate_of(column, draft, false) <= Fate::category; };
+  const bool are_needed = !are_beside_arrays && std::ranges::none_of(columns, is_useful);
+  std::map<Fate, Names> left_out;
+  Names dates;
+  Profiles features;
+  for (Profile& column : columns) {
+    Fate fate = fate_of(column, draft, are_needed);
+    if (are_beside_arrays && fate == Fate::category) fate = column.kind() == Kind::text ? Fate::text : Fate::feature;
+    if (fate > Fate::category) {
+      left_out[fate].push_back(column.name);
+      draft.source.ignore.push_back(column.name);
+      continue;
+    }
+    if (fate == Fate::category) draft.categories.push_back(column.name);
+    if (column.kind() == Kind::dates) dates.push_back(column.name);
+    features.push_back(std::move(column));
+  }
+  columns = std::move(features);
+  for (const auto& [fate, names] : left_out) draft.guesses.push_back(fmt::format("Left out, {}: {}.", reason_for(fate), listed(names)));
+  if (!draft.categories.empty()) draft.guesses.push_back(fmt::format("Categories, with an input for each of their values: {}.", listed(draft.categories)));
+  if (!dates.empty()) draft.guesses.push_back(fmt::format("Dates, as seconds since 1970: {}.", listed(dates)));
+}
+
+}  // namespace lockstep

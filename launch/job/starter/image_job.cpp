@@ -1,0 +1,70 @@
+#include "launch/job/starter/image_job.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "kernels/core/error.hpp"
+#include "launch/job/starter/job_text.hpp"
+#include "runtime/data/data_reader.hpp"
+#include "runtime/data/image_folder.hpp"
+#include "runtime/formats/names.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The first folder in `root` that is named as that set, and holds folders itself.
+std::optional<fs::path> folder_of_set(const fs::path& root, SetKind kind) {
+  std::error_code ignored;
+  const auto is_folder = [&](const fs::directory_entry& entry) { return entry.is_directory(ignored); };
+  for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(root, ignored), {})) {
+    if (set_named(path.filename().string()) == kind &&
+        std::ranges::any_of(fs::directory_iterator(path, ignored), is_folder))
+      return path;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string job_for_images(const fs::path& root, const fs::path& folder, HostStore& store) {
+  constexpr int64_t kLargestSide = 64;
+  const auto set_in = [&](const fs::path& path) {
+    return fmt::format("\n    folder: {}", path_as_yaml(path, folder));
+  };
+  const std::optional<fs::path> split = folder_of_set(root, SetKind::train);
+  const fs::path train = split.value_or(root);
+  DataReader reader(store);
+  const DataSet set = reader.read({{.input = {.files = {train}}}});
+  const Names& classes = reader.schema().classes;
+  if (classes.size() < 2) refuse("{} needs a folder of images for each of at least two classes", train.string());
+  if (std::ranges::all_of(classes, [](const std::string& name) { return set_named(name).has_value(); })) {
+    refuse(
+        "the folders {} of {} are named as sets, not as classes; sort each one's images into a folder for each class",
+        listed(classes), train.string());
+  }
+  const Shape first = set.input->example_shape();
+  const int64_t side = std::min({first[1], first[2], kLargestSide});
+
+  std::string text = fmt::format("# {} images.\ndata:\n  train:{}\n", set.examples(), set_in(train));
+  const std::optional<fs::path> valid = folder_of_set(root, SetKind::valid);
+  text += split && valid ? fmt::format("  valid:{}\n", set_in(*valid)) : held_out_share(set.examples());
+  text += fmt::format(R"(  images: {{size: {}}}  # each is resized, and cut to this square
+  augment: [random_crop: {{padding: {}}}]  # add flip, if a mirror image has the same class
+  standardize: true  # scales each channel by its mean and deviation
+)",
+                      side, side / 8);
+  std::string body;
+  for (const int channels : {32, 64, 128}) {
+    body += fmt::format("  - conv2d: {{channels: {}, kernel: 3, stride: 2, padding: 1, bias: false}}\n", channels) +
+            "  - batch_norm\n  - relu\n";
+  }
+  const Head head = head_for_classes(classes);
+  return text + recipe(body + "  - global_avg_pool\n", dense_layer(head), head, set.examples());
+}
+
+}  // namespace lockstep
