@@ -90,10 +90,19 @@ std::optional<RunRecord> origin_of(const Entry& root, const std::optional<RunRec
   return init && init->node().IsScalar() ? RunRecord::around(init->file_path()) : std::nullopt;
 }
 
+// Weights that have learnt from filled gaps get them filled alike, unless the job says otherwise.
+void inherit_filling(const Entry& root, const RunRecord& origin) {
+  Section own = data_section(root);
+  const auto missing = data_section(parse_job(origin.folder / RunFolder::kJobFile, {})).find("missing");
+  if (missing && (missing->is_map() || missing->text() == "mean") && !own.find("missing"))
+    own.entry().node()["missing"] = YAML::Clone(missing->node());
+}
+
 // A job without data, whose schema holds what is known before any is read.
 Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& data) {
   const std::optional<RunRecord> resumed = !run.empty() && has_begun(run) ? RunRecord::of(run) : std::nullopt;
   const std::optional<RunRecord> origin = origin_of(root, resumed);
+  if (origin) inherit_filling(root, *origin);
   Job job = read_recipe(root, resumed ? resumed->schema.format : kRunFormat, data, [&](const DataKeys::Text& text) {
     return read_text(origin && origin->tokens == "words" ? origin->folder / RunFolder::kVocabularyFile : text.path);
   });

@@ -24,7 +24,8 @@ void set_weights(TrainedModel& trained, const std::string& choice) {
   job.settings.init_file = trained.weights = choice;
   const std::optional<RunRecord> origin = RunRecord::around(choice);
   const auto meaning = [](const Schema& schema) {
-    return std::tie(schema.features, schema.categories, schema.means, schema.classes, schema.scaling, schema.target_scaling, schema.has_pixels);
+    return std::tie(schema.features, schema.categories, schema.means, schema.classes, schema.scaling,
+                    schema.target_scaling, schema.has_pixels);
   };
   if (origin && meaning(origin->schema) != meaning(job.schema)) {
     refuse("{} was trained with other features, classes or scaling than {}; give its own run, {}", choice,

@@ -121,7 +121,8 @@ void find_values(Category& category, size_t place, const std::vector<ColumnPtr*>
   values.erase(std::ranges::unique(values, {}, number_of).begin(), values.end());  // such as 1 and 1.0
 }
 
-std::map<double, size_t> values_of_codes(const Category& category, const Names& spellings, const std::string& file, Names& notes) {
+std::map<double, size_t> values_of_codes(const Category& category, const Names& spellings, const std::string& file,
+                                         Names& notes) {
   std::map<double, size_t> values;
   Names unseen;
   for (size_t code = 0; code < spellings.size(); ++code) {
@@ -171,7 +172,8 @@ void declare_categories(const Names& names, Schema& schema) {
     if (schema.features.empty()) {
       schema.categories.push_back(category);
     } else if (!std::ranges::binary_search(places_of_categories(schema), place_of(category, schema))) {
-      refuse("data.categories names {}, but the model was trained on it as a number; take it off that list", shown(name));
+      refuse("data.categories names {}, but the model was trained on it as a number; take it off that list",
+             shown(name));
     }
   }
 }
@@ -195,7 +197,8 @@ ColumnPtr stack_with_categories(const std::vector<Array>& arrays, const Schema& 
   std::map<size_t, Names> spellings;
   for (const Array& array : arrays) {
     if (array.header.shape.size() != 1) {
-      refuse("{} has shape {}, but beside a category each feature has one value per example", array.name, to_text(array.header.shape));
+      refuse("{} has shape {}, but beside a category each feature has one value per example", array.name,
+             to_text(array.header.shape));
     }
     if (!std::ranges::binary_search(places, features.size())) {
       features.push_back(column_of(array));

@@ -22,8 +22,9 @@ ColumnPtr with_spellings(ColumnPtr input, std::map<size_t, Names> spellings);
 // An input of one array [N] for each of the schema's features, some of which are categories.
 ColumnPtr stack_with_categories(const std::vector<Array>& arrays, const Schema& schema, const std::string& name);
 
-// Gives each input a 0 or 1 for each value of a category. A gap, or a value that training has not seen, gets only zeros.
-// An input of bare numbers holds the codes below. If the schema has no values yet, those of these inputs are taken.
+// Gives each input a 0 or 1 for each value of a category. A gap, or a value that training has not seen, gets only
+// zeros. An input of bare numbers holds the codes below. If the schema has no values yet, those of these inputs are
+// taken.
 void expand_categories(const std::vector<ColumnPtr*>& inputs, Schema& schema, Names& notes);
 
 // For each number that the model gets: the feature that it comes from, and for a category, the code that it is 1 for.

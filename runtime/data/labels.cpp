@@ -95,7 +95,8 @@ ColumnPtr Targets::as_classes(const Schema& schema, const ReadOptions& options) 
   std::vector<double> meanings;
   meanings.reserve(labels.size());
   for (const std::string& label : labels) {
-    const bool is_missing = (are_numbers ? is_gap_among_numbers(label) : marks_gap(label, schema.format)) && std::ranges::count(schema.classes, label) == 0;
+    const bool is_missing = (are_numbers ? is_gap_among_numbers(label) : marks_gap(label, schema.format)) &&
+                            std::ranges::count(schema.classes, label) == 0;
     if (is_missing && !options.missing.drops_unlabelled()) {
       const std::vector<float> codes = column->values(0, column->examples());
       refuse("{}: the label at index [{}] {}; mend it, set data.missing to drop, or list all classes in data.classes",

@@ -1,5 +1,7 @@
 #include "runtime/data/row_parser.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -86,7 +88,12 @@ int RowParser::code_at(const TableReader& table, LabelCodes& codes, size_t place
   const size_t column = columns_[place];
   const std::string_view label = table.text(column);
   const size_t known = codes.labels().size();
-  const int code = codes.code_of(label);
+  // The job spells its classes with decimal points.
+  const bool has_comma = table.layout().decimal == ',' && !has_format_1_rules_ &&
+                         label.find(',') != std::string_view::npos && !std::isnan(parse_number(label, ',')) &&
+                         std::ranges::count(rules_.classes, label) == 0;
+  const int code =
+      has_comma ? codes.code_of(boost::replace_first_copy(std::string(label), ",", ".")) : codes.code_of(label);
   if (codes.labels().size() > known && place >= inputs_ && rules_.classes.empty() &&
       !std::isnan(parse_number(label, table.layout().decimal))) {
     refuse("{}: {} is a number among labels of text; mend it, or list the classes in data.classes", table.place(column),

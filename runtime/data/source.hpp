@@ -65,7 +65,7 @@ struct ImageOptions {
 struct ReadOptions {
   Dialect dialect{};
   Missing missing{};
-  Names categories{};  // by default, the columns that hold only text
+  Names categories{};        // by default, the columns that hold only text
   int ignored_class = -100;  // a label that stays this number, whatever the classes are
   ImageOptions images{};
   bool checks_pixels = true;  // whether floats for a model of pixels must lie near 0 to 1

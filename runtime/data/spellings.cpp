@@ -47,10 +47,14 @@ Names without_respellings(const Names& values, const std::function<Counts()>& co
   Counts counts = count();
   Names kept;
   for (const std::string& value : values) {
+    const Names& group = twins[plain_form(value)];
     // On a tie the lower case wins.
-    const std::string& usual = *std::ranges::max_element(
-        twins[plain_form(value)], {}, [&](const std::string& twin) { return std::pair(counts[twin], twin); });
-    if (value == usual || (is_symbol(value) && is_symbol(usual) && kRarity * counts[value] > counts[usual])) {
+    const std::string& usual =
+        *std::ranges::max_element(group, {}, [&](const std::string& twin) { return std::pair(counts[twin], twin); });
+    const auto is_common_symbol = [&](const std::string& twin) {
+      return is_symbol(twin) && kRarity * counts[twin] > counts[usual];
+    };
+    if (value == usual || (is_symbol(value) && std::ranges::count_if(group, is_common_symbol) > 1)) {
       kept.push_back(value);
     } else {
       notes.push_back(
@@ -62,7 +66,8 @@ Names without_respellings(const Names& values, const std::function<Counts()>& co
 
 std::optional<size_t> find_value(const Names& values, const std::string& text) {
   auto found = std::ranges::find(values, text);
-  if (found == values.end()) found = std::ranges::find(values, plain_form(text), plain_form);
+  if (found == values.end() && std::ranges::count(values, plain_form(text), plain_form) == 1)
+    found = std::ranges::find(values, plain_form(text), plain_form);
   if (const double number = parse_number(text); found == values.end() && !std::isnan(number))
     found = std::ranges::find(values, number, [](const std::string& value) { return parse_number(value); });
   return found == values.end() ? std::nullopt : std::optional<size_t>(found - values.begin());

@@ -17,7 +17,8 @@ void count_spellings(const Column& column, size_t place, const Names& spellings,
 
 // Keeps only the commonest spelling of each value, and says so in `notes`. Symbols of one or two letters that are both
 // common, such as AA and Aa, stay apart. `count` is called only if there are such twins.
-Names without_respellings(const Names& values, const std::function<Counts()>& count, const std::string& what, Names& notes);
+Names without_respellings(const Names& values, const std::function<Counts()>& count, const std::string& what,
+                          Names& notes);
 
 // The index of the value that `text` spells: exactly, or else in another way, or as an equal number.
 std::optional<size_t> find_value(const Names& values, const std::string& text);

@@ -36,7 +36,8 @@ Names names_in_roles(const Source& source) {
 void check_ignores_no_feature(const Source& source, const Schema& schema) {
   for (const std::string& name : source.ignore) {
     if (has(schema.features, name))
-      refuse("`ignore` lists {}, but the weights of train.init take it as a feature; take it off that list", shown(name));
+      refuse("`ignore` lists {}, but the weights of train.init take it as a feature; take it off that list",
+             shown(name));
   }
 }
 

@@ -67,7 +67,8 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
     graph.output("output", values, OnnxGraph::kFloat, dimensions_of(output, keeps_free_steps));
     write_file(file, graph.model(names_of(job.schema)));
     if (const auto feature = feature_past_float32(job.schema))
-      print_warning(fmt::format("the input of {} is float64, since float32 would blur the values of {}", file.string(), *feature));
+      print_warning(fmt::format("the input of {} is float64, since float32 would blur the values of {}", file.string(),
+                                *feature));
   });
 }
 

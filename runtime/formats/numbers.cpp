@@ -105,7 +105,8 @@ bool is_gap(std::string_view cell) {
 
 bool is_gap_among_numbers(std::string_view cell) {
   const std::string_view size = cell.substr(cell.starts_with('-') ? 1 : 0);
-  return is_gap(cell) || cell == "None" || is_same_name(size, "inf") || cell.find_first_not_of("-.") == std::string_view::npos;
+  return is_gap(cell) || cell == "None" || is_same_name(size, "inf") ||
+         cell.find_first_not_of("-.") == std::string_view::npos;
 }
 
 double parse_date(std::string_view cell) {

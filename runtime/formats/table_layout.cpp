@@ -66,7 +66,9 @@ std::vector<bool> find_numeric_columns(const Sample& rows, const Dialect& dialec
     if (row.size() != usual) continue;
     width = std::max(width, used_width(row));
     for (size_t i = 0; i < usual; ++i)
- lead[i] += is_number(row[i]) ? 1 : (dialect.has_format_1_rules ? row[i].empty() : is_gap_among_numbers(row[i])) ? 0 : -1;
+      lead[i] += is_number(row[i])                                                              ? 1
+                 : (dialect.has_format_1_rules ? row[i].empty() : is_gap_among_numbers(row[i])) ? 0
+                                                                                                : -1;
   }
   std::vector<bool> numeric(width);
   for (size_t i = 0; i < width; ++i) numeric[i] = lead[i] >= 0;

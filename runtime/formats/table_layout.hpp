@@ -15,9 +15,9 @@ struct Dialect {
   std::optional<bool> header{};
   char delimiter = 0, decimal = 0;
   // What the reader knows of the file's use.
-  bool counts_empty_rows = false;  // as it must, where rows are paired with outputs or with another file's rows
+  bool counts_empty_rows = false;   // as it must, where rows are paired with outputs or with another file's rows
   bool has_format_1_rules = false;  // for a run of that format
-  bool guesses_header = false;  // whether a first row that may be names or data is taken as names, and not refused
+  bool guesses_header = false;      // whether a first row that may be names or data is taken as names, and not refused
   std::vector<std::string> features{};  // as the training table's header names them
 };
 

@@ -20,8 +20,8 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
       refuse("a model trained with {} gives no probabilities", job.loss.name);
     // When files are streamed, each rank decodes only its own share.
     const bool resident = !holds_image_files(*set.input) && replica_.has_room_for({set});
-    loader_ =
-        std::make_unique<Loader>(device, job.schema.scaling.apply(with_gaps_filled(set, job.schema)), replica_.sharding_for(set, false), resident);
+    loader_ = std::make_unique<Loader>(device, job.schema.scaling.apply(with_gaps_filled(set, job.schema)),
+                                       replica_.sharding_for(set, false), resident);
     Pass pass(replica_, *loader_, false);
     const Value values = pass.predictions(probabilities);
     shape_ = values.shape();

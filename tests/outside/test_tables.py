@@ -81,7 +81,7 @@ def with_cell(row, column, text):
         (csv_text([HEADER, *with_cell(7, 0, "NaN")]), ["row 8", "'NaN'"]),
         (csv_text([HEADER, *with_cell(7, 3, "")]), ["row 8", "column 'label'"]),
         (csv_text([HEADER, *with_cell(7, 3, "1")]), ["row 8", "data.classes"]),
-        (csv_text([HEADER, *with_cell(7, 3, "Signal")]), ["3 classes", "'Signal'"]),
+        (csv_text([HEADER, *with_cell(7, 3, "singal")]), ["3 classes", "'singal'"]),
         (csv_text([HEADER, *with_cell(7, 0, '"1,234"')]), ["row 8", "thousands"]),
         (csv_text([HEADER, *with_cell(7, 3, '"signal')]), ["line 9", "quote"]),
         (CLEAN + "1,2\n", ["line 302", "2 cells"]),

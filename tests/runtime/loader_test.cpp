@@ -26,7 +26,7 @@ TEST(ExamplesIn, AreTheCursors) {
 
 TEST(Pick, GivesWhatReadGives) {
   const ColumnPtr stacked = stack({normal_array({40, 300}, 1), normal_array({40, 300}, 2)}, "stacked");
-  const ColumnPtr classes = Targets{class_array(70, 2), {"b", "a"}}.as_classes({.classes = {"a", "b"}}, false);
+  const ColumnPtr classes = Targets{class_array(70, 2), {"b", "a"}}.as_classes({.classes = {"a", "b"}}, {});
   std::vector<int> rows(60);
   for (int i = 0; i < 60; ++i) rows[i] = permuted(i, 60, 1, 0);
   for (const DataSet& whole : {DataSet{concatenate({stacked, normal_array({30, 300, 2})}), classes},

@@ -66,7 +66,8 @@ class ArchiveDrafter {
   void choose_target(const std::string& given) {
     const std::string name = given.empty() ? usual_target() : given;
     if (given.empty()) {
-      draft_.guesses.push_back(fmt::format("The target is {}, since that is a usual name for one. Choose another with --target.", shown(name)));
+      draft_.guesses.push_back(fmt::format(
+          "The target is {}, since that is a usual name for one. Choose another with --target.", shown(name)));
     }
     draft_.source.target.names = {name};
     targets_ = archive_.expand(name);
@@ -79,7 +80,8 @@ class ArchiveDrafter {
   void sort_the_rest() {
     Names columns;
     for (const ArchiveEntry& entry : archive_.entries()) {
-      const bool is_text = entry.use == ArchiveEntry::Use::by_name && entry.field.encoding.is_text() && !entry.is_column;
+      const bool is_text =
+          entry.use == ArchiveEntry::Use::by_name && entry.field.encoding.is_text() && !entry.is_column;
       const bool is_free = entry.original.empty() && std::ranges::count(targets_, entry.key) == 0;
       if (!is_free || (entry.use != ArchiveEntry::Use::taken && !is_text) || leaf_of(entry.key) == "valid") continue;
       const Shape shape = entry.shape();
@@ -105,7 +107,9 @@ class ArchiveDrafter {
     take_weights(columns_, draft_, true);
     take_non_features(columns_, draft_, false);
     // Strings of variable length are read only where they are named.
-    const auto is_taken = [&](const Profile& column) { return archive_.at(column.name).use == ArchiveEntry::Use::taken; };
+    const auto is_taken = [&](const Profile& column) {
+      return archive_.at(column.name).use == ArchiveEntry::Use::taken;
+    };
     if (!std::ranges::all_of(columns_, is_taken)) draft_.source.input.names = names_of(columns_);
   }
 
@@ -123,15 +127,19 @@ class ArchiveDrafter {
     std::ranges::copy_if(arrays_, std::back_inserter(alike), [&](const std::string& key) {
       return !archive_.is_field(key) && key != largest && shape_of(key).size() == 2 && shape_of(key) == main.shape();
     });
-    if (main.shape().size() == 3 || main.is_field() || !alike.empty() || main.field.encoding.is_integer()) take_lengths(main.shape()[1]);
+    if (main.shape().size() == 3 || main.is_field() || !alike.empty() || main.field.encoding.is_integer())
+      take_lengths(main.shape()[1]);
     if (draft_.source.length) inputs.insert(inputs.end(), alike.begin(), alike.end());
-    if (!inputs.empty()) draft_.guesses.push_back(fmt::format("The input is {}, since nothing else is larger.", listed(inputs)));
+    if (!inputs.empty())
+      draft_.guesses.push_back(fmt::format("The input is {}, since nothing else is larger.", listed(inputs)));
 
     take_weights(columns_, draft_, std::ranges::any_of(names_of(columns_), is_fellow));
     Names unused = misfits_;
     Names ids;
     for (const Names& keys : {names_of(columns_), arrays_}) {
-      std::ranges::copy_if(keys, std::back_inserter(unused), [&](const std::string& key) { return !is_fellow(key) && std::ranges::count(inputs, key) == 0; });
+      std::ranges::copy_if(keys, std::back_inserter(unused), [&](const std::string& key) {
+        return !is_fellow(key) && std::ranges::count(inputs, key) == 0;
+      });
     }
     std::ranges::copy_if(arrays_, std::back_inserter(ids), [&](const std::string& key) {
       const bool is_id = is_named_as_id(Wording(own_name(key))) && archive_.at(key).field.encoding.is_integer();
@@ -145,7 +153,8 @@ class ArchiveDrafter {
 
   void take_lengths(int64_t steps) {
     const auto found = std::ranges::find_if(columns_, [&](const Profile& column) {
-      return column.wording.is("length lengths") && column.are_whole && column.least >= 0 && column.greatest <= static_cast<double>(steps);
+      return column.wording.is("length lengths") && column.are_whole && column.least >= 0 &&
+             column.greatest <= static_cast<double>(steps);
     });
     if (found == columns_.end()) return;
     draft_.source.length.names = {found->name};

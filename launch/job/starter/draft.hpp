@@ -12,10 +12,10 @@ namespace lockstep {
 
 struct Draft {
   Source source;
-  int64_t rows = 0;                  // with those that lack a target
-  std::optional<Profile> target{};   // if it is one value per example
-  bool hides_its_labels = false;     // whether the reader would take the target's text for faulty numbers
-  std::optional<bool> header{};      // if the job must say so
+  int64_t rows = 0;                 // with those that lack a target
+  std::optional<Profile> target{};  // if it is one value per example
+  bool hides_its_labels = false;    // whether the reader would take the target's text for faulty numbers
+  std::optional<bool> header{};     // if the job must say so
   Names categories{};
   Names guesses{};  // a sentence each
 };

@@ -15,12 +15,13 @@ using Kind = Profile::Kind;
 
 constexpr int64_t kFewValues = 100, kMostValues = 1000;
 
-enum class Fate { feature, category, id, copy_of_target, empty, constant, free_text, text };
+enum class Fate { feature, category, id, copy_of_target, process, empty, constant, free_text, text };
 
 const char* reason_for(Fate fate) {
   switch (fate) {
     case Fate::id: return "as row numbers or ids";
     case Fate::copy_of_target: return "as the target in another form";
+    case Fate::process: return "as the simulated process, which gives the class away";
     case Fate::empty: return "for being empty";
     case Fate::constant: return "as text that never changes";
     case Fate::free_text: return "as text with too many values";
@@ -29,8 +30,10 @@ const char* reason_for(Fate fate) {
 }
 
 bool is_named_as_counter(const Wording& wording) {
-  constexpr std::string_view kWords = "no nr num number key code index idx row record case obs subject patient serial entry sample";
-  return wording.ends_with(kWords) || wording.joined.ends_with("id");
+  constexpr std::string_view kWords =
+      "no nr num number key code index idx row record case obs subject patient serial entry sample";
+  constexpr std::string_view kNoIds = "paid unpaid bid acid lipid fluid liquid solid valid invalid grid aid";
+  return wording.ends_with(kWords) || (wording.joined.ends_with("id") && !wording.ends_with(kNoIds));
 }
 
 // Whether whole numbers lie so close that measurements would repeat, and yet none does.
@@ -44,13 +47,17 @@ bool is_serial(const Profile& column) {
   const auto count = static_cast<double>(column.rises ? column.numbers : column.counted_numbers);
   if (count * count < 2 * kExpectedRepeats * range) return false;
   int64_t step = 0;  // a wider one makes a grid of settings
-  for (const auto& [number, times] : column.number_counts) step = std::gcd(step, static_cast<int64_t>(number - column.least));
+  for (const auto& [number, times] : column.number_counts)
+    step = std::gcd(step, static_cast<int64_t>(number - column.least));
   return step == 1;
 }
 
-// Such as label_name beside label.
+// Such as label_name or is_signal beside label.
 bool is_copy_of(const Wording& target, const Wording& wording) {
-  return !target.words.empty() && wording.words.size() == target.words.size() + 1 && wording.joined.starts_with(target.joined) &&
+  constexpr std::string_view kOnlyTargets = "label labels target targets issignal";
+  if (target.is(kOnlyTargets) && wording.is(kOnlyTargets)) return true;
+  return !target.words.empty() && wording.words.size() == target.words.size() + 1 &&
+         wording.joined.starts_with(target.joined) &&
          wording.ends_with("name names text str string code id idx index num encoded");
 }
 
@@ -59,6 +66,9 @@ Fate fate_of(const Profile& column, const Draft& draft, bool is_needed) {
   const Kind kind = column.kind();
   if (kind == Kind::empty) return Fate::empty;
   if (draft.target && is_copy_of(draft.target->wording, column.wording)) return Fate::copy_of_target;
+  if (draft.source.weight && kind == Kind::text &&
+      column.wording.is("process processname sample samplename dataset datasetname"))
+    return Fate::process;
   if (!is_needed && identifies_rows(column)) return Fate::id;
   const bool has_gaps = column.filled() < column.rows;
   // With a single value, all that a column tells is where it has gaps.
@@ -74,7 +84,8 @@ bool is_named_as_id(const Wording& wording) {
   return wording.ends_with("id ids uid uuid guid identifier") || wording.starts_with("id unnamed") ||
          wording.is(
              "index idx level0 row rowid rowname rownames rownum rownumber entry event evt eventid eventno eventnum "
-             "eventnumber run runno runnumber lumiblock luminosityblock dsid channelnumber mcchannelnumber samplenumber");
+             "eventnumber run runno runnumber lumiblock luminosityblock dsid channelnumber mcchannelnumber "
+             "samplenumber");
 }
 
 bool is_named_as_time(const Wording& wording) {
@@ -88,7 +99,8 @@ bool identifies_rows(const Profile& column) {
   if (kind != Kind::numbers || !column.are_whole) return false;
   // In a table of survival times, `event` is a flag.
   if (is_named_as_id(wording)) return !wording.is("event") || column.values() > 2;
-  const bool are_mostly_different = column.numbers >= 10 && 10 * std::ssize(column.number_counts) >= 9 * column.counted_numbers;
+  const bool are_mostly_different =
+      column.numbers >= 10 && 10 * std::ssize(column.number_counts) >= 9 * column.counted_numbers;
   return (is_named_as_counter(wording) && are_mostly_different) || (is_serial(column) && !is_named_as_time(wording));
 }
 
@@ -111,8 +123,11 @@ void take_non_features(Profiles& columns, Draft& draft, bool are_beside_arrays) 
     features.push_back(std::move(column));
   }
   columns = std::move(features);
-  for (const auto& [fate, names] : left_out) draft.guesses.push_back(fmt::format("Left out, {}: {}.", reason_for(fate), listed(names)));
-  if (!draft.categories.empty()) draft.guesses.push_back(fmt::format("Categories, with an input for each of their values: {}.", listed(draft.categories)));
+  for (const auto& [fate, names] : left_out)
+    draft.guesses.push_back(fmt::format("Left out, {}: {}.", reason_for(fate), listed(names)));
+  if (!draft.categories.empty())
+    draft.guesses.push_back(
+        fmt::format("Categories, with an input for each of their values: {}.", listed(draft.categories)));
   if (!dates.empty()) draft.guesses.push_back(fmt::format("Dates, as seconds since 1970: {}.", listed(dates)));
 }
 

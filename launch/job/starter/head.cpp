@@ -20,7 +20,8 @@ bool are_evenly_common(const Profile& target) {
   const auto values = static_cast<double>(target.number_counts.size());
   const double mean = static_cast<double>(target.counted_numbers) / values;
   double variance = 0;
-  for (const auto& [number, count] : target.number_counts) variance += std::pow(static_cast<double>(count) - mean, 2) / values;
+  for (const auto& [number, count] : target.number_counts)
+    variance += std::pow(static_cast<double>(count) - mean, 2) / values;
   return variance <= mean + mean * mean / 4;
 }
 
@@ -33,7 +34,8 @@ bool are_classes(const Profile& target) {
   const bool is_dense = range <= 1.25 * static_cast<double>(values);
   const bool is_numbering = is_dense && (least == 0 || least == 1);
   const int64_t each = target.counted_numbers / values;
-  if (name.has("class classes category digit letter species type cluster id code pdg pdgid flavor flavour")) return each >= 2 || is_numbering;
+  if (name.has("class classes category digit letter species type cluster id code pdg pdgid flavor flavour"))
+    return each >= 2 || is_numbering;
   if (name.has("count counts number num n total age price year years score")) return false;
   const bool is_label = name.has("label labels");
   if (is_label || name.words.empty() || name.is("y target targets")) {
@@ -46,7 +48,8 @@ bool are_classes(const Profile& target) {
 }
 
 Profile without_ignored(Profile target) {
-  if (const auto ignored = target.number_counts.find(kNoClass); ignored != target.number_counts.end() && target.number_counts.size() > 2) {
+  if (const auto ignored = target.number_counts.find(kNoClass);
+      ignored != target.number_counts.end() && target.number_counts.size() > 2) {
     target.counted_numbers -= ignored->second;
     target.number_counts.erase(ignored);
   }
@@ -66,7 +69,8 @@ struct Survey {
     for (int64_t first = 0; first < set.examples(); first += chunk) {
       const int64_t count = std::min(chunk, set.examples() - first);
       const std::vector<float> all = set.target->values(first, count);
-      const std::vector<float> lengths = values_or(steps > 1 ? set.length : nullptr, first, count, static_cast<float>(steps));
+      const std::vector<float> lengths =
+          values_or(steps > 1 ? set.length : nullptr, first, count, static_cast<float>(steps));
       for (int64_t row = 0; row < count * steps; ++row) {
         if (static_cast<float>(row % steps) < lengths[row / steps]) add(&all[row * classes * pixels], classes, pixels);
       }
@@ -90,9 +94,11 @@ Head head_for_rows(const Survey& survey, size_t width) {
   const Profile& values = survey.values;
   const bool are_shares = values.least >= 0 && values.greatest <= 1;
   if (width > 1 && are_shares && survey.sums_to_one)
-    return {width, "softmax_cross_entropy", "a logit for each class", fmt::format("The target is {} over {} classes.", values.are_whole ? "one-hot" : "a distribution", width)};
+    return {width, "softmax_cross_entropy", "a logit for each class",
+            fmt::format("The target is {} over {} classes.", values.are_whole ? "one-hot" : "a distribution", width)};
   if (are_shares && values.are_whole)
-    return {width, "sigmoid_cross_entropy", "a logit for each flag", fmt::format("The target is {} flag(s), each 0 or 1.", width)};
+    return {width, "sigmoid_cross_entropy", "a logit for each flag",
+            fmt::format("The target is {} flag(s), each 0 or 1.", width)};
   return {width, "mse", "the predicted target", fmt::format("The target is {} quantities.", width)};
 }
 
@@ -100,7 +106,9 @@ Head head_for_rows(const Survey& survey, size_t width) {
 std::optional<Head> head_for_mask(const Profile& all) {
   constexpr int kMostMaskClasses = 256;
   const Profile values = without_ignored(all);
-  if (!values.are_whole || values.values() < 2 || values.number_counts.begin()->first < 0 || values.greatest >= kMostMaskClasses) return std::nullopt;
+  if (!values.are_whole || values.values() < 2 || values.number_counts.begin()->first < 0 ||
+      values.greatest >= kMostMaskClasses)
+    return std::nullopt;
   Names classes;
   for (int i = 0; i <= static_cast<int>(values.greatest); ++i) classes.push_back(std::to_string(i));
   // Grey levels are many, and reach far up.
@@ -112,24 +120,30 @@ std::optional<Head> head_for_mask(const Profile& all) {
 
 Names classes_of(const Profile& target) {
   const Profile::Kind kind = target.kind();
-  const auto refuse_target = [&](const std::string& fault) { refuse("{} {}; name the target with --target", shown(target.name), fault); };
+  const auto refuse_target = [&](const std::string& fault) {
+    refuse("{} {}; name the target with --target", shown(target.name), fault);
+  };
   if (kind == Profile::Kind::empty) refuse_target("is empty in every row");
   if (kind == Profile::Kind::dates) refuse_target("holds dates, which cannot be predicted");
   if (target.values() == 1) refuse_target("is the same in every row");
   if (kind == Profile::Kind::text) {
-    if (target.values() > std::ssize(target.word_counts) + std::ssize(target.number_counts) || (target.values() == target.filled() && target.filled() > 10))
+    if (target.values() > std::ssize(target.word_counts) + std::ssize(target.number_counts) ||
+        (target.values() == target.filled() && target.filled() > 10))
       refuse_target("holds text that hardly repeats, so it cannot be classes");
     Names classes = target.spelled_numbers();
     Names words;
     Names notes;
     for (const auto& [word, count] : target.word_counts) words.push_back(word);
-    std::ranges::copy(without_respellings(words, [&] { return target.word_counts; }, "", notes), std::back_inserter(classes));
+    std::ranges::copy(without_respellings(
+                          words, [&] { return target.word_counts; }, "", notes),
+                      std::back_inserter(classes));
     if (classes.size() == 1) refuse_target("is the same in every row, but for its spelling");
     return classes;
   }
   if (target.has_uncounted) return {};
   const Profile counted = without_ignored(target);
-  return counted.number_counts.size() == 2 || (counted.are_whole && are_classes(counted)) ? counted.spelled_numbers() : Names{};
+  return counted.number_counts.size() == 2 || (counted.are_whole && are_classes(counted)) ? counted.spelled_numbers()
+                                                                                          : Names{};
 }
 
 bool count_from_zero(const Names& classes) {
@@ -142,7 +156,8 @@ bool count_from_zero(const Names& classes) {
 Head head_for_classes(const Names& classes) {
   const std::string guess = fmt::format("The target has {} classes.", classes.size());
   if (classes.size() == 2)
-    return {1, "sigmoid_cross_entropy", fmt::format("the logit of {} against {}", shown(classes[1]), shown(classes[0])), guess};
+    return {1, "sigmoid_cross_entropy", fmt::format("the logit of {} against {}", shown(classes[1]), shown(classes[0])),
+            guess};
   return {classes.size(), "softmax_cross_entropy", "a logit for each of " + listed(classes), guess};
 }
 
@@ -152,7 +167,8 @@ Head head_for_numbers(const DataSet& set) {
   const int64_t elements = set.target->example_elements();
   if (elements == 1) return {1, "mse", "the predicted target", "The target is a quantity, and not classes."};
 
-  const bool is_image = input.size() == 3 && target.size() >= 2 && std::ranges::equal(std::span(target).last(2), std::span(input).last(2));
+  const bool is_image = input.size() == 3 && target.size() >= 2 &&
+                        std::ranges::equal(std::span(target).last(2), std::span(input).last(2));
   const bool is_sequence = input.size() == 2 || (input.size() == 1 && set.length);
   const int64_t steps = is_sequence && target[0] == input[0] ? input[0] : 1;
   const int64_t places = is_image ? input[1] * input[2] : steps;

@@ -33,9 +33,7 @@ std::optional<fs::path> folder_of_set(const fs::path& root, SetKind kind) {
 
 std::string job_for_images(const fs::path& root, const fs::path& folder, HostStore& store) {
   constexpr int64_t kLargestSide = 64;
-  const auto set_in = [&](const fs::path& path) {
-    return fmt::format("\n    folder: {}", path_as_yaml(path, folder));
-  };
+  const auto set_in = [&](const fs::path& path) { return fmt::format("\n    folder: {}", path_as_yaml(path, folder)); };
   const std::optional<fs::path> split = folder_of_set(root, SetKind::train);
   const fs::path train = split.value_or(root);
   DataReader reader(store);

@@ -53,7 +53,8 @@ Profile::Kind Profile::kind() const {
   constexpr int64_t kRarity = 20, kFewNumbers = 10;
   constexpr size_t kMostMarks = 3;
   if (numbers + dates == 0) return words == 0 ? Kind::empty : Kind::text;
-  const bool are_marks = std::ranges::all_of(word_counts, [](const auto& entry) { return is_gap_among_numbers(entry.first); });
+  const bool are_marks =
+      std::ranges::all_of(word_counts, [](const auto& entry) { return is_gap_among_numbers(entry.first); });
   const bool has_many = std::ssize(number_counts) + dates > kFewNumbers;
   if (!are_marks && !(has_many && (word_counts.size() <= kMostMarks || kRarity * words <= filled()))) return Kind::text;
   return dates > numbers ? Kind::dates : Kind::numbers;
@@ -67,7 +68,8 @@ int64_t Profile::values() const {
 Names Profile::spelled_numbers() const {
   Names names;
   for (const auto& [number, count] : number_counts)
-    names.push_back(number == std::floor(number) ? fmt::format("{:.0f}", number + 0) : fmt::to_string(static_cast<double>(number)));
+    names.push_back(number == std::floor(number) ? fmt::format("{:.0f}", number + 0)
+                                                 : fmt::to_string(static_cast<double>(number)));
   return names;
 }
 

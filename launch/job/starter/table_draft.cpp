@@ -19,7 +19,8 @@ Draft draft_for_table(const std::filesystem::path& file, const std::string& targ
   if (draft.rows == 0) refuse("{} has no rows of data", table.name());
   if (layout.has_guessed_header) {
     draft.header = true;
-    draft.guesses.push_back(fmt::format("The first row holds names, though they are numbers: {}.", listed(layout.names)));
+    draft.guesses.push_back(
+        fmt::format("The first row holds names, though they are numbers: {}.", listed(layout.names)));
   }
   if (!layout.has_header) draft.guesses.emplace_back("There is no header, so the columns go by number, from 0.");
 

@@ -14,9 +14,10 @@ namespace {
 using Kind = Profile::Kind;
 
 // From the likeliest down. From kFirstTopic on they name what tables are often about, but may be features as well.
-constexpr std::array kTargetNames{"label labels", "target targets", "survived",
-                                  "class classes classlabel classid labelid", "issignal", "signal", "y",
-                                  "outcome diagnosis churn", "species", "price saleprice"};
+constexpr std::array kTargetNames{
+    "label labels", "target targets", "survived", "class classes classlabel classid labelid",
+    "issignal",     "signal",         "y",        "outcome diagnosis churn",
+    "species",      "price saleprice"};
 constexpr int kFirstTopic = 7;
 constexpr int64_t kFewClasses = 100;
 
@@ -120,7 +121,8 @@ void take_as_target(Profiles& columns, size_t index, Draft& draft) {
 
 void take_target(Profiles& columns, Draft& draft) {
   const auto take_one = [&](size_t index, const char* reason) {
-    draft.guesses.push_back(fmt::format("The target is {}, since {}. Choose another with --target.", shown(columns[index].name), reason));
+    draft.guesses.push_back(
+        fmt::format("The target is {}, since {}. Choose another with --target.", shown(columns[index].name), reason));
     take_as_target(columns, index, draft);
   };
   const auto take_all = [&](const Names& names) {
@@ -130,7 +132,8 @@ void take_target(Profiles& columns, Draft& draft) {
   };
   if (const auto named = named_target(columns, kFirstTopic)) return take_one(*named, "that is a usual name for one");
   if (const Names family = family_of_targets(columns); !family.empty()) return take_all(family);
-  if (const auto named = named_target(columns, kTargetNames.size())) return take_one(*named, "that is a usual name for one");
+  if (const auto named = named_target(columns, kTargetNames.size()))
+    return take_one(*named, "that is a usual name for one");
   if (const Names flags = one_hot_at_end(columns); !flags.empty()) return take_all(flags);
   const auto [index, reason] = placed_target(columns);
   take_one(index, reason);

@@ -16,14 +16,17 @@ bool is_among(std::string_view word, std::string_view list) {
 
 Wording::Wording(std::string_view name) {
   const auto is_in_word = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter > 127; };
+  const auto at = [&](size_t place) -> unsigned char { return place < name.size() ? name[place] : ' '; };
+  const auto is_lower = [&](size_t place) { return std::islower(at(place)) != 0; };
   unsigned char before = ' ';
-  for (const unsigned char letter : name) {
-    if (is_in_word(letter)) {
-      const bool is_hump = std::isupper(letter) != 0 && std::islower(before) != 0;
-      if (!is_in_word(before) || is_hump || (std::isdigit(letter) != 0) != (std::isdigit(before) != 0)) words.emplace_back();
-      words.back() += static_cast<char>(std::tolower(letter));
-    }
-    before = letter;
+  for (size_t i = 0; i < name.size(); before = at(i++)) {
+    if (!is_in_word(at(i))) continue;
+    // As in eventWeight and LHEWeight, but not in IDs.
+    const bool is_hump =
+        std::isupper(at(i)) != 0 && (std::islower(before) != 0 || (is_lower(i + 1) && is_lower(i + 2)));
+    if (!is_in_word(before) || is_hump || (std::isdigit(at(i)) != 0) != (std::isdigit(before) != 0))
+      words.emplace_back();
+    words.back() += static_cast<char>(std::tolower(at(i)));
   }
   for (const std::string& word : words) joined += word;
 }
