@@ -18,7 +18,8 @@ namespace {
 
 // What all spellings of a value share.
 std::string plain_form(const std::string& text) {
-  const std::string trimmed = boost::trim_copy_if(text, boost::is_any_of(" \t\r\n\""));
+  std::string trimmed = boost::trim_copy_if(text, boost::is_any_of(" \t\r\n\""));
+  if (trimmed.ends_with('.')) trimmed.pop_back();
   return trimmed.empty() ? text : boost::to_lower_copy(trimmed, std::locale::classic());
 }
 

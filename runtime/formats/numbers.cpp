@@ -11,6 +11,7 @@
 #include <cctype>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 #include <ctime>
 #include <string>
 
@@ -77,6 +78,17 @@ bool parse_plain(std::string_view /*cell*/, char /*decimal*/, double& /*value*/)
 
 #endif
 
+// What follows the day that `text` starts with, or null. 01/02/2024 and 01.02.24 could each be two days.
+const char* after_day(const char* text, std::tm& time) {
+  constexpr int kYear1000 = 1000 - 1900;
+  for (const char* form :
+       {"%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%b %d, %Y", "%b-%d-%Y"}) {
+    const char* rest = strptime(text, form, &time);
+    if (rest != nullptr && time.tm_year >= kYear1000) return rest;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 double parse_number(std::string_view cell, char decimal) {
@@ -110,13 +122,22 @@ bool is_gap_among_numbers(std::string_view cell) {
 }
 
 double parse_date(std::string_view cell) {
-  if (cell.size() < 8 || (cell[4] != '-' && cell[4] != '/')) return NAN;
-  const std::string text(cell.substr(0, cell.size() - (cell.ends_with('Z') ? 1 : 0)));
+  constexpr size_t kShortest = 8, kLongest = 48;
+  if (cell.size() < kShortest || cell.size() > kLongest) return NAN;
+  const std::string text(cell);
   std::tm time{};
-  const char* rest = strptime(text.c_str(), cell[4] == '-' ? "%Y-%m-%d" : "%Y/%m/%d", &time);
+  const char* rest = after_day(text.c_str(), time);
   if (rest != nullptr && (*rest == ' ' || *rest == 'T')) rest = strptime(rest + 1, "%H:%M", &time);
-  if (rest == nullptr || (*rest != '\0' && *rest != ':')) return NAN;
-  return static_cast<double>(timegm(&time)) + (*rest == ':' ? parse_number(rest + 1) : 0);
+  if (rest == nullptr) return NAN;
+  double seconds = 0;
+  if (*rest == ':') {
+    const size_t size = std::strspn(++rest, "0123456789.");
+    seconds = parse_number({rest, size});
+    rest += size;
+  }
+  std::tm zone{};
+  if (*rest != '\0') rest = strptime(rest, "%z", &zone);
+  return rest == nullptr || *rest != '\0' ? NAN : static_cast<double>(timegm(&time) - zone.tm_gmtoff) + seconds;
 }
 
 bool parse_padded_numbers(std::span<const std::string_view> cells, std::span<const size_t> chosen, char decimal,

@@ -103,6 +103,17 @@ def test_the_head_suits_the_target(folder, kind):
     assert (head_of(job), job["data"].get("classes"), schema["features"]) == (head, classes, ["x"])
 
 
+def test_cells_that_need_mending_are_named(folder):
+    pd.DataFrame({
+        "x": np.where(ROW == 4, "about 3", X), "rent": [f"${1000 + 7 * i:,}" for i in ROW],
+        "day": [f"{i % 12 + 1}/{i % 11 + 1}/2024" for i in ROW],
+        "label": np.where(ROW == 9, "bgk", FLAG.astype(str) + "s"),
+    }).to_csv(folder / "t.csv", index=False)
+    folder.run("init", "t.csv")
+    for part in ("'about 3'", "separators: 'rent'", "month: 'day'", "'bgk' only once"):
+        assert part in folder.said
+
+
 def test_classes_with_decimal_commas(folder):
     job, _ = start_table(folder, {"x": X, "label": ROW % 3 + 1.0}, sep=";", decimal=",")
     assert (head_of(job), job["data"]["classes"]) == ((SOFTMAX, 3), [1, 2, 3])

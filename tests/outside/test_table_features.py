@@ -103,6 +103,15 @@ def test_time_stamps_keep_their_differences_in_onnx(folder, as_dates):
     assert "float64" in folder.said
 
 
+def test_dates_are_the_seconds_that_pandas_finds(folder):
+    dates = ["2024-03-01", "1969/12/31 23:59", "2024-03-01T12:30:05.25Z", "2024-03-01 12:30:05-05:30", "13.02.2024",
+             "1 Mar 2024", "01-Mar-2024 08:00", "March 1, 2024", "Jan 1 2000", "Feb-1-1995"]
+    names = [f"t{i}" for i in range(len(dates))]
+    pd.DataFrame([[*dates, 0], [*dates, 1]], columns=[*names, "label"]).to_csv(folder / "t.csv", index=False)
+    want = [pd.Timestamp(date).timestamp() for date in dates]
+    assert list(map(float, fitted(folder.train({"train": TABLE}))["mean"])) == want
+
+
 def test_labels_in_other_spellings_are_one_class_and_gaps_are_none(folder, frame):
     frame = frame[["deck", "label"]]
     frame[2:].to_csv(folder / "t.csv", index=False)

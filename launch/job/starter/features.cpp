@@ -2,9 +2,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <numeric>
+#include <ranges>
 
+#include "comm/abort.hpp"
 #include "launch/job/starter/roles.hpp"
 #include "runtime/formats/names.hpp"
 
@@ -14,8 +17,23 @@ namespace {
 using Kind = Profile::Kind;
 
 constexpr int64_t kFewValues = 100, kMostValues = 1000;
+constexpr std::string_view kDigits = "0123456789";
 
-enum class Fate { feature, category, id, copy_of_target, process, empty, constant, free_text, text };
+bool is_letter(unsigned char letter) { return std::isalpha(letter) != 0; }
+
+enum class Fate {
+  feature,
+  category,
+  id,
+  copy_of_target,
+  process,
+  empty,
+  constant,
+  free_text,
+  text,
+  dressed_numbers,
+  unclear_dates
+};
 
 const char* reason_for(Fate fate) {
   switch (fate) {
@@ -25,6 +43,9 @@ const char* reason_for(Fate fate) {
     case Fate::empty: return "for being empty";
     case Fate::constant: return "as text that never changes";
     case Fate::free_text: return "as text with too many values";
+    case Fate::dressed_numbers: return "until their numbers are saved without units or thousands separators";
+    case Fate::unclear_dates:
+      return "until their dates are saved as 2024-03-01, which shows the order of day and month";
     default: return "as text beside arrays";
   }
 }
@@ -61,6 +82,29 @@ bool is_copy_of(const Wording& target, const Wording& wording) {
          wording.ends_with("name names text str string code id idx index num encoded");
 }
 
+// Such as $5, 1,234.5 or 12 kg.
+bool is_dressed_number(std::string_view text) {
+  constexpr size_t kLongestSign = 4, kLongestUnit = 6;
+  const size_t first = text.find_first_of(kDigits);
+  if (first > kLongestSign || std::ranges::any_of(text.substr(0, first), is_letter)) return false;
+  const std::string_view number = text.substr(first, text.find_last_of(kDigits) + 1 - first);
+  return number.find_first_not_of("0123456789.,' \u00A0\u202F") == std::string_view::npos &&
+         text.size() - first - number.size() <= kLongestUnit;
+}
+
+// Such as 01/02/2024, perhaps with a time.
+bool is_unclear_date(std::string_view text) {
+  const std::string_view day = text.substr(0, text.find(' '));
+  return day.size() <= 10 && day.find_first_not_of("0123456789/-") == std::string_view::npos &&
+         std::ranges::count(day, '/') + std::ranges::count(day, '-') == 2;
+}
+
+Fate fate_of_many_words(const Profile& column) {
+  const auto words = std::views::keys(column.word_counts);
+  if (std::ranges::all_of(words, is_unclear_date)) return Fate::unclear_dates;
+  return std::ranges::all_of(words, is_dressed_number) ? Fate::dressed_numbers : Fate::free_text;
+}
+
 // `is_needed` where the table has no better features.
 Fate fate_of(const Profile& column, const Draft& draft, bool is_needed) {
   const Kind kind = column.kind();
@@ -75,7 +119,7 @@ Fate fate_of(const Profile& column, const Draft& draft, bool is_needed) {
   if (column.values() == 1 && has_gaps && kind != Kind::dates) return Fate::category;
   if (kind != Kind::text) return Fate::feature;
   if (column.values() == 1) return Fate::constant;
-  return column.has_few_values(is_needed ? kMostValues : kFewValues) ? Fate::category : Fate::free_text;
+  return column.has_few_values(is_needed ? kMostValues : kFewValues) ? Fate::category : fate_of_many_words(column);
 }
 
 }  // namespace
@@ -104,6 +148,22 @@ bool identifies_rows(const Profile& column) {
   return (is_named_as_counter(wording) && are_mostly_different) || (is_serial(column) && !is_named_as_time(wording));
 }
 
+void warn_of_odd_cells(const Profile& column) {
+  constexpr int64_t kCommon = 5;
+  const bool is_text = column.kind() == Kind::text;
+  Names odd;
+  for (const auto& [word, count] : column.word_counts) {
+    if (is_text ? count == 1 : !is_gap_among_numbers(word)) odd.push_back(word);
+  }
+  if (odd.empty()) return;
+  if (!is_text) {
+    print_warning(fmt::format("{} has cells that will count as gaps, unless they are mended: {}", shown(column.name),
+                              listed(odd)));
+  } else if (odd.size() == 1 && column.filled() >= kCommon * column.values()) {
+    print_warning(fmt::format("{} has {} only once; mend it if it is misspelt", shown(column.name), shown(odd[0])));
+  }
+}
+
 void take_non_features(Profiles& columns, Draft& draft, bool are_beside_arrays) {
   const auto is_useful = [&](const Profile& column) { return fate_of(column, draft, false) <= Fate::category; };
   const bool are_needed = !are_beside_arrays && std::ranges::none_of(columns, is_useful);
@@ -118,13 +178,16 @@ void take_non_features(Profiles& columns, Draft& draft, bool are_beside_arrays) 
       draft.source.ignore.push_back(column.name);
       continue;
     }
+    warn_of_odd_cells(column);
     if (fate == Fate::category) draft.categories.push_back(column.name);
     if (column.kind() == Kind::dates) dates.push_back(column.name);
     features.push_back(std::move(column));
   }
   columns = std::move(features);
-  for (const auto& [fate, names] : left_out)
+  for (const auto& [fate, names] : left_out) {
     draft.guesses.push_back(fmt::format("Left out, {}: {}.", reason_for(fate), listed(names)));
+    if (fate >= Fate::dressed_numbers) print_warning(fmt::format("left out, {}: {}", reason_for(fate), listed(names)));
+  }
   if (!draft.categories.empty())
     draft.guesses.push_back(
         fmt::format("Categories, with an input for each of their values: {}.", listed(draft.categories)));

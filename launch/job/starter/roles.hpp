@@ -22,6 +22,8 @@ bool is_named_as_id(const Wording& wording);
 bool is_named_as_time(const Wording& wording);
 // A row number or an id.
 bool identifies_rows(const Profile& column);
+// Of words among numbers, and of a lone word among common ones.
+void warn_of_odd_cells(const Profile& column);
 // Leaves the features. Beside arrays, text cannot be one, and no column has to be.
 void take_non_features(Profiles& columns, Draft& draft, bool are_beside_arrays);
 

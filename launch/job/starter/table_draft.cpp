@@ -32,6 +32,7 @@ Draft draft_for_table(const std::filesystem::path& file, const std::string& targ
     draft.guesses.emplace_back("A column without a name is left out, as an index of the rows.");
   if (target.empty() && !columns.empty()) take_target(columns, draft);
   draft.hides_its_labels = draft.target && layout.holds_numbers[table.find(draft.source.target.names[0])];
+  if (draft.target) warn_of_odd_cells(*draft.target);
   take_weights(columns, draft, true);
   take_non_features(columns, draft, false);
   if (columns.empty()) refuse("{} has no column left to learn from. {}", table.name(), fmt::join(draft.guesses, " "));
