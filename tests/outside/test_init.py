@@ -108,8 +108,9 @@ def test_cells_that_need_mending_are_named(folder):
         "x": np.where(ROW == 4, "about 3", X), "rent": [f"${1000 + 7 * i:,}" for i in ROW],
         "day": [f"{i % 12 + 1}/{i % 11 + 1}/2024" for i in ROW],
         "label": np.where(ROW == 9, "bgk", FLAG.astype(str) + "s"),
+        "late": np.where(ROW < 220, "unknown", X),
     }).to_csv(folder / "t.csv", index=False)
-    folder.run("init", "t.csv")
+    assert "'late' is left out" in folder.run("init", "t.csv")
     for part in ("'about 3'", "separators: 'rent'", "month: 'day'", "'bgk' only once"):
         assert part in folder.said
 

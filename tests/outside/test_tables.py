@@ -91,7 +91,7 @@ def with_cell(row, column, text):
         (CLEAN.replace("pt,", "eta,"), ["'eta' more than once"]),
         (CLEAN.replace("label", "kind"), ["no column 'label'", "'kind'"]),
         (csv_text([HEADER]), ["no rows"]),
-        (csv_text([range(3), *NUMBERS + 1]), ["data.header"]),
+        (csv_text([range(3), *NUMBERS.astype(int) % 5]), ["data.header"]),
         ("pt\teta\tw\tlabel\n1,234\t2\t1\t0\n", ["'1,234'", "data.decimal"]),
         ("pt;eta;w;label\n1.234;2;1;0\n", ["'1.234'", "data.decimal"]),
         (CLEAN.encode("utf-16").decode("latin-1"), ["UTF-8"]),
@@ -121,6 +121,7 @@ def test_dropping_and_filling_are_reported(folder):
         assert_same_model(run, expected, 1e-6)
         if missing == "drop":
             folder.refuses(["predict", run, "--input", "events.csv", "--output", "out.csv"], "row 10")
+            assert len(folder.predict(run, "--input", "events.csv", "--set", "data.missing=mean")) == COUNT
         else:
             assert len(folder.predict(run, "--input", "events.csv")) == COUNT
 

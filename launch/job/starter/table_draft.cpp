@@ -8,6 +8,21 @@
 #include "runtime/formats/names.hpp"
 
 namespace lockstep {
+namespace {
+
+// The reader judges a column by its first rows.
+void leave_out_late_numbers(Profiles& columns, const TableReader& table, Draft& draft) {
+  std::erase_if(columns, [&](const Profile& column) {
+    if (column.kind() == Profile::Kind::text || !table.layout().holds_words[table.find(column.name)]) return false;
+    draft.guesses.push_back(fmt::format(
+        "{} is left out, since it starts with words and goes on with numbers. If the words mark gaps, write NA.",
+        shown(column.name)));
+    draft.source.ignore.push_back(column.name);
+    return true;
+  });
+}
+
+}  // namespace
 
 Draft draft_for_table(const std::filesystem::path& file, const std::string& target) {
   const bool is_by_name = !target.empty() && !is_number(target);
@@ -33,6 +48,7 @@ Draft draft_for_table(const std::filesystem::path& file, const std::string& targ
   if (target.empty() && !columns.empty()) take_target(columns, draft);
   draft.hides_its_labels = draft.target && layout.holds_numbers[table.find(draft.source.target.names[0])];
   if (draft.target) warn_of_odd_cells(*draft.target);
+  leave_out_late_numbers(columns, table, draft);
   take_weights(columns, draft, true);
   take_non_features(columns, draft, false);
   if (columns.empty()) refuse("{} has no column left to learn from. {}", table.name(), fmt::join(draft.guesses, " "));
