@@ -1,6 +1,7 @@
 #include "runtime/data/row_parser.hpp"
 
 #include <boost/algorithm/string/replace.hpp>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

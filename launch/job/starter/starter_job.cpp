@@ -114,7 +114,7 @@ std::string recipe_for(const DataSet& set, const Head& head) {
 
 // The reader finds labels of text by itself.
 bool must_list(const Names& classes, const Draft& draft) {
-  if (classes.empty()) return false;
+  if (classes.empty() || !draft.target) return false;
   if (draft.target->kind() == Profile::Kind::text) return draft.hides_its_labels || draft.target->numbers > 0;
   return !count_from_zero(classes);
 }

@@ -84,7 +84,7 @@ Names family_of_targets(const Profiles& columns) {
 Names one_hot_at_end(const Profiles& columns) {
   Names names;
   double ones = 0;
-  for (size_t i = columns.size(); i-- > 1 && is_flag(columns[i]);) {
+  for (size_t i = columns.size() - 1; i > 0 && is_flag(columns[i]); --i) {
     names.insert(names.begin(), columns[i].name);
     ones += columns[i].sum;
     // Two flags that add up so are too often chance.
