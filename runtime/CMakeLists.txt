@@ -8,9 +8,12 @@ lockstep_library(runtime
   data/data_reader.cpp
   data/field_column.cpp
   data/gaps.cpp
+  data/image_arrays.cpp
   data/image_feed.cpp
   data/image_files.cpp
   data/image_folder.cpp
+  data/image_labels.cpp
+  data/image_levels.cpp
   data/labels.cpp
   data/loader.cpp
   data/moments.cpp
@@ -42,6 +45,7 @@ lockstep_library(runtime
   formats/archive.cpp
   formats/array.cpp
   formats/array_header.cpp
+  formats/bitmap.cpp
   formats/byte_source.cpp
   formats/checkpoint.cpp
   formats/checksum.cpp
@@ -76,8 +80,10 @@ lockstep_library(runtime
   formats/table_header.cpp
   formats/table_layout.cpp
   formats/table_reader.cpp
+  formats/tiff.cpp
   formats/token_file.cpp
   formats/watched_file.cpp
+  formats/webp.cpp
   program/memory_plan.cpp
   program/ordering.cpp
   program/program.cpp
@@ -115,6 +121,7 @@ lockstep_library(runtime
   train/metrics_log.cpp
   train/output_ring.cpp
   train/pass.cpp
+  train/pixel_targets.cpp
   train/plan.cpp
   train/predictor.cpp
   train/preparation.cpp

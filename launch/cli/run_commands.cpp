@@ -9,6 +9,7 @@
 #include "launch/cli/overrides.hpp"
 #include "launch/job/trained_model.hpp"
 #include "runtime/data/image_files.hpp"
+#include "runtime/data/image_folder.hpp"
 #include "runtime/data/weights.hpp"
 #include "runtime/export/onnx_export.hpp"
 #include "runtime/train/evaluator.hpp"
@@ -51,13 +52,15 @@ void say_weights(const World& world, const TrainedModel& trained, std::FILE* str
 Source source_of(const TrainedModel& trained, const Arguments& arguments, const Paths& files) {
   Source source = trained.data.like_training(files);
   source.input.names = arguments.keys;
+  const bool are_matched_by_name = trained.job.schema.format > 1 && std::ranges::any_of(files, is_image_path);
   // Each word is a file, or else a column or key of the input.
   for (const auto& [role, word] : {std::pair{&Source::target, arguments.target},
                                    {&Source::weight, arguments.weight},
                                    {&Source::length, arguments.length}}) {
     std::error_code ignored;
     if (!word.empty())
-      source.*role = fs::is_regular_file(word, ignored) ? trained.data.role_in(word, role) : Role{{word}};
+      source.*role =
+          fs::is_regular_file(word, ignored) ? trained.data.role_in(word, role, are_matched_by_name) : Role{{word}};
   }
   return source;
 }
@@ -77,7 +80,8 @@ std::vector<Source> sources_to_score(const TrainedModel& trained, const Argument
 
 // Floats may have been normalised in any way before training saw them.
 void warn_of_unknown_scaling(const World& world, const Job& job, const DataSet& set) {
-  if (world.is_root() && holds_image_files(*set.input) && !job.schema.has_pixels)
+  if (world.is_root() && holds_image_files(*set.input) && !job.schema.has_pixels &&
+      job.schema.levels == Levels::unknown)
     print_warning("the model was trained on floats; the result is right only if those were pixels from 0 to 1");
 }
 

@@ -21,7 +21,7 @@ Source DataKeys::like_training(const Paths& files) const {
   return source;
 }
 
-Role DataKeys::role_in(const std::filesystem::path& file, Role Source::*role) const {
+Role DataKeys::role_in(const std::filesystem::path& file, Role Source::*role, bool names_images) const {
   const Sources* sources = std::get_if<Sources>(&train);
   const Names trained = sources != nullptr ? (sources->at(0).*role).names : Names{};
   Names held;
@@ -42,7 +42,7 @@ Role DataKeys::role_in(const std::filesystem::path& file, Role Source::*role) co
   };
   if (!trained.empty() && held.size() > trained.size() && std::ranges::all_of(trained, is_held))
     return {trained, {file}};
-  if (has_text && held.size() > 1)
+  if (has_text && held.size() > (names_images ? 2 : 1))
     refuse("{} has the columns {}, and the job does not say which to take; leave only that one", file.string(),
            listed(held));
   return {{}, {file}};

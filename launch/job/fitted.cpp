@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "launch/job/read_images.hpp"
 #include "launch/job/readers.hpp"
 
 namespace lockstep {
@@ -12,7 +13,8 @@ namespace {
 constexpr std::array kNameLists{std::pair{"columns", &Schema::columns}, std::pair{"features", &Schema::features},
                                 std::pair{"classes", &Schema::classes}, std::pair{"case_twins", &Schema::case_twins}};
 constexpr std::array kFlags{std::pair{"header", &Schema::has_header}, std::pair{"lengths", &Schema::has_lengths},
-                            std::pair{"pixels", &Schema::has_pixels}, std::pair{"inherited", &Schema::is_inherited}};
+                            std::pair{"pixels", &Schema::has_pixels}, std::pair{"inherited", &Schema::is_inherited},
+                            std::pair{"pixel_targets", &Schema::has_pixel_targets}};
 constexpr std::array kChecksums{std::pair{"valid_checksum", &Schema::valid_checksum},
                                 std::pair{"test_checksum", &Schema::test_checksum}};
 
@@ -68,6 +70,7 @@ Schema read_fitted(const Entry& entry) {
         (schema.*member).push_back(name.node().Scalar());
     }
     for (const auto& [key, member] : kFlags) schema.*member = keys.flag(key, false);
+    read_image_form(keys, schema);
     if (const auto categories = keys.find("categories")) {
       for (const Entry& category : categories->list()) schema.categories.push_back(read_category(category));
     }
@@ -93,6 +96,7 @@ YAML::Node fitted_node(const Schema& schema) {
   for (const auto& [key, member] : kFlags) {
     if (schema.*member) node[key] = true;
   }
+  add_image_form(node, schema);
   for (const auto& [key, member] : kNameLists) add_list(node, key, schema.*member);
   for (const Category& category : schema.categories) node["categories"].push_back(category_node(category));
   add_list(node, "fill", schema.means);

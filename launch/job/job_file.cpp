@@ -120,6 +120,7 @@ Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& dat
   if (origin) job.schema = origin->bequeath(data, job);
   if (resumed) {
     data.preparation.scales_targets = false;
+    job.schema.has_pixel_targets = resumed->schema.has_pixel_targets;
     if (job.loss.is_squared_error) job.schema.target_scaling = resumed->schema.target_scaling;
   }
   return job;

@@ -143,6 +143,7 @@ ReadOptions read_options(Section& keys) {
   }
   if (const auto categories = keys.find("categories")) options.categories = read_names(*categories);
   if (const auto check = keys.find("check_pixels")) options.checks_pixels = check->flag();
+  if (const auto layout = keys.find("layout")) options.layout = read_layout(*layout);
   if (const auto images = keys.find("images")) options.images = read_image_options(*images);
   if (const auto shape = keys.find("shape")) options.images.trained = read_shape(*shape);
   return options;

@@ -6,6 +6,9 @@ namespace lockstep {
 namespace {
 
 constexpr int kLongestSide = 8192;
+// In the order of their enums, after `unknown`.
+const Names kLayoutNames{"channels_first", "channels_last"};
+const Names kLevelNames{"bits", "fractions", "bytes", "words", "other"};
 
 Shape read_sides(const Entry& entry) {
   Shape sides;
@@ -28,6 +31,7 @@ ImageOptions read_image_options(const Entry& entry) {
   ImageOptions options;
   entry.section([&](Section& keys) {
     if (const auto channels = keys.find("channels")) options.channels = channels->one_of({"1", "3"}) == 0 ? 1 : 3;
+    if (const auto bits = keys.find("bits")) options.bits = bits->one_of({"8", "16"}) == 0 ? 8 : 16;
     if (const auto resize = keys.find("resize")) options.size = options.resize = read_sides(*resize);
     const auto size = keys.find("size");
     if (!size) return;
@@ -38,6 +42,19 @@ ImageOptions read_image_options(const Entry& entry) {
   });
   if (options.size.size() == 1) options.size.push_back(options.size.front());
   return options;
+}
+
+ImageLayout read_layout(const Entry& entry) { return static_cast<ImageLayout>(entry.one_of(kLayoutNames) + 1); }
+
+void read_image_form(Section& keys, Schema& schema) {
+  const auto layout = keys.find("layout");
+  schema.layout = layout ? read_layout(*layout) : ImageLayout::channels_first;
+  if (const auto levels = keys.find("levels")) schema.levels = static_cast<Levels>(levels->one_of(kLevelNames) + 1);
+}
+
+void add_image_form(YAML::Node& fitted, const Schema& schema) {
+  if (schema.layout == ImageLayout::channels_last) fitted["layout"] = kLayoutNames.back();
+  if (schema.levels != Levels::unknown) fitted["levels"] = kLevelNames[static_cast<size_t>(schema.levels) - 1];
 }
 
 Augmentation read_augmentation(const Entry& entry) {

@@ -47,6 +47,9 @@ Schema RunRecord::bequeath(DataKeys& data, const Job& job) const {
   if (!data.classes.empty()) next.classes = data.classes;
   if (data.scaling) next.scaling = data.scaling;
   if (job.loss.name != loss) next.target_scaling = {};
+  next.has_pixel_targets = schema.has_pixel_targets && job.loss.name == loss;
+  next.layout = ImageLayout::unknown;  // the new data may have another
+  data.preparation.scales_byte_targets = schema.format == 1 && job.loss.name == loss;
   data.preparation.scales_targets = job.loss.name != loss;
   if (data.options.images.trained.empty()) data.options.images.trained = example_shape;
   return next;

@@ -49,4 +49,10 @@ ColumnPtr column_of(Array array) {
 
 ColumnPtr open_array(const std::filesystem::path& path) { return column_of(Array::of_file(path)); }
 
+ColumnPtr open_targets(const std::filesystem::path& path) {
+  Array array = Array::of_file(path);
+  array.header.holds_pixels = false;
+  return column_of(std::move(array));
+}
+
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include "runtime/data/array_roles.hpp"
 #include "runtime/data/categories.hpp"
 #include "runtime/data/field_column.hpp"
+#include "runtime/data/image_arrays.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/data/pieces.hpp"
 #include "runtime/formats/archive.hpp"
@@ -17,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 void give(Piece& piece, size_t role, Array array, const Schema& schema) {
+  if (role != kInput && schema.format > 1) array.header.holds_pixels = false;
   const Targets given =
       role == kTarget ? Targets::of(std::move(array), schema.classes) : Targets{column_of(std::move(array))};
   piece.set.*kRoleColumns[role] = given.column;
@@ -69,8 +71,10 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
     } else if (keys.size() == 1 && !(role == kInput && first.is_field() && first.field.shape.empty())) {
       give(piece, role, *next, schema);
     } else {
-      piece.set.*kRoleColumns[role] = as_features({next, next + std::ssize(keys)}, ranks[role],
-                                                  fmt::format("{} (arrays {})", file.string(), listed(keys)));
+      const ColumnPtr stacked = as_features({next, next + std::ssize(keys)}, ranks[role],
+                                            fmt::format("{} (arrays {})", file.string(), listed(keys)));
+      const bool are_planes = ranks[role] == 3 && schema.format > 1;
+      piece.set.*kRoleColumns[role] = are_planes ? with_channels_first(stacked) : stacked;
     }
   }
   return piece;

@@ -13,7 +13,7 @@ namespace lockstep {
 
 // Floats hold whole numbers exactly up to here, which bounds classes, tokens and lengths.
 constexpr int kLargestWholeNumber = 1 << 24;
-constexpr float kPixelScale = 1 / 255.0F;
+constexpr float kPixelScale = 1 / 255.0F, kDeepPixelScale = 1 / 65'535.0F;
 
 // One role's values for all examples of a set. Derive from it to train on a source of your own.
 class Column {
@@ -75,8 +75,10 @@ inline void prefetch_bytes(const void* first, size_t count) {
 // The values of an optional role, or `fallback` for each example.
 std::vector<float> values_or(const ColumnPtr& column, int64_t first, int64_t count, float fallback);
 
-// A .npy or IDX file, plain or gzipped.
+// A .npy or IDX file, plain or gzipped. Images of bytes are scaled to 0 to 1.
 ColumnPtr open_array(const std::filesystem::path& path);
+// The same with nothing scaled, as masks and counts need it.
+ColumnPtr open_targets(const std::filesystem::path& path);
 
 ColumnPtr array_in_memory(const Shape& shape, std::vector<float> values, std::string name = "an array in memory");
 

@@ -8,8 +8,10 @@
 #include "kernels/core/read_errors.hpp"
 #include "runtime/data/categories.hpp"
 #include "runtime/data/gaps.hpp"
+#include "runtime/data/image_arrays.hpp"
 #include "runtime/data/image_files.hpp"
 #include "runtime/data/image_folder.hpp"
+#include "runtime/data/image_labels.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/data/pieces.hpp"
 #include "runtime/data/validation.hpp"
@@ -76,6 +78,14 @@ struct Parts {
       targets.push_back({column, piece.labels, piece.set.input && holds_image_files(*piece.set.input)});
   }
 
+  void conform(ImageConformer& images, const Source& source) {
+    for (ColumnPtr& input : columns[kInput]) input = images.input(input, !source.input.column);
+    for (size_t i = source.target.column ? 1 : 0; i < targets.size(); ++i) {
+      const Column& input = *columns[kInput][std::min(i, columns[kInput].size() - 1)];
+      columns[kTarget][i] = targets[i].column = images.target(targets[i].column, input);
+    }
+  }
+
   void label_all(const std::string& label) {
     for (const ColumnPtr& input : columns[kInput])
       columns[kTarget].push_back(targets.emplace_back(Targets::constant(label, *input)).column);
@@ -125,25 +135,19 @@ void check_needs_no_framing(const Column& input, const ImageOptions& options) {
 void check_has_every_class(const Names& classes, const Paths& empty_classes) {
   for (const fs::path& folder : empty_classes) {
     if (std::ranges::count(classes, folder.filename().string()) > 0) continue;
-    refuse("the class folder {} has no JPEG or PNG files; remove it, or list all classes in data.classes",
-           folder.string());
+    refuse("the class folder {} has no images; remove it, or list all classes in data.classes", folder.string());
   }
 }
 
-// For a model that takes pixels. Bytes are scaled as they are read, but other numbers are taken as they are.
-void check_holds_pixels(const Column& input) {
-  constexpr int kSample = 64;
-  constexpr float kOvershoot = 0.25F;  // from resampling or added noise
-  if (input.format().scale == kPixelScale || input.format().shape.size() != 4) return;
-  for (int64_t example = 0; example < input.examples(); example += ceil_div(input.examples(), kSample)) {
-    const auto [least, greatest] = std::ranges::minmax(input.values(example, 1));
-    if (least < -kOvershoot || greatest > 1 + kOvershoot) {
-      refuse(
-          "{} has an image with values from {:.4g} to {:.4g}, but the model takes pixels; save them as uint8, or as "
-          "floats from 0 to 1 that are not standardized, or set data.check_pixels to false if they are meant so",
-          input.name(), least, greatest);
-    }
-  }
+// The images that the rows of a role's file are for: those in the same place of the input's list, or else all.
+ColumnPtr images_for(const std::vector<ColumnPtr>& inputs, const Paths& files, const fs::path& file) {
+  if (!std::ranges::all_of(inputs, [](const ColumnPtr& input) { return holds_image_files(*input); })) return nullptr;
+  if (inputs.size() == files.size()) return inputs[std::ranges::find(files, file) - files.begin()];
+  if (files.size() == 1) return concatenate(inputs);
+  if (std::ranges::all_of(files, [](const fs::path& one) { return kind_of_file(one) == FileKind::array; }))
+    return nullptr;
+  refuse("{} is one of {} files of labels for {} of images; give one for each, or one for all", file.string(),
+         files.size(), inputs.size());
 }
 
 // A folder that exists stands for itself, whatever its name holds.
@@ -235,6 +239,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   std::vector<Parts> all;
   std::vector<Targets> targets;
   Paths empty_classes;
+  ImageConformer conformer(schema_, options_, notes_);
   for (const Source& given : sources) {
     const Source source = with_files_listed(given);
     Parts& parts = all.emplace_back();
@@ -245,9 +250,13 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
       ready.set.*kRoleColumns[role] = (source.*kRoles[role]).column;
       parts.add(role, ready);
       // Without a role of their own, lengths may come from a mask beside the input.
-      for (const fs::path& file : (source.*kRoles[role] ? source.*kRoles[role] : source.input).files) {
+      const Paths& files = (source.*kRoles[role] ? source.*kRoles[role] : source.input).files;
+      for (const fs::path& file : files) {
         if (!pieces.contains(file)) {
-          pieces[file] = open_piece(file, by_file[file], options, schema_, store_);
+          const ColumnPtr images =
+              role != kInput && schema_.format > 1 ? images_for(parts.columns[kInput], files, file) : nullptr;
+          pieces[file] = images ? open_piece_for_images(file, *images, by_file[file], options, schema_, store_)
+                                : open_piece(file, by_file[file], options, schema_, store_);
           files_.push_back(file);
           std::ranges::copy(pieces[file].notes, std::back_inserter(notes_));
           std::ranges::copy(pieces[file].empty_classes, std::back_inserter(empty_classes));
@@ -255,9 +264,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
         parts.add(role, pieces[file]);
       }
     }
-    if (schema_.has_pixels && options.checks_pixels) {
-      for (const ColumnPtr& input : parts.columns[kInput]) check_holds_pixels(*input);
-    }
+    parts.conform(conformer, source);
     if (source.label) parts.label_all(*source.label);
     targets.insert(targets.end(), parts.targets.begin(), parts.targets.end());
   }
@@ -281,7 +288,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   if (is_first) {
     schema_.examples = set.examples();
     schema_.has_lengths = set.length != nullptr;
-    schema_.has_pixels = set.input->format().scale == kPixelScale;
+    if (schema_.format == 1) schema_.has_pixels = set.input->format().scale == kPixelScale;
     options_.images.trained = set.input->example_shape();
     if (!holds_image_files(*set.input)) check_needs_no_framing(*set.input, options_.images);
   }

@@ -19,9 +19,9 @@ std::shared_ptr<ImageFeed> ImageFeed::of(const ColumnPtr& input, const Augmentat
 ImageFeed::ImageFeed(const ColumnPtr& input, const Augmentation& augmentation)
     : image_{static_cast<int>(input->format().shape[2]), static_cast<int>(input->format().shape[3])},
       on_device_(augmentation) {
-  // Floats are standardised on the host, where that comes before any rounding.
+  // Arrays of floats are standardised on the host, where that comes before any rounding.
   const auto [raw, scaling] = Standardization::undo(input);
-  stored_ = raw->format().type == DType::u8 ? raw : input;
+  stored_ = raw->format().type == DType::u8 || holds_image_files(*raw) ? raw : input;
   for (int64_t channel = 0; channel < input->format().shape[1]; ++channel) {
     const double factor = scaling ? 1 / scaling.deviation[channel] : 1;
     const auto black = static_cast<float>(scaling ? -scaling.mean[channel] * factor : 0);
@@ -50,7 +50,7 @@ void ImageFeed::pick(const Cursor& cursor, std::span<const int> examples, std::b
       return on_host_.choose(cursor.sharding.seed, cursor.epoch(), example, whole, image_);
     };
     const ImageOrigin origin(*stored_, example);
-    origin.files->read_crop(origin.example, on_host_.crop, choose, out);
+    origin.files->read_crop(origin.example, on_host_.crop, choose, stored_->format().type, out);
     out += stored_->example_bytes();
   }
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <vector>
 
 #include "comm/crew.hpp"
 #include "kernels/core/error.hpp"
@@ -17,13 +19,12 @@ Extent shown_size(const ImageFile& image) {
 // One number stands for both sides.
 Extent extent_of(const Shape& sides) { return {static_cast<int>(sides.front()), static_cast<int>(sides.back())}; }
 
-std::unique_ptr<ImageFile> open_for(const Framing& framing, const std::filesystem::path& path) {
-  auto image = ImageFile::open(path);
-  if (const Extent size = shown_size(*image); framing.refuses_other_sizes && size != framing.size) {
-    refuse("{} has {} x {} pixels, but the first training image has {} x {}; set data.images.size to resize them all",
-           path.string(), size.height, size.width, framing.size.height, framing.size.width);
-  }
-  return image;
+template <class Level>
+void resample_to_floats(ImageFile& image, Stretch rows, Stretch cols, int channels, float white, float* out) {
+  std::vector<Level> levels(static_cast<size_t>(channels) * rows.count * cols.count);
+  resample(image, rows, cols, channels, levels.data());
+  std::ranges::transform(levels, out,
+                         [scale = white / std::numeric_limits<Level>::max()](float level) { return level * scale; });
 }
 
 // Halves round to even, as in torchvision.
@@ -59,41 +60,62 @@ Extent Framing::resized(Extent image) const {
   return {static_cast<int>(std::min(height_by_width, kMostElements)), least.width};
 }
 
-ImageFiles::ImageFiles(const std::string& name, std::filesystem::path folder, Names names, const Framing& framing)
+ImageFiles::ImageFiles(const std::string& name, std::filesystem::path folder, Names names, const Framing& framing,
+                       const Depth& depth)
     : Column({name,
               {std::ssize(names), framing.channels, framing.size.height, framing.size.width},
-              DType::u8,
-              kPixelScale}),
+              depth.is_deep ? DType::f32 : DType::u8,
+              depth.is_deep ? 1 : depth.white / 255}),
       folder_(std::move(folder)),
       names_(std::move(names)),
-      framing_(framing) {}
+      framing_(framing),
+      depth_(depth) {}
+
+std::unique_ptr<ImageFile> ImageFiles::open(int64_t example) const {
+  const std::filesystem::path path = path_of(example);
+  auto image = ImageFile::open(path);
+  if (const Extent size = shown_size(*image); framing_.refuses_other_sizes && size != framing_.size) {
+    refuse("{} has {} x {} pixels, but the first training image has {} x {}; set data.images.size to resize them all",
+           path.string(), size.height, size.width, framing_.size.height, framing_.size.width);
+  }
+  if (image->is_deep() && !depth_.is_deep && !depth_.may_round) {
+    refuse(
+        "{} has 16-bit levels, unlike nearly all images of {}; set data.images.bits to 16 to keep them, or to 8 to "
+        "round them",
+        path.string(), name());
+  }
+  return image;
+}
 
 void ImageFiles::read(int64_t first, int64_t count, void* out) const {
   const auto centre = [size = framing_.size](Extent image) {
     return View{centred(image.height, size.height), centred(image.width, size.width), size.height, size.width, 0};
   };
   for (int64_t i = 0; i < count; ++i)
-    read_crop(first + i, Crop::padded, centre, static_cast<std::byte*>(out) + i * example_bytes());
+    read_crop(first + i, Crop::padded, centre, format().type, static_cast<std::byte*>(out) + i * example_bytes());
 }
 
-void ImageFiles::read_crop(int64_t example, Crop crop, const Chooser& choose, void* out) const {
-  const auto image = open_for(framing_, path_of(example));
+void ImageFiles::read_crop(int64_t example, Crop crop, const Chooser& choose, DType type, void* out) const {
+  const auto image = open(example);
+  const auto write = [&](const Stretch& rows, const Stretch& cols) {
+    if (type == DType::u8) return resample(*image, rows, cols, framing_.channels, static_cast<uint8_t*>(out));
+    const auto to_floats =
+        image->is_deep() && depth_.is_deep ? resample_to_floats<uint16_t> : resample_to_floats<uint8_t>;
+    to_floats(*image, rows, cols, framing_.channels, depth_.white, static_cast<float*>(out));
+  };
   const Extent shown = shown_size(*image);
   const auto [height, width] = framing_.size;
-  auto* bytes = static_cast<uint8_t*>(out);
   if (crop == Crop::resized) {
     const View view = choose(shown);
-    return resample(*image, {view.top, view.height, height, 0, height}, {view.left, view.width, width, 0, width},
-                    framing_.channels, bytes);
+    return write({view.top, view.height, height, 0, height}, {view.left, view.width, width, 0, width});
   }
   const Extent resized = framing_.resized(shown);
   const View view = choose(resized);
-  resample(*image, {0, shown.height, resized.height, view.top, height},
-           {0, shown.width, resized.width, view.left, width}, framing_.channels, bytes);
+  write({0, shown.height, resized.height, view.top, height}, {0, shown.width, resized.width, view.left, width});
 }
 
 void ImageFiles::check(int64_t example, bool in_full) const {
-  const auto image = open_for(framing_, path_of(example));
+  const auto image = open(example);
   if (!in_full && image->ends_well()) return;
   const int shrink = image->most_shrink();
   image->decode({0, 0, ceil_div(image->height(), shrink), ceil_div(image->width(), shrink)}, shrink);

@@ -1,4 +1,5 @@
-// Image files as a column of bytes [N, C, H, W]. They are decoded each time that they are read.
+// Image files as a column [N, C, H, W] of bytes, or of floats if any has 16 bits. They are decoded each time that they
+// are read.
 #pragma once
 
 #include <functional>
@@ -6,6 +7,7 @@
 #include "kernels/batch/augmentation.cuh"
 #include "runtime/data/source.hpp"
 #include "runtime/formats/checksum.hpp"
+#include "runtime/formats/image_file.hpp"
 
 namespace lockstep {
 
@@ -24,18 +26,27 @@ struct Framing {
   bool cuts_nothing() const { return refuses_other_sizes || resize == Shape{size.height, size.width}; }
 };
 
+// How the levels of files become numbers.
+struct Depth {
+  float white = 1;         // what the highest level becomes
+  bool is_deep = false;    // whether the column has room for 16 bits
+  bool may_round = false;  // if not, whether it takes such files all the same
+};
+
 class ImageFiles : public Column {
  public:
   // Picks a view of an image of that size.
   using Chooser = std::function<View(Extent)>;
 
   // `names` are relative to `folder`.
-  ImageFiles(const std::string& name, std::filesystem::path folder, Names names, const Framing& framing);
+  ImageFiles(const std::string& name, std::filesystem::path folder, Names names, const Framing& framing,
+             const Depth& depth);
 
   // The centre of each image.
   void read(int64_t first, int64_t count, void* out) const override;
   // A padded crop is chosen from the resized image, and a resized crop from the file's own pixels. It is not flipped.
-  void read_crop(int64_t example, Crop crop, const Chooser& choose, void* out) const;
+  // `type` is the column's own, or f32 for scaled values.
+  void read_crop(int64_t example, Crop crop, const Chooser& choose, DType type, void* out) const;
   // Reads the header and the end of the file, and the rest only `in_full` or if the end is unusual.
   void check(int64_t example, bool in_full) const;
 
@@ -44,9 +55,12 @@ class ImageFiles : public Column {
   std::filesystem::path path_of(int64_t example) const { return folder_ / names_[example]; }
 
  private:
+  std::unique_ptr<ImageFile> open(int64_t example) const;
+
   std::filesystem::path folder_;
   Names names_;
   Framing framing_;
+  Depth depth_;
 };
 
 // The file behind an example of a column that may be joined, split and standardised. Of an array, `files` is null.

@@ -6,6 +6,7 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/read_errors.hpp"
 #include "runtime/data/image_files.hpp"
+#include "runtime/data/image_levels.hpp"
 #include "runtime/data/labels.hpp"
 #include "runtime/formats/image_file.hpp"
 #include "runtime/formats/names.hpp"
@@ -21,6 +22,7 @@ constexpr size_t kMostEntries = 50'000'000;
 // Each name is relative to the root.
 struct Listing {
   fs::path root;
+  int format;  // of the run
   Names images{}, others{}, top_folders{};
   size_t entries = 0;
 
@@ -34,9 +36,14 @@ struct Listing {
         if (depth == 0) top_folders.push_back(name);
         add_folder(prefix + name + '/', depth + 1);
       } else {
-        (ImageFile::is_named_like_one(name) ? images : others).push_back(prefix + name);
+        (is_image(prefix + name) ? images : others).push_back(prefix + name);
       }
     }
+  }
+
+  bool is_image(const fs::path& name) const {
+    if (format == 1) return ImageFile::is_named_like_jpeg(name) || is_same_name(name.extension().string(), ".png");
+    return name.has_extension() ? ImageFile::is_named_like_one(name) : ImageFile::starts_like_one(root / name);
   }
 
   // Without what a file manager hides.
@@ -61,6 +68,26 @@ struct Listing {
     return fmt::format("{}: left out {} file(s) {}, such as {}", root.string(), left_out.size(), reason, left_out[0]);
   }
 };
+
+// Every rank opens these files, so of many it takes an evenly spread sample. A file that this misjudges is refused.
+bool has_deep_images(const Listing& listing) {
+  constexpr size_t kMostOpened = 1000;
+  const Names& all = listing.images;
+  std::vector<const std::string*> names;
+  for (const std::string& name : all) {
+    if (all.size() <= kMostOpened || !ImageFile::is_named_like_jpeg(name)) names.push_back(&name);
+  }
+  for (size_t i = 0; i < names.size(); i += ceil_div(names.size(), kMostOpened)) {
+    if (ImageFile::open(listing.root / *names[i])->is_deep()) return true;
+  }
+  return false;
+}
+
+Depth depth_of(const Listing& listing, const ReadOptions& options, const Schema& schema) {
+  const int bits = schema.format == 1 ? 8 : options.images.bits;
+  return {white_for(schema, options, listing.root / listing.images[0]),
+          bits == 0 ? has_deep_images(listing) : bits == 16, bits == 8};
+}
 
 bool is_in_a_folder(const std::string& name) { return name.find('/') != std::string::npos; }
 
@@ -115,20 +142,25 @@ bool is_image_path(const fs::path& path) {
   return ImageFile::is_named_like_one(path) || type_of_file(path) == fs::file_type::directory;
 }
 
-Piece open_images(const fs::path& path, const ImageOptions& options, bool wants_classes) {
+Piece open_images(const fs::path& path, const ReadOptions& options, const Schema& schema, bool wants_classes) {
   Piece piece;
-  Listing listing{path};
+  Listing listing{path, schema.format};
   if (std::error_code ignored; !fs::is_directory(path, ignored)) {
-    listing = {path.parent_path(), {path.filename().string()}};
+    listing = {path.parent_path(), schema.format, {path.filename().string()}};
   } else {
     listing.add_folder("", 0);
     if (listing.images.empty())
-      refuse("{} is a folder without JPEG or PNG files; for other data, name the files or a glob", path.string());
-    if (!listing.others.empty()) piece.notes.push_back(listing.note_on(listing.others, "not named as JPEG or PNG"));
+      refuse("{} is a folder without images ({}); for other data, name the files or a glob", path.string(),
+             schema.format == 1 ? "JPEG or PNG" : ImageFile::kFormats);
+    if (!listing.others.empty())
+      piece.notes.push_back(
+          listing.note_on(listing.others, schema.format == 1 ? "not named as JPEG or PNG" : "not named as images"));
     if (wants_classes) label_by_folders(listing, piece);
   }
-  const Framing framing = Framing::of(options, listing.root / listing.images[0]);
-  piece.set.input = std::make_shared<ImageFiles>(path.string(), listing.root, std::move(listing.images), framing);
+  const Framing framing = Framing::of(options.images, listing.root / listing.images[0]);
+  const Depth depth = depth_of(listing, options, schema);
+  piece.set.input =
+      std::make_shared<ImageFiles>(path.string(), listing.root, std::move(listing.images), framing, depth);
   return piece;
 }
 

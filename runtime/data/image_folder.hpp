@@ -15,7 +15,8 @@ bool is_image_path(const std::filesystem::path& path);
 
 // The images in sorted order. With `wants_classes`, each folder in `path` that holds any is a label, and the
 // others are listed.
-Piece open_images(const std::filesystem::path& path, const ImageOptions& options, bool wants_classes);
+Piece open_images(const std::filesystem::path& path, const ReadOptions& options, const Schema& schema,
+                  bool wants_classes);
 
 // A column `file` with the path of each example of `images`.
 KeptColumns file_names_of(const ColumnPtr& images);

@@ -15,13 +15,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Piece open_image_piece(const fs::path& path, const Source& source, const ReadOptions& options) {
+Piece open_image_piece(const fs::path& path, const Source& source, const ReadOptions& options, const Schema& schema) {
   for (size_t role = 0; role < kRoles.size(); ++role) {
     if (takes(source, role, path) && (role != kInput || !source.input.names.empty()))
       refuse("{} stands for images, which have no columns; give the {} as a file of its own", path.string(),
              kRoleNames[role]);
   }
-  return open_images(path, options.images, source.has_class_folders && !source.target && !source.label);
+  return open_images(path, options, schema, source.has_class_folders && !source.target && !source.label);
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ Names in_training_order(const Names& names, const Names& trained) {
 
 Piece open_piece(const fs::path& file, const Source& source, const ReadOptions& options, Schema& schema,
                  HostStore& store) {
-  if (is_image_path(file)) return open_image_piece(file, source, options);
+  if (is_image_path(file)) return open_image_piece(file, source, options, schema);
   const FileKind kind = kind_of_file(file);
   if (kind == FileKind::table) return open_table_piece(file, source, options, schema, store);
   return kind == FileKind::array ? open_array_piece(file, source, schema)

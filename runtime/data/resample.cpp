@@ -57,37 +57,42 @@ Filter::Filter(const Stretch& axis, int shrink) : count(axis.count), firsts(coun
 }
 
 // Where the outputs go, which turns the image as it is shown.
+template <class Level>
 struct Canvas {
-  uint8_t* corner;
+  Level* corner;
   ptrdiff_t row_step, col_step, channel_step;
   int channels;
 };
 
 using Colour = uint32_t __attribute__((vector_size(16)));
 
-// Down the columns first, which is a plain loop over a whole row's bytes. Its sums keep 8 bits below the point.
-LOCKSTEP_HOST_LOOP void filter(const Pixels& pixels, const Filter& rows, const Filter& cols, const Canvas canvas) {
-  const size_t bytes = Pixels::kBytes * (cols.end - cols.begin);
-  std::vector<uint32_t> line(bytes);
+// Down the columns first, which is a plain loop over a whole row's levels. Its sums keep 16 bits: for bytes, 8 of those
+// are below the point.
+template <class Level>
+LOCKSTEP_HOST_LOOP void filter(const PixelsOf<Level>& pixels, const Filter& rows, const Filter& cols,
+                               const Canvas<Level> canvas) {
+  constexpr unsigned kBits = 8 * sizeof(Level);
+  const size_t levels = Pixels::kLevels * (cols.end - cols.begin);
+  std::vector<uint32_t> line(levels);
   uint32_t* __restrict sums = line.data();
   const int taps = cols.taps;
   for (int row = 0; row < rows.count; ++row) {
-    std::fill_n(sums, bytes, 1U << 7U);
+    std::fill_n(sums, levels, 1U << (kBits - 1));
     for (int tap = 0; tap < rows.taps; ++tap) {
       const uint32_t weight = rows.weights[row * rows.taps + tap];
       if (weight == 0) continue;
-      const uint8_t* __restrict from = pixels.at(rows.firsts[row] + tap, cols.begin);
-      for (size_t i = 0; i < bytes; ++i) sums[i] += weight * from[i];
+      const Level* __restrict from = pixels.at(rows.firsts[row] + tap, cols.begin);
+      for (size_t i = 0; i < levels; ++i) sums[i] += weight * from[i];
     }
-    for (size_t i = 0; i < bytes; ++i) sums[i] >>= 8U;
+    for (size_t i = 0; i < levels; ++i) sums[i] >>= kBits;
 
-    uint8_t* out = canvas.corner + row * canvas.row_step;
+    Level* out = canvas.corner + row * canvas.row_step;
     const uint32_t* weight = cols.weights.data();
     for (const int begin = cols.begin; const int first : cols.firsts) {
-      const uint32_t* from = sums + Pixels::kBytes * (first - begin);
-      Colour colour = Colour{} + (1U << 23U);
-      for (int tap = 0; tap < taps; ++tap) colour += *weight++ * read_as<Colour>(from + Pixels::kBytes * tap);
-      colour >>= 24U;
+      const uint32_t* from = sums + Pixels::kLevels * (first - begin);
+      Colour colour = Colour{} + (1U << (31 - kBits));
+      for (int tap = 0; tap < taps; ++tap) colour += *weight++ * read_as<Colour>(from + Pixels::kLevels * tap);
+      colour >>= 32 - kBits;
       if (canvas.channels == 1) {
         *out = (19595 * colour[0] + 38470 * colour[1] + 7471 * colour[2] + (1U << 15U)) >> 16U;  // ITU-R BT.601
       } else {
@@ -99,7 +104,8 @@ LOCKSTEP_HOST_LOOP void filter(const Pixels& pixels, const Filter& rows, const F
 }
 
 // The same stretch, counted from the other end of an axis of `size` pixels.
-void reverse(Stretch& axis, int size, uint8_t*& corner, ptrdiff_t& step) {
+template <class Level>
+void reverse(Stretch& axis, int size, Level*& corner, ptrdiff_t& step) {
   axis.first = size - axis.first - axis.size;
   axis.offset = axis.resized - axis.offset - axis.count;
   corner += (axis.count - 1) * step;
@@ -108,8 +114,9 @@ void reverse(Stretch& axis, int size, uint8_t*& corner, ptrdiff_t& step) {
 
 }  // namespace
 
-void resample(ImageFile& image, Stretch rows, Stretch cols, int channels, uint8_t* out) {
-  Canvas canvas{out, cols.count, 1, rows.count * cols.count, channels};
+template <class Level>
+void resample(ImageFile& image, Stretch rows, Stretch cols, int channels, Level* out) {
+  Canvas<Level> canvas{out, cols.count, 1, rows.count * cols.count, channels};
   if (image.is_transposed()) {
     std::swap(rows, cols);
     std::swap(canvas.row_step, canvas.col_step);
@@ -121,8 +128,15 @@ void resample(ImageFile& image, Stretch rows, Stretch cols, int channels, uint8_
   while (shrink > 1 && shrink > spare) shrink /= 2;
   const Filter down(rows, shrink);
   const Filter across(cols, shrink);
-  const PixelBox needed{down.begin, across.begin, down.end - down.begin, across.end - across.begin};
-  filter(image.decode(needed, shrink), down, across, canvas);
+  if constexpr (sizeof(Level) == 1) {
+    const PixelBox needed{down.begin, across.begin, down.end - down.begin, across.end - across.begin};
+    filter(image.decode(needed, shrink), down, across, canvas);
+  } else {
+    filter(image.decode_deep(), down, across, canvas);
+  }
 }
+
+template void resample(ImageFile&, Stretch, Stretch, int, uint8_t*);
+template void resample(ImageFile&, Stretch, Stretch, int, uint16_t*);
 
 }  // namespace lockstep

@@ -12,7 +12,8 @@ struct Stretch {
 };
 
 // Decodes only as much of `image` as it needs, and writes [channels, rows.count, cols.count]: grey, or red, green and
-// blue. Rows and columns are those of the image as it is shown.
-void resample(ImageFile& image, Stretch rows, Stretch cols, int channels, uint8_t* out);
+// blue. Rows and columns are those of the image as it is shown. A `Level` is uint8_t, or for a deep image uint16_t.
+template <class Level>
+void resample(ImageFile& image, Stretch rows, Stretch cols, int channels, Level* out);
 
 }  // namespace lockstep

@@ -60,6 +60,20 @@ struct ImageOptions {
   Shape size{};      // [H, W], cut from the centre; by default that of the training images
   Shape resize{};    // before the cut: [the shorter side] or [H, W]; by default just enough to cover `size`
   Shape trained{};   // [C, H, W] of a training set that is not read again
+  int bits = 0;      // 8 or 16; by default as a sample of the files has them
+};
+
+// Where an array of images has its channels.
+enum class ImageLayout { unknown, channels_first, channels_last };
+
+// The numbers that images are stored as.
+enum class Levels {
+  unknown,
+  bits,       // 0 and 1
+  fractions,  // from about 0 to 1
+  bytes,      // from 0 to 255
+  words,      // from 0 to 65,535
+  other,
 };
 
 struct ReadOptions {
@@ -68,7 +82,8 @@ struct ReadOptions {
   Names categories{};        // by default, the columns that hold only text
   int ignored_class = -100;  // a label that stays this number, whatever the classes are
   ImageOptions images{};
-  bool checks_pixels = true;  // whether floats for a model of pixels must lie near 0 to 1
+  ImageLayout layout = ImageLayout::unknown;  // by default, as the shape suggests
+  bool checks_pixels = true;  // whether the values of later images decide how they are scaled, or get them refused
 };
 
 // The format of new run folders. A run keeps the one that it began with, and reads its files by that format's rules.
@@ -88,8 +103,12 @@ struct Schema {
   std::optional<unsigned> split_seed{};           // by which sets were held out
   std::string valid_checksum{}, test_checksum{};  // of those that were
   bool is_inherited = false;                      // from the run that train.init names
-  bool has_lengths = false, has_pixels = false;
-  Names case_twins{};  // the first file's arrays whose names differ only in letter case
+  bool has_lengths = false;
+  bool has_pixels = false;                    // whether the input's levels are scaled to 0 to 1
+  bool has_pixel_targets = false;             // whether targets are levels up to 255, which the model knows scaled
+  Levels levels = Levels::unknown;            // of the training images
+  ImageLayout layout = ImageLayout::unknown;  // of those, and so of predicted images; unknown until they are read
+  Names case_twins{};                         // the first file's arrays whose names differ only in letter case
 };
 
 }  // namespace lockstep

@@ -61,6 +61,8 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
     const OnnxFlow flow = scope.apply(job.model.named(""), has_free_steps ? with_a_step(graph, input) : input);
     const Shape output(planned.shape().begin() + 1, planned.shape().end());
     std::string values = scope.masked(predictions(graph, job, flow, output.size() == 3, options.probabilities));
+    if (output.size() == 3 && job.schema.layout == ImageLayout::channels_last)
+      values = graph("Transpose", {values}, {{"perm", Shape{0, 2, 3, 1}}});
     const bool keeps_free_steps = has_free_steps && !flow.valid.empty();
     if (keeps_free_steps)
       values = graph("Slice", {values, graph.integers({0}), steps_of(graph, input.values), graph.integers({1})});

@@ -130,10 +130,17 @@ OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example
   const bool is_sequence = tokens || example.size() == 2;
   const bool is_image = example.size() == 3;
   const Preparer preparer(graph, feature_past_float32(schema).has_value());
-  const auto type = tokens ? OnnxGraph::kInt64 : schema.has_pixels ? OnnxGraph::kUint8 : preparer.type();
-  const Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
+  const bool is_deep = schema.levels == Levels::words;
+  const auto level_type = is_deep ? OnnxGraph::kUint16 : OnnxGraph::kUint8;
+  const auto type = tokens ? OnnxGraph::kInt64 : schema.has_pixels ? level_type : preparer.type();
+  const bool has_channels_last = is_image && schema.layout == ImageLayout::channels_last;
+  Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
+  if (has_channels_last) raw = {example[1], example[2], example[0]};
   std::string x = graph.input("input", type, dimensions_of(raw, is_sequence && job.model.takes_any_width));
-  if (schema.has_pixels) x = graph("Mul", {graph("Cast", {x}, {{"to", OnnxGraph::kFloat}}), graph.scalar(kPixelScale)});
+  if (schema.has_pixels)
+    x = graph("Mul",
+              {graph("Cast", {x}, {{"to", OnnxGraph::kFloat}}), graph.scalar(is_deep ? kDeepPixelScale : kPixelScale)});
+  if (has_channels_last) x = graph("Transpose", {x}, {{"perm", Shape{0, 3, 1, 2}}});
   if (!schema.categories.empty()) x = preparer.expanded(x, schema);
   if (const auto fillings = fillings_of(job); !fillings.empty() && !tokens && !is_image)
     x = preparer.filled(x, fillings);

@@ -25,14 +25,14 @@ struct Decompressor : jpeg_decompress_struct {
 
 // Files hold 255 less the ink, as Adobe's programs write them.
 void inks_to_colours(uint8_t* pixel, int count) {
-  for (; count > 0; --count, pixel += Pixels::kBytes) {
+  for (; count > 0; --count, pixel += Pixels::kLevels) {
     for (int i = 0; i < 3; ++i) pixel[i] = static_cast<uint8_t>((pixel[i] * pixel[3] + 127) / 255);
   }
 }
 
 class Jpeg : public ImageFile {
  public:
-  Jpeg(const std::filesystem::path& path, File opened) : ImageFile(path, std::move(opened), "\xff\xd9") {
+  Jpeg(const std::filesystem::path& path, File opened) : ImageFile(path, std::move(opened)) {
     jpeg_.err = jpeg_std_error(&errors_);
     errors_.error_exit = on_error;
     errors_.emit_message = on_message;
@@ -50,6 +50,7 @@ class Jpeg : public ImageFile {
   }
 
   int most_shrink() const override { return 8; }
+  bool ends_well() const override { return ends_with("\xff\xd9"); }
 
   Pixels decode(const PixelBox& wanted, int shrink) override {
     read_rest();

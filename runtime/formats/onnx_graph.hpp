@@ -12,7 +12,7 @@ namespace lockstep {
 // Builds an ONNX graph of operator set 17. Values go by their names.
 class OnnxGraph {
  public:
-  enum Type : int64_t { kFloat = 1, kUint8 = 2, kInt32 = 6, kInt64 = 7, kBool = 9, kDouble = 11 };
+  enum Type : int64_t { kFloat = 1, kUint8 = 2, kUint16 = 4, kInt32 = 6, kInt64 = 7, kBool = 9, kDouble = 11 };
   using Dimensions = std::vector<std::variant<int64_t, std::string>>;  // a name stands for any size
   using Attribute =
       std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>, const OnnxGraph*>;

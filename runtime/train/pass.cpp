@@ -179,7 +179,7 @@ Value Pass::predictions(bool probabilities) {
     values = values * unit.deviation + unit.mean;
   }
   if (output_.lengths) values = weigh(step_mask(output_.lengths, values.shape()), values);
-  return has_pixel_rows_ ? in_pytorch_layout(values) : values;
+  return has_pixel_rows_ && job_.schema.layout != ImageLayout::channels_last ? in_pytorch_layout(values) : values;
 }
 
 void Pass::advance_cursor() { graph_.add(portable(Advance{}), {}, {dealt_.cursor}); }

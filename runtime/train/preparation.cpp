@@ -10,7 +10,7 @@
 #include "runtime/data/validation.hpp"
 #include "runtime/data/views.hpp"
 #include "runtime/data/weights.hpp"
-#include "runtime/train/regression_targets.hpp"
+#include "runtime/train/pixel_targets.hpp"
 
 namespace lockstep {
 
@@ -38,7 +38,9 @@ void hold_out(Job& job, const Preparation& preparation) {
 }
 
 DataSet standardized(const Schema& schema, const DataSet& set) {
-  return schema.scaling.apply(schema.target_scaling.apply_to_targets(with_gaps_filled(set, schema)));
+  const DataSet filled = with_gaps_filled(set, schema);
+  return schema.scaling.apply(schema.has_pixel_targets ? with_scaled_pixel_targets(schema, filled)
+                                                       : schema.target_scaling.apply_to_targets(filled));
 }
 
 Names prepare_data(Job& job, const Preparation& preparation) {
@@ -50,7 +52,7 @@ Names prepare_data(Job& job, const Preparation& preparation) {
     notes.push_back(fmt::format("dropped {} training example(s) of negative weight", dropped));
   if (preparation.standardize && job.model.takes_tokens())
     refuse("the model takes tokens, which cannot be standardised; set data.standardize to false");
-  if (preparation.scales_targets) fit_targets(job, preparation.standardize);
+  settle_targets(job, preparation);
   if (preparation.standardize && !schema.scaling && !schema.is_inherited)
     schema.scaling = with_categories_unscaled(Standardization::of(job.train), schema);
   if (job.missing.action == Missing::Action::mean) {

@@ -11,6 +11,7 @@ struct Preparation {
   bool standardize = false;    // by the training set, unless the job's schema has a scaling already or is inherited
   bool balance = false;        // scales the training and validation weights, so that all classes weigh the same
   bool scales_targets = true;  // whether `standardize` also covers those of a regression
+  bool scales_byte_targets = false;  // as the run of format 1 did whose weights the job starts from
 };
 
 // Changes the job's sets, in the order of those fields, and keeps what it found in the job's schema.

@@ -6,6 +6,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/train/pass.hpp"
+#include "runtime/train/pixel_targets.hpp"
 
 namespace lockstep {
 namespace {
@@ -56,6 +57,8 @@ void fit_targets(Job& job, bool standardize) {
   Schema& schema = job.schema;
   if (!job.loss.is_squared_error || !job.model.forward || !job.train.target || schema.target_scaling) return;
   const Head head = head_of(job);
+  if (head.kind == "sigmoid" && has_levels_as_targets(job)) schema.has_pixel_targets = true;
+  if (kBounded.contains(head.kind) && schema.has_pixel_targets) return;
   if (kBounded.contains(head.kind)) return check_within_reach(job.train, head);
   if (!standardize || kOwnRange.contains(head.kind) || job.train.target->example_elements() % head.features != 0)
     return;

@@ -127,7 +127,7 @@ TEST_F(Classes, AnEmptyFolderIsRefusedUnlessTheyAreKnown) {
   write_images(folder_, "pets", {"cat", "eel"});
   fs::create_directory(folder_ / "pets/dog");
   write_job("job.yaml", "train: {folder: pets}");
-  EXPECT_TRUE(refuses(train_, {"pets/dog has no JPEG or PNG", "data.classes"}));
+  EXPECT_TRUE(refuses(train_, {"pets/dog has no images", "data.classes"}));
   EXPECT_TRUE(contains(run({"check", "job.yaml", "--set", "data.classes=[cat, dog, eel]"}), "'cat', 'dog', 'eel'"));
   write_images(folder_, "more", {"dog"});
   EXPECT_TRUE(contains(run({"check", "job.yaml", "--set", "data.train.folder=[pets, more]"}), "'cat', 'dog', 'eel'"));
@@ -145,25 +145,32 @@ TEST_F(Classes, InitKnowsTheUsualNamesOfSets) {
   EXPECT_TRUE(refuses({"init", "flat", "--output", "flat.yaml"}, {"named as sets"}));
 }
 
-TEST_F(Classes, AModelOfPixelsTakesFloatsOnlyFromZeroToOne) {
+TEST_F(Classes, AModelOfPixelsTakesFloatsOnlyAsFractionsOrLevels) {
   train_on_pets();
   const Shape shape{2, 3, kImageSide, kImageSide};
-  folder_.write_array("unit.npy", shape, std::vector<float>(element_count(shape), 1));
-  folder_.write_array("levels.npy", shape, std::vector<float>(element_count(shape), 200));
-  run({"predict", "run", "--input", "unit.npy", "--output", "out.npy"});
-  EXPECT_TRUE(refuses({"predict", "run", "--input", "levels.npy", "--output", "out.npy"}, {"levels.npy", "uint8"}));
-  EXPECT_TRUE(refuses({"eval", "run", "--input", "levels.npy", "--label", "cat"}, {"levels.npy", "200"}));
-  run({"predict", "run", "--input", "levels.npy", "--output", "out.npy", "--set", "data.check_pixels=false"});
+  for (const auto& [file, value] : {std::pair{"unit.npy", 1.0F}, {"levels.npy", 255.0F}, {"other.npy", 2.5F}})
+    folder_.write_array(file, shape, std::vector<float>(element_count(shape), value));
+  EXPECT_EQ(run({"eval", "run", "--input", "levels.npy", "--label", "cat"}),
+            run({"eval", "run", "--input", "unit.npy", "--label", "cat"}));
+  EXPECT_TRUE(refuses({"predict", "run", "--input", "other.npy", "--output", "out.npy"}, {"other.npy", "uint8"}));
+  EXPECT_TRUE(refuses({"eval", "run", "--input", "other.npy", "--label", "cat"}, {"other.npy", "2.5"}));
+  run({"predict", "run", "--input", "other.npy", "--output", "out.npy", "--set", "data.check_pixels=false"});
 }
 
 TEST_F(Classes, AFileOfTargetsHasThemWhereTrainingDid) {
   train_on_pets();
-  folder_.write("labels.csv", "file,y\na,cat\nb,cat\nc,dog\nd,dog\ne,eel\nf,eel\n");
-  folder_.write("alone.csv", "kind\ncat\ncat\ndog\ndog\neel\neel\n");
-  EXPECT_TRUE(refuses({"eval", "run", "--input", "pets", "--target", "labels.csv"}, {"'file', 'y'", "which to take"}));
-  write_job("job.yaml", "train: {folder: pets, target: {file: labels.csv, key: y}}");
+  std::string wide = "file,y,z\n";
+  std::string narrow = "name,kind\n";
+  for (const char* kind : {"eel", "cat", "dog"}) {
+    wide += fmt::format("{0}/1.png,{0},cat\n{0}/0.png,{0},cat\n", kind);
+    narrow += fmt::format("{0}/1.png,{0}\n{0}/0.png,{0}\n", kind);
+  }
+  folder_.write("wide.csv", wide);
+  folder_.write("narrow.csv", narrow);
+  EXPECT_TRUE(refuses({"eval", "run", "--input", "pets", "--target", "wide.csv"}, {"'y', 'z'", "which to take"}));
+  write_job("job.yaml", "train: {folder: pets, target: {file: wide.csv, key: y}}");
   run({"train", "job.yaml", "--out", "keyed"});
-  for (const char* file : {"labels.csv", "alone.csv"})
+  for (const char* file : {"wide.csv", "narrow.csv"})
     EXPECT_EQ(run({"eval", "keyed", "--input", "pets", "--target", file, "--json"}),
               run({"eval", "run", "--input", "pets", "--json"}));
 }

@@ -55,14 +55,15 @@ def framed(path, size, resize=None, mode="RGB"):
     return planes(image.crop((left, top, left + size[1], top + size[0])))
 
 
-def evaluation_sees(folder, path, shape, **images):
-    """The pixels, from 0 to 255, by a run whose model changes nothing."""
+def evaluation_sees(folder, path, shape, white=255, **images):
+    """The pixels, from 0 to `white`, by a run whose model changes nothing."""
     model = [{"conv2d": {"channels": shape[0], "kernel": 1, "bias": False, "name": "w"}}]
-    data = {"train": {"folder": "gone"}, "images": images, "shape": shape, "fitted": {"examples": 1},
+    data = {"train": {"folder": "gone"}, "images": images, "shape": shape,
+            "fitted": {"examples": 1, "format": 2, "pixels": True},
             "augment": ["random_resized_crop", {"flip": {"p": 1}}]}
     folder.write_job(data, model, "mse")
     save_weight(folder / "model.safetensors", np.eye(shape[0])[..., None, None])
-    return np.rint(255 * folder.predict(".", "--input", path))
+    return np.rint(white * folder.predict(".", "--input", path))
 
 
 def training_sees(folder, part, count, shape, epochs=1, stream=False, **data):
@@ -202,8 +203,7 @@ def test_a_model_trained_on_arrays_takes_files(folder, random):
     expected = folder.evaluate(run, "--input", "input.npy", "--target", "target.npy")
     assert folder.evaluate(run)["loss"] == expected["loss"] and not folder.said
     run = folder.train({"train": folder.save(input=x / 64 - 2, target=np.arange(3))}, SMALL, SOFTMAX)
-    folder.predict(run, "--input", "digits")
-    assert "trained on floats" in folder.said
+    folder.refuses(["predict", run, "--input", "digits", "--output", "out.npy"], "no plain levels", "check_pixels")
 
 
 def windows(image, size, padding):
@@ -309,7 +309,7 @@ def test_a_broken_image_is_named_before_training(folder, random):
     jpeg, png = encoded(image, "JPEG"), encoded(image, "PNG")
     size_at = jpeg.index(b"\xff\xc0") + 5
     for content, reason in [
-        (b"", "is empty"), (b"<html>", "neither"), (encoded(image, "BMP"), "neither"), (jpeg[:100], "broken"),
+        (b"", "is empty"), (b"<html>", "is no JPEG"), (encoded(image, "ICO"), "is no JPEG"), (jpeg[:100], "broken"),
         (jpeg[:-500], "Premature end"), (encoded(image, "JPEG", progressive=True)[:-500], "Premature end"),
         (png[:20], "cut short"), (png[:-500], "cut short"),
         (jpeg[:size_at] + b"\xf0\x00\xf0\x00" + jpeg[size_at + 4 :], "past the limit"),
@@ -382,7 +382,7 @@ def test_mistakes_in_the_job(folder, random):
         ({"augment": ["random_crop", "random_resized_crop"]}, "at most one crop"),
         ({"augment": {"random_resized_crop": {"scale": [0.5, 0.1]}}}, "least"),
         ({"train": {"folder": "pets/cat"}}, "folder for each class"),
-        ({"train": {"folder": "empty"}}, "without JPEG or PNG"),
+        ({"train": {"folder": "empty"}}, "without images"),
         ({"train": {"folder": "loop"}}, "32 levels"),
         ({"train": [{"folder": "pets"}, arrays]}, "cannot be one set"),
         ({"train": arrays}, "for image files"),
