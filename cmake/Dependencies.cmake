@@ -12,6 +12,7 @@ find_package(ZLIB REQUIRED)
 # CMake's own module for HDF5 would need a C compiler in every project that uses Lockstep.
 pkg_search_module(lockstep_hdf5 REQUIRED IMPORTED_TARGET hdf5-serial hdf5)
 pkg_check_modules(lockstep_filters REQUIRED liblzf libzstd)
+pkg_check_modules(lockstep_unicode REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_search_module(lockstep_minizip REQUIRED IMPORTED_TARGET minizip)
 pkg_check_modules(lockstep_images REQUIRED IMPORTED_TARGET libjpeg>=2.1 libpng libtiff-4 libwebp libwebpdemux stb)
 if(NOT TARGET yaml-cpp::yaml-cpp)

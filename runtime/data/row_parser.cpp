@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/spellings.hpp"
 #include "runtime/formats/names.hpp"
 
 namespace lockstep {
@@ -114,9 +115,13 @@ void RowParser::note_fault(const TableReader& table, Tally& tally, size_t place)
   if (cell.find_first_not_of("0123456789+-eE.,' \u00A0\u202F") == std::string_view::npos &&
       cell.find_first_of("0123456789") != std::string_view::npos &&
       cell.find_first_of(".,") != std::string_view::npos) {
-    refuse("{} with a decimal {}; save it without thousands separators, or set data.decimal", fault(),
-           table.layout().decimal == '.' ? "point" : "comma");
+    refuse("{} with a decimal {}, within float32's range; save it without thousands separators, or set data.decimal",
+           fault(), table.layout().decimal == '.' ? "point" : "comma");
   }
+  const auto is_ascii = [](unsigned char byte) { return byte < 0x80U; };
+  if (!has_format_1_rules_ && !std::ranges::all_of(cell, is_ascii) &&
+      is_number(boost::replace_first_copy(plain_form(std::string(cell)), "\u2212", "-")))
+    refuse("{} in plain digits and signs; type it again", fault());
   const Action action = rules_.missing.action;
   const bool is_input = place < inputs_;
   const bool is_text =

@@ -4,10 +4,13 @@
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <locale>
+#include <memory>
 #include <vector>
 
 #include "runtime/formats/names.hpp"
@@ -16,17 +19,23 @@
 namespace lockstep {
 namespace {
 
-// What all spellings of a value share.
-std::string plain_form(const std::string& text) {
-  std::string trimmed = boost::trim_copy_if(text, boost::is_any_of(" \t\r\n\""));
-  if (trimmed.ends_with('.')) trimmed.pop_back();
-  return trimmed.empty() ? text : boost::to_lower_copy(trimmed, std::locale::classic());
+// Letter case tells short ones apart, such as the genotypes AA and Aa, or Co and CO.
+bool is_symbol(const std::string& text) {
+  const auto starts_a_letter = [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; };
+  return std::ranges::count_if(text, starts_a_letter) <= 2 && !is_same_name(text, "no");
 }
 
-// Letter case tells short ones apart, such as the genotypes AA and Aa, or Co and CO.
-bool is_symbol(const std::string& text) { return text.size() <= 2 && !is_same_name(text, "no"); }
-
 }  // namespace
+
+std::string plain_form(const std::string& text) {
+  const std::basic_string<utf8proc_uint8_t> bytes(text.begin(), text.end());
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> folded(utf8proc_NFKC_Casefold(bytes.c_str()), std::free);
+  const std::basic_string_view letters = folded ? folded.get() : bytes.c_str();  // labels need not be UTF-8
+  std::string plain(letters.begin(), letters.end());
+  boost::trim_if(plain, boost::is_any_of(" \t\r\n\""));
+  if (plain.ends_with('.')) plain.pop_back();
+  return plain.empty() ? text : boost::to_lower_copy(plain, std::locale::classic());
+}
 
 void count_spellings(const Column& column, size_t place, const Names& spellings, Counts& counts) {
   constexpr int64_t kChunk = 1024;
@@ -67,8 +76,10 @@ Names without_respellings(const Names& values, const std::function<Counts()>& co
 
 std::optional<size_t> find_value(const Names& values, const std::string& text) {
   auto found = std::ranges::find(values, text);
-  if (found == values.end() && std::ranges::count(values, plain_form(text), plain_form) == 1)
-    found = std::ranges::find(values, plain_form(text), plain_form);
+  if (found == values.end()) {
+    const std::string plain = plain_form(text);
+    if (std::ranges::count(values, plain, plain_form) == 1) found = std::ranges::find(values, plain, plain_form);
+  }
   if (const double number = parse_number(text); found == values.end() && !std::isnan(number))
     found = std::ranges::find(values, number, [](const std::string& value) { return parse_number(value); });
   return found == values.end() ? std::nullopt : std::optional<size_t>(found - values.begin());

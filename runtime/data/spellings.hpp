@@ -12,6 +12,9 @@ namespace lockstep {
 
 using Counts = std::map<std::string, int64_t>;
 
+// What all spellings of a value share, whatever their letter case and their Unicode form.
+std::string plain_form(const std::string& text);
+
 // Adds how often each of the `spellings` occurs, whose codes `column` holds at that `place` of each example.
 void count_spellings(const Column& column, size_t place, const Names& spellings, Counts& counts);
 

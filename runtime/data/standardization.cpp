@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/image_files.hpp"
@@ -138,6 +139,12 @@ Standardization Standardization::of(const DataSet& whole) {
 
 Standardization Standardization::of_targets(const DataSet& set, int64_t features, bool at_each_step) {
   return measured(set, *set.target, Axes(set, features), at_each_step ? set.length : nullptr);
+}
+
+bool Standardization::outgrows_float32() const {
+  constexpr double kRounding = std::numeric_limits<float>::epsilon() / 2;
+  return !std::ranges::equal(mean, deviation,
+                             [](double size, double spread) { return std::abs(size) * kRounding < 1e-3 * spread; });
 }
 
 DataSet Standardization::apply(DataSet set) const {

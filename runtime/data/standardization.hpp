@@ -20,6 +20,9 @@ struct Standardization {
   // The same for targets of so many `features`. Those `at_each_step` are padded as their input is.
   static Standardization of_targets(const DataSet& set, int64_t features, bool at_each_step);
 
+  // Whether float32 would blur the raw values of some feature by a thousandth of their spread, as it does time stamps.
+  bool outgrows_float32() const;
+
   // In float64, before anything is rounded. A set that is standardised already stays as it is.
   DataSet apply(DataSet set) const;
   DataSet apply_to_targets(DataSet set) const;

@@ -23,6 +23,10 @@ OnnxFlow with_a_step(OnnxGraph& graph, const OnnxFlow& flow) {
   return {padded(flow.values), padded(flow.valid)};
 }
 
+OnnxGraph::Type output_type(const Job& job) {
+  return job.schema.target_scaling.outgrows_float32() ? OnnxGraph::kDouble : OnnxGraph::kFloat;
+}
+
 OnnxFlow predictions(OnnxGraph& graph, const Job& job, OnnxFlow flow, bool is_image, bool probabilities) {
   if (probabilities && job.loss.takes_classes) {
     flow.values = graph("Softmax", {flow.values}, {{"axis", job.schema.format > 1 ? flow.channel_axis() : -1}});
@@ -31,13 +35,14 @@ OnnxFlow predictions(OnnxGraph& graph, const Job& job, OnnxFlow flow, bool is_im
   }
   const Standardization& scaling = job.schema.target_scaling;
   if (!scaling) return flow;
-  const auto constant = [&](const std::vector<double>& figures, const char* name) {
-    Shape shape{std::ssize(figures)};
-    if (is_image) shape.resize(3, 1);
-    return graph.constant({shape, {figures.begin(), figures.end()}}, name);
-  };
-  const std::string stretched = graph("Mul", {flow.values, constant(scaling.deviation, "target_deviation")});
-  return flow.with(graph("Add", {stretched, constant(scaling.mean, "target_mean")}));
+  Shape shape{std::ssize(scaling.mean)};
+  if (is_image) shape.resize(3, 1);
+  const std::string stretched = graph(
+      "Mul",
+      {flow.values, graph.constant({shape, {scaling.deviation.begin(), scaling.deviation.end()}}, "target_deviation")});
+  const std::string widened = graph("Cast", {stretched}, {{"to", output_type(job)}});
+  return flow.with(
+      graph("Add", {widened, graph("CastLike", {graph.doubles(shape, scaling.mean, "target_mean"), widened})}));
 }
 
 }  // namespace
@@ -66,7 +71,7 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
     const bool keeps_free_steps = has_free_steps && !flow.valid.empty();
     if (keeps_free_steps)
       values = graph("Slice", {values, graph.integers({0}), steps_of(graph, input.values), graph.integers({1})});
-    graph.output("output", values, OnnxGraph::kFloat, dimensions_of(output, keeps_free_steps));
+    graph.output("output", values, output_type(job), dimensions_of(output, keeps_free_steps));
     write_file(file, graph.model(names_of(job.schema)));
     if (const auto feature = feature_past_float32(job.schema))
       print_warning(fmt::format("the input of {} is float64, since float32 would blur the values of {}", file.string(),

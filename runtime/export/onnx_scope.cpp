@@ -10,7 +10,9 @@ std::string OnnxScope::linear(const std::string& x, const std::string& weight, c
 }
 
 std::string OnnxScope::masked(const OnnxFlow& flow) const {
-  return flow.valid.empty() ? flow.values : graph("Where", {flow.valid, flow.values, graph.scalar(0)});
+  return flow.valid.empty()
+             ? flow.values
+             : graph("Where", {flow.valid, flow.values, graph("CastLike", {graph.scalar(0), flow.values})});
 }
 
 std::string OnnxScope::lengths(const OnnxFlow& flow) const {

@@ -28,6 +28,6 @@ ArrayHeader read_array_header(ByteSource& source);
 ArrayHeader read_npy_header(const std::function<std::string(size_t)>& read, const std::string& file);
 
 // For float32 in C order.
-std::string npy_header(const Shape& shape);
+std::string npy_header(const Shape& shape, size_t float_bytes = sizeof(float));
 
 }  // namespace lockstep

@@ -19,7 +19,7 @@ std::string as_cell(std::string text) {
 
 }  // namespace
 
-RowWriter::RowWriter(const std::filesystem::path& path, const Shape& shape, KeptColumns kept)
+RowWriter::RowWriter(const std::filesystem::path& path, const Shape& shape, KeptColumns kept, size_t float_bytes)
     : is_csv_(path.extension() == ".csv"),
       row_size_(element_count(std::span(shape).subspan(1))),
       kept_(std::move(kept)),
@@ -27,20 +27,24 @@ RowWriter::RowWriter(const std::filesystem::path& path, const Shape& shape, Kept
   if (!is_csv_ && path.extension() != ".npy") refuse("the output {} must end in .npy or .csv", path.string());
   if (!is_csv_) {
     if (!kept_.names.empty()) refuse("a .npy file cannot keep columns of the input; let the output end in .csv");
-    file_.write(npy_header(shape));
+    file_.write(npy_header(shape, float_bytes));
     return;
   }
   write_cells(kept_.names);
   for (size_t i = 0; i < row_size_; ++i) file_.write(fmt::format("output_{}{}", i, i + 1 < row_size_ ? ',' : '\n'));
 }
 
-void RowWriter::append(std::span<const float> rows) {
+template <class Float>
+void RowWriter::write_rows(std::span<const Float> rows) {
   if (!is_csv_) return file_.write(rows.data(), rows.size_bytes());
   for (size_t at = 0; at < rows.size(); at += row_size_) {
     if (!kept_.names.empty()) write_cells(kept_.next_row());
     file_.write(fmt::format("{}\n", fmt::join(rows.subspan(at, row_size_), ",")));
   }
 }
+
+void RowWriter::append(std::span<const float> rows) { write_rows(rows); }
+void RowWriter::append(std::span<const double> rows) { write_rows(rows); }
 
 void RowWriter::write_cells(const std::vector<std::string>& cells) {
   for (const std::string& cell : cells) file_.write(as_cell(cell) + ',');

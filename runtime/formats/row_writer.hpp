@@ -20,11 +20,16 @@ struct KeptColumns {
 // Writes an array, example by example, as .npy or .csv, by the path's extension.
 class RowWriter {
  public:
-  RowWriter(const std::filesystem::path& path, const Shape& shape, KeptColumns kept = {});
+  // All rows must be of the one type that has `float_bytes`.
+  RowWriter(const std::filesystem::path& path, const Shape& shape, KeptColumns kept = {},
+            size_t float_bytes = sizeof(float));
   void append(std::span<const float> rows);
+  void append(std::span<const double> rows);
   void commit() { file_.commit(); }
 
  private:
+  template <class Float>
+  void write_rows(std::span<const Float> rows);
   void write_cells(const std::vector<std::string>& cells);
 
   bool is_csv_;

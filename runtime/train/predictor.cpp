@@ -1,5 +1,6 @@
 #include "runtime/train/predictor.hpp"
 
+#include <algorithm>
 #include <optional>
 
 #include "kernels/core/error.hpp"
@@ -11,6 +12,26 @@
 #include "runtime/train/stop_signals.hpp"
 
 namespace lockstep {
+namespace {
+
+// Adds the targets' mean in float64 to the outputs [count, ...] of the examples from `first`. Padded steps stay 0.
+std::vector<double> with_mean(std::span<const float> rows, int64_t first, const Shape& shape, const Schema& schema,
+                              const DataSet& set) {
+  const std::vector<double>& mean = schema.target_scaling.mean;
+  const int64_t size = element_count(std::span(shape).subspan(1));
+  const int64_t pixels = shape.size() == 4 && schema.layout != ImageLayout::channels_last ? shape[2] * shape[3] : 1;
+  const bool is_ragged = shape.size() == 3 && set.length;
+  const std::vector<float> lengths =
+      is_ragged ? set.length->values(first, std::ssize(rows) / size) : std::vector<float>{};
+  std::vector<double> sums(rows.begin(), rows.end());
+  for (int64_t i = 0; i < std::ssize(sums); ++i) {
+    if (!is_ragged || i % size < static_cast<int64_t>(lengths[i / size]) * shape[2])
+      sums[i] += mean[i / pixels % mean.size()];
+  }
+  return sums;
+}
+
+}  // namespace
 
 Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool probabilities) : replica_(rank, job) {
   Device& device = replica_.device();
@@ -78,13 +99,22 @@ size_t Predictor::device_bytes() const { return lockstep::device_bytes({program_
 
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
              bool probabilities, KeptColumns kept) {
-  Predictor predictor(rank, job, set, probabilities);
+  const bool is_float64 = job.schema.target_scaling.outgrows_float32();
+  Job on_device = job;
+  if (is_float64) std::ranges::fill(on_device.schema.target_scaling.mean, 0);
+  Predictor predictor(rank, on_device, set, probabilities);
   if (output.extension() == ".csv" && holds_image_files(*set.input)) kept = file_names_of(set.input);
   std::optional<RowWriter> writer;
   rank.world.together([&] {
-    if (rank.world.is_root()) writer.emplace(output, predictor.shape(), std::move(kept));
+    if (rank.world.is_root())
+      writer.emplace(output, predictor.shape(), std::move(kept), is_float64 ? sizeof(double) : sizeof(float));
   });
-  predictor.run([&](std::span<const float> rows) { writer->append(rows); });
+  int64_t done = 0;
+  predictor.run([&](std::span<const float> rows) {
+    if (!is_float64) return writer->append(rows);
+    writer->append(with_mean(rows, done, predictor.shape(), job.schema, set));
+    done += std::ssize(rows) / element_count(std::span(predictor.shape()).subspan(1));
+  });
   rank.world.together(check_watched_files);
   rank.world.together([&] {
     if (writer) writer->commit();

@@ -102,7 +102,7 @@ std::vector<Fault> faults() {
       {"foreign_folder", fill_run_folder, {"run is not empty"}},
       {"run_of_another_job", after_training(edit("0.01", "0.02")), {"different job"}},
       {"run_of_another_job_on_two_ranks", after_training(edit("0.01", "0.02")), {"different job"}, kTrain, 2},
-      {"predict_without_a_run", nothing, {"not the folder of a finished run"}, predict_words("x.npy", "out.npy")},
+      {"predict_without_a_run", nothing, {"not the folder of a run"}, predict_words("x.npy", "out.npy")},
       {"predict_wrong_shape",
        after_training(zeros("wide.npy", {2, 5})),
        {"wide.npy", "[5]", "[4]"},

@@ -126,6 +126,19 @@ def test_labels_in_other_spellings_are_one_class_and_gaps_are_none(folder, frame
     assert len(folder.predict(run, "--input", "t.csv")) == COUNT
 
 
+def test_unicode_forms_are_one_class_and_no_gap(folder):
+    def train(labels, cell="12"):
+        rows = [[cell if row == 7 else row, labels[row % len(labels)]] for row in range(24)]
+        (folder / "t.csv").write_text(csv_text([["x", "label"], *rows]), encoding="utf-8")
+        return {"train": TABLE, "missing": "mean"}
+
+    clean = folder.train(train(["caf\u00e9", "tea"]))
+    mixed = ["caf\u00e9", "tea"] * 3 + ["cafe\u0301", "\uff54\uff45\uff41", "CAF\u00c9", "tea", "caf\u00e9", "tea"]
+    assert_same_model(folder.train(train(mixed)), clean)
+    for cell in ("\uff11\uff12", "\u221212"):
+        folder.refuses_data(train(mixed, cell), "line 9", "plain digits")
+
+
 def test_symbols_that_differ_in_case_stay_apart(folder):
     genes = ["AA"] * 60 + ["Aa"] * 30 + ["aa"] * 3
     (folder / "t.csv").write_text(csv_text([["x", "label"], *enumerate(genes)]))

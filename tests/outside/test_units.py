@@ -128,3 +128,19 @@ def test_balance_also_balances_the_validation_loss(folder, random):
     figures = folder.evaluate(run)
     assert figures["job_loss"] == pytest.approx(want, rel=1e-5)
     assert figures["loss"] == pytest.approx(np.average(terms, weights=valid["w"]), rel=1e-5)
+
+
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_time_stamps_as_targets_keep_their_differences(folder, random, name):
+    shape, target_shape, axis, model = REGRESSIONS[name]
+    given, y = {"input": random.normal(size=(40, *shape)).astype("f4")}, random.normal(size=(40, *target_shape))
+    start = 1.7e9 if axis is None else np.array([1.7e9, -5]).reshape(2, *[1] * (y.ndim - 2))
+    words, counts = ["--input", "input.npy"], True
+    if name == "a value for each step":
+        given["length"] = random.integers(0, 5, 40)
+        words, counts = [*words, "--length", "length.npy"], np.arange(4) < given["length"][:, None]
+    plain, run = (folder.train({"train": folder.save(**given, target=target), "standardize": True}, model, "mse")
+                  for target in (y, y + start))
+    want = folder.predict(plain, *words).reshape(y.shape).astype("f8") + start * counts
+    for got in (folder.predict(run, *words, ranks=2), exported(folder, run).run(None, given)[0]):
+        np.testing.assert_allclose(got.reshape(y.shape), want, rtol=0, atol=1e-4)

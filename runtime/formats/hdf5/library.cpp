@@ -45,9 +45,7 @@ std::optional<Handle> find_object(hid_t parent, const std::string& name) {
   }
 }
 
-Handle open_object(hid_t parent, const std::string& name) {
-  return Handle(H5Oopen(parent, name.c_str(), H5P_DEFAULT));
-}
+Handle open_object(hid_t parent, const std::string& name) { return Handle(H5Oopen(parent, name.c_str(), H5P_DEFAULT)); }
 
 fs::path file_of(hid_t object) {
   return name_from([&](char* name, size_t size) { return H5Fget_name(object, name, size); });
