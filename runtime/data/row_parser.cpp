@@ -1,6 +1,5 @@
 #include "runtime/data/row_parser.hpp"
 
-#include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +10,22 @@
 #include "runtime/formats/names.hpp"
 
 namespace lockstep {
+namespace {
+
+std::string with_decimal_point(std::string_view number) {
+  std::string text(number);
+  std::ranges::replace(text, ',', '.');
+  return text;
+}
+
+// With full-width digits, say, or a typographer's minus.
+bool is_typeset_number(std::string_view cell) {
+  constexpr std::string_view kMinus = "\u2212";
+  if (std::ranges::all_of(cell, [](unsigned char byte) { return byte < 0x80U; })) return false;
+  return is_number(plain_form(std::string(cell.substr(cell.starts_with(kMinus) ? kMinus.size() : 0))));
+}
+
+}  // namespace
 
 using Action = Missing::Action;
 
@@ -94,8 +109,7 @@ int RowParser::code_at(const TableReader& table, LabelCodes& codes, size_t place
   const bool has_comma = table.layout().decimal == ',' && !has_format_1_rules_ &&
                          label.find(',') != std::string_view::npos && !std::isnan(parse_number(label, ',')) &&
                          std::ranges::count(rules_.classes, label) == 0;
-  const int code =
-      has_comma ? codes.code_of(boost::replace_first_copy(std::string(label), ",", ".")) : codes.code_of(label);
+  const int code = has_comma ? codes.code_of(with_decimal_point(label)) : codes.code_of(label);
   if (codes.labels().size() > known && place >= inputs_ && rules_.classes.empty() &&
       !std::isnan(parse_number(label, table.layout().decimal))) {
     refuse("{}: {} is a number among labels of text; mend it, or list the classes in data.classes", table.place(column),
@@ -118,10 +132,7 @@ void RowParser::note_fault(const TableReader& table, Tally& tally, size_t place)
     refuse("{} with a decimal {}, within float32's range; save it without thousands separators, or set data.decimal",
            fault(), table.layout().decimal == '.' ? "point" : "comma");
   }
-  const auto is_ascii = [](unsigned char byte) { return byte < 0x80U; };
-  if (!has_format_1_rules_ && !std::ranges::all_of(cell, is_ascii) &&
-      is_number(boost::replace_first_copy(plain_form(std::string(cell)), "\u2212", "-")))
-    refuse("{} in plain digits and signs; type it again", fault());
+  if (!has_format_1_rules_ && is_typeset_number(cell)) refuse("{} in plain digits and signs; type it again", fault());
   const Action action = rules_.missing.action;
   const bool is_input = place < inputs_;
   const bool is_text =
