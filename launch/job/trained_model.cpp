@@ -73,7 +73,11 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
       fitted ? read_fitted(*fitted)
              : Schema{.classes = trained.data.classes, .scaling = trained.data.scaling, .has_pixels = has_framing};
   set_weights(trained, weights);
-  if (!fitted) check_knows_text(trained.job, std::nullopt);
+  if (fitted) return trained;
+  trained.job.schema.is_inherited = true;
+  check_knows_text(trained.job, std::nullopt);
+  if (!trained.data.options.categories.empty())
+    data.required("categories").refuse("only training finds their values; give a column of 0 and 1 for each value");
   return trained;
 }
 

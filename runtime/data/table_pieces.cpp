@@ -94,7 +94,8 @@ RoleColumns choose_columns(const TableReader& table, const fs::path& file, const
 Names fix_features(Schema& schema, const TableLayout& layout, const std::vector<size_t>& inputs) {
   schema.columns = layout.names;
   schema.has_header = layout.has_header;
-  const bool finds_categories = schema.categories.empty();
+  // Weights that are trained already would not know what the flags of new categories mean.
+  const bool finds_categories = schema.categories.empty() && schema.examples == 0 && !schema.is_inherited;
   Names found;
   for (const size_t column : inputs) {
     const std::string& name = schema.features.emplace_back(layout.names[column]);

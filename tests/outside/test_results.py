@@ -20,9 +20,8 @@ def lines_of(run, key):
 
 
 def figures(result):
-    return {
-        key: np.ravel(value).tolist() for key, value in result.items() if key not in ("set", "examples", "job_loss")
-    }
+    others = ("set", "examples", "weights", "job_loss")
+    return {key: np.ravel(value).tolist() for key, value in result.items() if key not in others}
 
 
 def assert_same_figures(result, other):

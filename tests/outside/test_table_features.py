@@ -139,6 +139,18 @@ def test_unicode_forms_are_one_class_and_no_gap(folder):
         folder.refuses_data(train(mixed, cell), "line 9", "plain digits")
 
 
+def test_only_training_finds_categories(folder, random):
+    run = folder.train({"train": folder.save(input=random.normal(size=(8, 2)), target=np.zeros(8))})
+    (folder / "t.csv").write_text("colour\nred\nblue\nred\nblue\n")
+    words = ["predict", run, "--input", "t.csv", "--output", "out.npy"]
+    folder.refuses(words, "'colour'", "not a number")
+    # The same weights as published, beside a job that training has not filled in.
+    folder.write_job({"train": {"file": "t.csv", "target": "y"}, "shape": [2]})
+    (folder / "job.yaml").replace(run / "job.yaml")
+    folder.refuses(words, "'colour'", "not a number")
+    folder.refuses([*words, "--set", "data.categories=[colour]"], "only training")
+
+
 def test_symbols_that_differ_in_case_stay_apart(folder):
     genes = ["AA"] * 60 + ["Aa"] * 30 + ["aa"] * 3
     (folder / "t.csv").write_text(csv_text([["x", "label"], *enumerate(genes)]))
