@@ -11,7 +11,8 @@ namespace lockstep {
 namespace {
 
 constexpr std::array kNameLists{std::pair{"columns", &Schema::columns}, std::pair{"features", &Schema::features},
-                                std::pair{"classes", &Schema::classes}, std::pair{"case_twins", &Schema::case_twins}};
+                                std::pair{"classes", &Schema::classes}, std::pair{"dates", &Schema::dates},
+                                std::pair{"case_twins", &Schema::case_twins}};
 constexpr std::array kFlags{std::pair{"header", &Schema::has_header}, std::pair{"lengths", &Schema::has_lengths},
                             std::pair{"pixels", &Schema::has_pixels}, std::pair{"inherited", &Schema::is_inherited},
                             std::pair{"pixel_targets", &Schema::has_pixel_targets}};

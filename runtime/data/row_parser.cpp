@@ -76,6 +76,7 @@ bool RowParser::read_row(const TableReader& table, Tally& tally, double* row) co
     start = place + 1;
   }
   is_whole = table.numbers(columns.subspan(start), row + start) && is_whole;
+  for (const size_t place : rules_.dates) row[place] = date_at(table, place);
   if (!is_whole && !mend_row(table, tally, row)) return false;
   for (size_t i = 0; i < coded_.size(); ++i) row[coded_[i]] = code_at(table, tally.codes[i], coded_[i]);
   return true;
@@ -83,14 +84,23 @@ bool RowParser::read_row(const TableReader& table, Tally& tally, double* row) co
 
 bool RowParser::mend_row(const TableReader& table, Tally& tally, double* row) const {
   for (size_t place = 0; place < width(); ++place) {
-    if (std::isnan(row[place]) && place < inputs_ && !has_format_1_rules_)
-      row[place] = parse_date(table.text(columns_[place]));
     if (!std::isnan(row[place])) continue;
     note_fault(table, tally, place);
     if (rules_.missing.action == Action::drop) return false;
     if (rules_.missing.action == Action::fill) row[place] = rules_.missing.fill;
   }
   return true;
+}
+
+// NaN for a gap. A plain number could count seconds, or days as in a spreadsheet.
+double RowParser::date_at(const TableReader& table, size_t place) const {
+  const std::string_view cell = table.text(columns_[place]);
+  const double seconds = parse_date(cell);
+  if (std::isnan(seconds) && !is_gap_among_numbers(cell)) {
+    refuse("{}: {} is not a date such as 2024-03-01, as that feature is in training; save it so",
+           table.place(columns_[place]), shown(cell));
+  }
+  return seconds;
 }
 
 // A category needs no filling: a gap is none of its values.
@@ -132,6 +142,8 @@ void RowParser::note_fault(const TableReader& table, Tally& tally, size_t place)
     refuse("{} with a decimal {}, within float32's range; save it without thousands separators, or set data.decimal",
            fault(), table.layout().decimal == '.' ? "point" : "comma");
   }
+  if (!has_format_1_rules_ && place < inputs_ && !std::isnan(parse_date(cell)))
+    refuse("{}, but a date; save it as that feature is in the first rows of training", fault());
   if (!has_format_1_rules_ && is_typeset_number(cell)) refuse("{} in plain digits and signs; type it again", fault());
   const Action action = rules_.missing.action;
   const bool is_input = place < inputs_;

@@ -15,6 +15,7 @@ struct CellRules {
   Missing missing{};
   Names classes{};                   // if there are any, a target of one column holds labels
   std::vector<size_t> categories{};  // places among the inputs, in order
+  std::vector<size_t> dates{};       // likewise
 };
 
 // What rows leave behind besides their numbers.
@@ -45,6 +46,7 @@ class RowParser {
   bool read_row(const TableReader& table, Tally& tally, double* row) const;
   bool mend_row(const TableReader& table, Tally& tally, double* row) const;
 
+  double date_at(const TableReader& table, size_t place) const;
   bool is_fault(std::string_view label, size_t place) const;
   int code_at(const TableReader& table, LabelCodes& codes, size_t place) const;
   void note_fault(const TableReader& table, Tally& tally, size_t place) const;

@@ -98,11 +98,12 @@ struct Schema {
   std::vector<Category> categories{};
   std::vector<double> means{};  // that fill gaps, unless `scaling` has them
   Names features{}, classes{};
+  Names dates{};  // the features that the first table gave as such
   Standardization scaling{}, target_scaling{};
   double mean_weight = 0;                         // of the training set's absolute weights; 0 if it is not known
   std::optional<unsigned> split_seed{};           // by which sets were held out
   std::string valid_checksum{}, test_checksum{};  // of those that were
-  bool is_inherited = false;                      // from the run that train.init names
+  bool is_inherited = false;                      // from the run that train.init names, or beside published weights
   bool has_lengths = false;
   bool has_pixels = false;                    // whether the input's levels are scaled to 0 to 1
   bool has_pixel_targets = false;             // whether targets are levels up to 255, which the model knows scaled

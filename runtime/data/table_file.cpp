@@ -131,9 +131,9 @@ Piece load_table(TableReader& table, const RoleColumns& columns, const CellRules
                  int threads) {
   const TableLayout& layout = table.layout();
   const RowParser parser(table, columns, rules);
-  const nlohmann::json request{columns,           rules.missing.action,     rules.missing.fill, rules.classes.empty(),
-                               rules.categories,  layout.delimiter,         layout.decimal,     layout.title_rows,
-                               layout.has_header, table.counts_empty_rows()};
+  const nlohmann::json request{columns,           rules.missing.action, rules.missing.fill,       rules.classes.empty(),
+                               rules.categories,  rules.dates,          layout.delimiter,         layout.decimal,
+                               layout.title_rows, layout.has_header,    table.counts_empty_rows()};
   const auto blob =
       store.fetch(table.name() + '\0' + request.dump(), table.name(),
                   [&](const HostStore::Append& append) { TableLoader(table, parser).run(append, threads); });

@@ -99,6 +99,7 @@ Names fix_features(Schema& schema, const TableLayout& layout, const std::vector<
   Names found;
   for (const size_t column : inputs) {
     const std::string& name = schema.features.emplace_back(layout.names[column]);
+    if (layout.holds_dates[column] && schema.format > 1 && schema.examples == 0) schema.dates.push_back(name);
     if (finds_categories && layout.holds_words[column]) schema.categories.push_back({found.emplace_back(name)});
   }
   if (found.empty()) return {};
@@ -142,7 +143,13 @@ Piece open_table_piece(const fs::path& file, const Source& source, const ReadOpt
              kRoleNames[role]);
   }
   CellRules rules{options.missing, schema.classes};
-  if (columns[kInput].size() == schema.features.size()) rules.categories = places_of_categories(schema);
+  if (columns[kInput].size() == schema.features.size()) {
+    rules.categories = places_of_categories(schema);
+    for (size_t place = 0; place < schema.features.size(); ++place) {
+      if (has(schema.dates, schema.features[place]) && std::ranges::count(rules.categories, place) == 0)
+        rules.dates.push_back(place);
+    }
+  }
   Piece piece = load_table(table, columns, rules, store);
   piece.notes.insert(piece.notes.begin(), notes.begin(), notes.end());
   return piece;

@@ -80,13 +80,15 @@ void find_kinds_of_columns(TableLayout& layout, std::span<const Row> data) {
   for (size_t i = 0; i < layout.names.size(); ++i) {
     int numbers = 0;
     int words = 0;
+    int dates = 0;
     for (const Row& row : data) {
       if (i >= row.size() || is_gap_among_numbers(row[i])) continue;
       ++(is_number(row[i]) ? numbers : words);
-      if (!std::isnan(parse_date(row[i]))) layout.holds_words[i] = false;
+      dates += std::isnan(parse_date(row[i])) ? 0 : 1;
     }
     layout.holds_numbers[i] = numbers >= words;
-    layout.holds_words[i] = layout.holds_words[i] && numbers == 0 && words > 0;
+    layout.holds_dates[i] = dates > numbers;
+    layout.holds_words[i] = layout.holds_words[i] && numbers + dates == 0 && words > 0;
   }
 }
 
@@ -162,6 +164,7 @@ TableLayout TableLayout::of(const std::filesystem::path& path, const Dialect& di
     refuse("{} has {} columns, past the limit of {}; save it as .npy", file, layout.names.size(), kMostColumns);
   layout.holds_numbers.resize(layout.names.size(), true);
   const auto data = std::span(rows).subspan(layout.title_rows + (header ? 1 : 0));
+  layout.holds_dates.resize(layout.names.size());
   layout.holds_words.resize(layout.names.size(), !dialect.has_format_1_rules);
   if (!dialect.has_format_1_rules) find_kinds_of_columns(layout, data);
   layout.decimal = dialect.decimal != 0 ? dialect.decimal : find_decimal(file, data, layout.delimiter);

@@ -29,6 +29,7 @@ struct TableLayout {
   bool has_format_1_rules = false;
   std::vector<std::string> names;   // without a header: 0, 1, 2 and so on
   std::vector<bool> holds_numbers;  // mostly
+  std::vector<bool> holds_dates;    // mostly
   std::vector<bool> holds_words;    // and no numbers or dates
 
   // A row that has some of the `expected` names is the header.

@@ -112,6 +112,19 @@ def test_dates_are_the_seconds_that_pandas_finds(folder):
     assert list(map(float, fitted(folder.train({"train": TABLE}))["mean"])) == want
 
 
+@pytest.mark.parametrize(("trained", "other", "cause"), [("2024-03-{:02}", "45352", "is not a date"),
+                                                         ("2024-03-{:02}", "16/03/2024", "is not a date"),
+                                                         ("453{:02}", "2024-03-01", "but a date")])
+def test_dates_and_numbers_do_not_stand_in_for_each_other(folder, trained, other, cause):
+    rows = [["day", "label"], *([trained.format(day), day % 2] for day in range(1, 21)), ["NA", 0]]
+    (folder / "t.csv").write_text(csv_text(rows))
+    run = folder.train({"train": TABLE, "missing": "mean"})
+    (folder / "new.csv").write_text(csv_text([rows[0], [other, 0]]))
+    folder.refuses(["predict", run, "--input", "new.csv", "--output", "out.npy"], other, cause)
+    (folder / "t.csv").write_text(csv_text([*rows, [other, 0]]))
+    folder.refuses_data({"train": TABLE, "missing": "mean"}, "line 23", cause)
+
+
 def test_labels_in_other_spellings_are_one_class_and_gaps_are_none(folder, frame):
     frame = frame[["deck", "label"]]
     frame[2:].to_csv(folder / "t.csv", index=False)
