@@ -34,7 +34,7 @@ Kernel prepare_unfolded(Device& device, const ConvolutionProblem& p) {
   const Kernel copy = p.result == ConvolutionResult::image ? prepare_portable(device, Fold{geometry})
                                                            : prepare_portable(device, Unfold{geometry});
   const Kernel product = device.prepare(product_of(p));
-  const size_t patch_bytes = round_up<size_t>(patches.bytes(), 256);
+  const auto patch_bytes = round_up<size_t>(patches.bytes(), 256);
   const auto run = [copy, product, patch_bytes, result = p.result](const Call& call) {
     const auto on = [&](void* first, void* second, void* third = nullptr) {
       return Call{{{first, second, third}}, static_cast<std::byte*>(call.scratch) + patch_bytes, call.stream};

@@ -115,7 +115,7 @@ class Chooser {
   Names as_in_training(const Names& keys) const {
     const Names& features = schema_.features;
     if (groups_.empty() || schema_.format == 1 || keys == features) return in_training_order(keys, features);
-    const Names matched = match_features(keys, features);
+    Names matched = match_features(keys, features);
     const auto lacking = std::ranges::find(matched, "");
     if (std::ranges::count(matched, "") == std::ssize(matched)) return keys;
     if (lacking != matched.end()) {

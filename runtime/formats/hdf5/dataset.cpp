@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <memory>
 
 #include "kernels/core/device.hpp"
 #include "kernels/core/error.hpp"
@@ -29,7 +30,7 @@ class SlabReader {
     const Handle stored(H5Dget_type(reopen()));
     // A chunk holds all fields anyway. Strings and lists lie elsewhere, so the library must not fetch them in vain.
     const bool is_all_fixed = std::ranges::all_of(fields_of(stored), is_fixed);
-    type_.emplace(is_all_fixed ? Handle(H5Tcopy(stored)) : with_only(stored, fields));
+    type_ = std::make_unique<Handle>(is_all_fixed ? Handle(H5Tcopy(stored)) : with_only(stored, fields));
     const Shape shape = shape_of(*opened_);
     sizes_.assign(shape.begin(), shape.end());
     axis_ = dataset.is_reversed ? shape.size() - 1 : 0;
@@ -55,7 +56,8 @@ class SlabReader {
  private:
   hid_t reopen() {
     opened_.reset();
-    return opened_.emplace(open_object(file_, dataset_.path));
+    opened_ = std::make_unique<Handle>(open_object(file_, dataset_.path));
+    return *opened_;
   }
 
   hsize_t slab_examples() const {
@@ -93,7 +95,7 @@ class SlabReader {
 
   hid_t file_;
   const Dataset& dataset_;
-  std::optional<Handle> opened_, type_;
+  std::unique_ptr<Handle> opened_, type_;
   std::vector<hsize_t> sizes_;
   size_t axis_, row_bytes_;
   std::vector<std::byte> slab_, turned_;
