@@ -180,7 +180,7 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
                   .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
                   .run(),
               given);
-    if (given.count("help") > 0) {
+    if (given.contains("help")) {
       arguments.message = (std::ostringstream() << shown).str();
       return arguments;
     }

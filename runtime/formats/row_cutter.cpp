@@ -35,7 +35,7 @@ size_t whole_rows(std::string_view text, Separators separators, bool is_complete
 
 // The size of whole `rows` without the blank lines at their end.
 size_t up_to_blank_end(std::string_view rows, Separators separators) {
-  const auto last = std::find_if(rows.rbegin(), rows.rend(), [&](char letter) {
+  const auto last = std::ranges::find_if(rows.rbegin(), rows.rend(), [&](char letter) {
     return letter != separators.newline && !separators.is_padding(letter);
   });
   return last == rows.rend() ? 0 : rows.find(separators.newline, rows.rend() - last) + 1;

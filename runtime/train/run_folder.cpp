@@ -33,7 +33,7 @@ std::vector<fs::path> RunFolder::files_in(const fs::path& folder) {
 }
 
 fs::path RunFolder::that_would_own(const fs::path& file) {
-  const fs::path folder = file.parent_path();
+  fs::path folder = file.parent_path();
   if (std::ranges::count(kOwnFiles, file.filename().string()) > 0) return folder;
   return folder.filename() == kCheckpointFolder && CheckpointFolder::is_checkpoint_name(file) ? folder.parent_path()
                                                                                               : fs::path();

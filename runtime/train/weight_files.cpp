@@ -87,7 +87,7 @@ bool has_begun(const fs::path& run) {
 
 // A run that is being extended still has the weights of its earlier end, but no report.
 fs::path last_weights_of(const fs::path& run) {
-  const fs::path file = run / RunFolder::kWeightsFile;
+  fs::path file = run / RunFolder::kWeightsFile;
   if (fs::exists(file) && fs::exists(run / RunFolder::kReportFile)) return file;
   const CheckpointFolder checkpoints(run / kCheckpoints);
   if (!checkpoints.files().empty()) return checkpoints.path();
@@ -96,7 +96,7 @@ fs::path last_weights_of(const fs::path& run) {
 }
 
 std::optional<fs::path> run_around(const fs::path& weights) {
-  const fs::path path = fs::weakly_canonical(weights);
+  fs::path path = fs::weakly_canonical(weights);
   if (path.filename() == kCheckpoints) return path.parent_path();
   if (fs::is_directory(path)) return path;
   if (path.parent_path().filename() == kCheckpoints) return path.parent_path().parent_path();

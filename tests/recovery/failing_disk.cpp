@@ -30,7 +30,9 @@ bool is_chosen(const char* call) {
   return chosen != nullptr && std::strcmp(chosen, call) == 0;
 }
 
-int setting(const char* name) { return std::getenv(name) != nullptr ? std::atoi(std::getenv(name)) : 0; }
+int setting(const char* name) {
+  return std::getenv(name) != nullptr ? static_cast<int>(std::strtol(std::getenv(name), nullptr, 10)) : 0;
+}
 
 bool fails(const char* call, const char* path) {
   static std::atomic<int> calls = 0;
