@@ -4,11 +4,11 @@
 #include <set>
 #include <thread>
 
-#include "comm/crew.hpp"
-#include "comm/environment.hpp"
-#include "comm/nvlink.hpp"
+#include "comm/collectives/nvlink.hpp"
+#include "comm/threads/crew.hpp"
+#include "comm/world/environment.hpp"
 #include "kernels/core/error.hpp"
-#include "kernels/core/work.hpp"
+#include "kernels/system/work.hpp"
 
 namespace lockstep {
 namespace {

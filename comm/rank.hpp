@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "comm/communicator.hpp"
-#include "comm/cores.hpp"
-#include "comm/world.hpp"
+#include "comm/collectives/communicator.hpp"
+#include "comm/threads/cores.hpp"
+#include "comm/world/world.hpp"
 #include "kernels/core/device.hpp"
 
 namespace lockstep {

@@ -12,7 +12,7 @@ double time_collectives(const Rank& rank, std::span<const Collective> collective
   std::vector<Kernel> kernels;
   size_t bytes = 0;
   for (const Collective& collective : collectives) {
-    kernels.push_back(CollectiveOperation(*rank.communicator, collective).prepare(device));
+    kernels.push_back(CollectiveRoutine(*rank.communicator, collective).prepare(device));
     bytes = std::max(bytes, collective.bytes());
   }
   Memory buffer;

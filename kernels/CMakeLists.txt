@@ -5,12 +5,8 @@ lockstep_library(kernels
   core/cards.cpp
   core/device.cpp
   core/fallback.cpp
-  core/files.cpp
-  core/host_memory.cpp
-  core/read_errors.cpp
   core/spec.cpp
-  core/worker.cpp
-  cpu/cpu_device.cpp
+  devices/cpu_device.cpp
   joined/joined.cpp
   map/interpreter.cpp
   map/map.cpp
@@ -18,6 +14,10 @@ lockstep_library(kernels
   matmul/matmul.cpp
   recurrence/planner.cpp
   recurrence/recurrence.cpp
+  system/files.cpp
+  system/host_memory.cpp
+  system/read_errors.cpp
+  system/worker.cpp
 )
 target_link_libraries(lockstep_kernels PUBLIC fmt::fmt Threads::Threads PRIVATE BLAS::BLAS)
 
@@ -34,7 +34,7 @@ if(LOCKSTEP_HAS_CUDA)
     convolution/cudnn.cpp
     cuda/cache.cpp
     cuda/compiler.cpp
-    cuda/cuda_device.cpp
+    devices/cuda_device.cpp
     cuda/marked_range.cpp
     cuda/modules.cpp
     cuda/parsing_turn.cpp
@@ -49,5 +49,5 @@ if(LOCKSTEP_HAS_CUDA)
   set_source_files_properties(attention/cudnn.cpp PROPERTIES
     COMPILE_OPTIONS "-O0;-isystem${cudnn_frontend_headers}" COMPILE_DEFINITIONS CUDNN_FRONTEND_SKIP_JSON_LIB)
 else()
-  target_sources(lockstep_kernels PRIVATE cpu/without_cuda.cpp)
+  target_sources(lockstep_kernels PRIVATE devices/without_cuda.cpp)
 endif()

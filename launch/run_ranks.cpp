@@ -4,9 +4,9 @@
 #include <exception>
 #include <thread>
 
-#include "comm/launcher.hpp"
+#include "comm/world/launcher.hpp"
 #include "kernels/core/error.hpp"
-#include "runtime/train/stop_signals.hpp"
+#include "runtime/process/stop_signals.hpp"
 #include "runtime/train/trainer.hpp"
 
 namespace lockstep {

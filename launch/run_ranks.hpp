@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "comm/abort.hpp"
-#include "comm/world.hpp"
+#include "comm/world/abort.hpp"
+#include "comm/world/world.hpp"
 
 namespace lockstep {
 

@@ -1,25 +1,3 @@
-lockstep_library(layers
-  catalog/basic.cpp
-  catalog/image.cpp
-  catalog/losses.cpp
-  catalog/sequence.cpp
-  catalog/transformer.cpp
-  graph/gradients.cpp
-  graph/graph.cpp
-  model/layer.cpp
-  model/parameters.cpp
-  ops/attention.cpp
-  ops/batch_norm.cpp
-  ops/convolution.cpp
-  ops/elementwise.cpp
-  ops/embedding.cpp
-  ops/layer_norm.cpp
-  ops/linear.cpp
-  ops/pooled_convolution.cpp
-  ops/pooling.cpp
-  ops/recurrence.cpp
-  ops/reshape.cpp
-  ops/softmax.cpp
-  ops/window.cpp
-)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+lockstep_library(layers ${sources})
 target_link_libraries(lockstep_layers PUBLIC lockstep_kernels PRIVATE ZLIB::ZLIB)

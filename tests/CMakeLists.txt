@@ -1,67 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_executable(lockstep_tests
-  comm/buckets_test.cpp
-  comm/ranks_test.cpp
-  conformance/stored_test.cpp
-  kernels/cards_test.cpp
-  kernels/exponential_test.cpp
-  kernels/host_memory_test.cpp
-  kernels/random_test.cpp
-  kernels/sharding_test.cpp
-  launch/bad_input_test.cpp
-  launch/classes_test.cpp
-  launch/commands_test.cpp
-  launch/overwriting_test.cpp
-  launch/own_job_file_test.cpp
-  layers/batch_norm_test.cpp
-  layers/dropout_test.cpp
-  layers/fused_paths_test.cpp
-  layers/gradient_test.cpp
-  layers/loss_test.cpp
-  layers/recurrent_test.cpp
-  layers/resnet_test.cpp
-  layers/transformer_test.cpp
-  recovery/changed_file_test.cpp
-  recovery/cluster_test.cpp
-  recovery/deadline_test.cpp
-  recovery/failing_disk_test.cpp
-  recovery/fault_test.cpp
-  recovery/folder_test.cpp
-  recovery/fuzz_test.cpp
-  recovery/hangup_test.cpp
-  recovery/launch_test.cpp
-  recovery/lost_folder_test.cpp
-  recovery/read_error_test.cpp
-  recovery/resume_test.cpp
-  recovery/runs.cpp
-  recovery/signal_test.cpp
-  recovery/steering_test.cpp
-  recovery/tuning_test.cpp
-  runtime/corpus_test.cpp
-  runtime/evaluation_test.cpp
-  runtime/formats_test.cpp
-  runtime/images_test.cpp
-  runtime/loader_test.cpp
-  runtime/numbers_test.cpp
-  runtime/pipeline_test.cpp
-  runtime/program_test.cpp
-  runtime/progress_test.cpp
-  runtime/table_test.cpp
-  runtime/targets_test.cpp
-  runtime/token_file_test.cpp
-  runtime/training_test.cpp
-  scaling/exchange_test.cpp
-  scaling/scale_test.cpp
-  scaling/schedule_test.cpp
-  support/backend.cpp
-  support/checks.cpp
-  support/probe.cpp
-  support/process.cpp
-  support/scratch.cpp
-  support/training.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/kernels/(cache|compile|refusal)_test.cpp$")  # they need CUDA
+add_executable(lockstep_tests ${sources} recovery/runs.cpp)
 if(LOCKSTEP_HAS_CUDA)
   target_sources(lockstep_tests PRIVATE kernels/cache_test.cpp kernels/compile_test.cpp)
   # This test stands between the product and these calls.
@@ -89,7 +31,10 @@ add_executable(launch_scenarios recovery/launch_scenarios.cpp ${PROJECT_SOURCE_D
 target_compile_definitions(launch_scenarios PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(launch_scenarios PRIVATE lockstep::lockstep MPI::MPI_CXX nlohmann_json::nlohmann_json)
 
-foreach(target lockstep_tests rank_scenarios train_in_turn fault_scenarios launch_scenarios)
+add_executable(print_plan plans/print_plan.cpp)
+target_link_libraries(print_plan PRIVATE lockstep::lockstep)
+
+foreach(target lockstep_tests print_plan rank_scenarios train_in_turn fault_scenarios launch_scenarios)
   lockstep_warnings(${target})
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)

@@ -10,35 +10,35 @@
 namespace lockstep {
 namespace {
 
-std::shared_ptr<const Operation> general_operation(const AttentionProblem& problem) {
+std::shared_ptr<const Routine> general_routine(const AttentionProblem& problem) {
   return problem.is_backward ? portable(AttendGradient{problem.shape}) : portable(Attend{problem.shape});
 }
 
-class CudnnAttentionOperation : public Operation {
+class CudnnAttentionRoutine : public Routine {
  public:
-  explicit CudnnAttentionOperation(const AttentionProblem& problem) : problem_(problem) {}
+  explicit CudnnAttentionRoutine(const AttentionProblem& problem) : problem_(problem) {}
   std::string name() const override { return problem_.is_backward ? "cuDNN attention gradient" : "cuDNN attention"; }
 
   Kernel prepare(Device& device) const override {
     return with_fallback(
         device, [&] { return device.prepare(problem_); },
-        [&device, problem = problem_] { return general_operation(problem)->prepare(device); });
+        [&device, problem = problem_] { return general_routine(problem)->prepare(device); });
   }
 
  private:
   AttentionProblem problem_;
 };
 
-class HopperGradientOperation : public Operation {
+class HopperGradientRoutine : public Routine {
  public:
-  explicit HopperGradientOperation(const AttentionShape& shape) : shape_(shape) {}
+  explicit HopperGradientRoutine(const AttentionShape& shape) : shape_(shape) {}
   std::string name() const override { return HopperAttendGradient::kName; }
 
   Kernel prepare(Device& device) const override {
     return with_fallback(
         device, [&] { return prepare_launches(device); },
         [&device, shape = shape_] {
-          return CudnnAttentionOperation({shape, true}).prepare(device);
+          return CudnnAttentionRoutine({shape, true}).prepare(device);
         });
   }
 
@@ -72,13 +72,13 @@ bool suits_cudnn(const AttentionShape& shape, const GpuTraits& gpu) {
 
 }  // namespace
 
-std::shared_ptr<const Operation> attention_operation(const AttentionProblem& problem, const GpuTraits& gpu) {
+std::shared_ptr<const Routine> attention_routine(const AttentionProblem& problem, const GpuTraits& gpu) {
   // cuDNN's repeatable gradient passes all scores through memory.
   if (problem.is_backward && gpu.capability == 90 && problem.shape.type == DType::bf16 &&
       problem.shape.head_size == HopperAttendGradient::kTile)
-    return std::make_shared<HopperGradientOperation>(problem.shape);
-  if (suits_cudnn(problem.shape, gpu)) return std::make_shared<CudnnAttentionOperation>(problem);
-  return general_operation(problem);
+    return std::make_shared<HopperGradientRoutine>(problem.shape);
+  if (suits_cudnn(problem.shape, gpu)) return std::make_shared<CudnnAttentionRoutine>(problem);
+  return general_routine(problem);
 }
 
 }  // namespace lockstep

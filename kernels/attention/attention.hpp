@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "kernels/attention/shape.cuh"
-#include "kernels/core/operation.hpp"
+#include "kernels/core/routine.hpp"
 
 namespace lockstep {
 
@@ -15,6 +15,6 @@ struct AttentionProblem {
 };
 
 // With the fastest engine that the shape and the GPU allow.
-std::shared_ptr<const Operation> attention_operation(const AttentionProblem& problem, const GpuTraits& gpu);
+std::shared_ptr<const Routine> attention_routine(const AttentionProblem& problem, const GpuTraits& gpu);
 
 }  // namespace lockstep

@@ -3,8 +3,8 @@
 // That copies each element far fewer times than unfolding does.
 #pragma once
 
-#include "kernels/convolution/window.cuh"
 #include "kernels/math/layout.cuh"
+#include "kernels/math/window.cuh"
 
 namespace lockstep {
 

@@ -27,7 +27,7 @@ std::string tuning_name(const ConvolutionProblem& p, const std::string& gpu) {
   const auto axis = [](const WindowAxis& a) {
     return fmt::format("{} k{} s{} p{} d{}", a.input, a.kernel, a.stride, a.padding, a.dilation);
   };
-  return fmt::format("{} {}x({})x({})x{} to {} g{} {} on {}, cuDNN {}, cuBLASLt {}", ConvolutionOperation(p).name(),
+  return fmt::format("{} {}x({})x({})x{} to {} g{} {} on {}, cuDNN {}, cuBLASLt {}", ConvolutionRoutine(p).name(),
                      p.batch, axis(p.window.height), axis(p.window.width), p.channels, p.filters, p.groups,
                      p.type == DType::bf16 ? "bf16" : "fp32", gpu, cudnnGetVersion(), cublasLtGetVersion());
 }

@@ -4,9 +4,9 @@
 
 #include <array>
 
-#include "kernels/convolution/window.cuh"
-#include "kernels/core/operation.hpp"
+#include "kernels/core/routine.hpp"
 #include "kernels/math/layout.cuh"
+#include "kernels/math/window.cuh"
 
 namespace lockstep {
 
@@ -30,9 +30,9 @@ struct ConvolutionProblem {
   }
 };
 
-class ConvolutionOperation : public Operation {
+class ConvolutionRoutine : public Routine {
  public:
-  explicit ConvolutionOperation(const ConvolutionProblem& problem) : problem_(problem) {}
+  explicit ConvolutionRoutine(const ConvolutionProblem& problem) : problem_(problem) {}
 
   std::string name() const override {
     constexpr std::array kNames = {"Convolution input gradient", "Convolution filter gradient", "Convolution"};

@@ -3,9 +3,9 @@
 // all that compete for a maximum. pooled_warps.cuh has the GPU's code.
 #pragma once
 
-#include "kernels/convolution/window.cuh"
 #include "kernels/math/activation.cuh"
 #include "kernels/math/layout.cuh"
+#include "kernels/math/window.cuh"
 
 namespace lockstep {
 

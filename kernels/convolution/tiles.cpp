@@ -39,7 +39,7 @@ std::optional<Tiles> tiles_for(const ConvolutionProblem& p, const GpuTraits& gpu
   return fits && spreads ? std::optional(tiles) : std::nullopt;
 }
 
-std::shared_ptr<const Operation> tiled_operation(const Tiles& tiles, KernelSource body) {
+std::shared_ptr<const Routine> tiled_routine(const Tiles& tiles, KernelSource body) {
   const auto& [height, width] = tiles.window;
   const auto [filters, channels] =
       tiles.transposes != 0 ? std::pair(tiles.inputs, tiles.outputs) : std::pair(tiles.outputs, tiles.inputs);

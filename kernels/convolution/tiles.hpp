@@ -11,6 +11,6 @@ namespace lockstep {
 std::optional<Tiles> tiles_for(const ConvolutionProblem& problem, const GpuTraits& gpu);
 
 // `body` is the source of one of the kernels that take `tiles`.
-std::shared_ptr<const Operation> tiled_operation(const Tiles& tiles, KernelSource body);
+std::shared_ptr<const Routine> tiled_routine(const Tiles& tiles, KernelSource body);
 
 }  // namespace lockstep

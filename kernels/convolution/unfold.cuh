@@ -1,8 +1,8 @@
 // The general path of convolution: windows become rows of [groups, taps, channels per group] for a matrix product.
 #pragma once
 
-#include "kernels/convolution/window.cuh"
 #include "kernels/math/layout.cuh"
+#include "kernels/math/window.cuh"
 
 namespace lockstep {
 

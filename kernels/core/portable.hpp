@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "kernels/core/host_loop.hpp"
-#include "kernels/core/operation.hpp"
+#include "kernels/core/routine.hpp"
 
 namespace lockstep {
 
@@ -54,9 +54,9 @@ Kernel prepare_portable(Device& device, const Body& body) {
 }
 
 template <class Body>
-class PortableOperation : public Operation {
+class PortableRoutine : public Routine {
  public:
-  explicit PortableOperation(const Body& body) : body_(body) {}
+  explicit PortableRoutine(const Body& body) : body_(body) {}
   const Body& body() const { return body_; }
   std::string name() const override { return Body::kName; }
   Kernel prepare(Device& device) const override { return prepare_portable(device, body_); }
@@ -70,14 +70,14 @@ class PortableOperation : public Operation {
 };
 
 template <class Body>
-std::shared_ptr<const Operation> portable(const Body& body) {
-  return std::make_shared<PortableOperation<Body>>(body);
+std::shared_ptr<const Routine> portable(const Body& body) {
+  return std::make_shared<PortableRoutine<Body>>(body);
 }
 
 // For a body that has no code for the CPU.
-class GpuOperation : public Operation {
+class GpuRoutine : public Routine {
  public:
-  GpuOperation(KernelSource source, std::string description)
+  GpuRoutine(KernelSource source, std::string description)
       : source_(std::move(source)), description_(std::move(description)) {}
   std::string name() const override { return description_.empty() ? source_.name : source_.name + " " + description_; }
   Kernel prepare(Device& device) const override { return device.prepare(source_); }
@@ -87,8 +87,8 @@ class GpuOperation : public Operation {
   std::string description_;
 };
 
-inline std::shared_ptr<const Operation> gpu_only(KernelSource source, std::string description = {}) {
-  return std::make_shared<GpuOperation>(std::move(source), std::move(description));
+inline std::shared_ptr<const Routine> gpu_only(KernelSource source, std::string description = {}) {
+  return std::make_shared<GpuRoutine>(std::move(source), std::move(description));
 }
 
 }  // namespace lockstep

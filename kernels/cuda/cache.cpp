@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 
 namespace lockstep {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kernels/core/device.hpp"
-#include "kernels/core/worker.hpp"
 #include "kernels/cuda/compiler.hpp"
+#include "kernels/system/worker.hpp"
 
 namespace lockstep {
 

@@ -85,7 +85,7 @@ LOCKSTEP_INLINE void traverse(const Expression& expression, int first, int end, 
   }
 }
 
-LOCKSTEP_HOST_LOOP void interpret(const MapOperation& map, const Call& call) {
+LOCKSTEP_HOST_LOOP void interpret(const MapRoutine& map, const Call& call) {
   const Expression& expression = map.expression;
   const Layout domain = expression.domain;
   void* out = call.buffers.at[expression.operand_count];
@@ -114,7 +114,7 @@ LOCKSTEP_HOST_LOOP void interpret(const MapOperation& map, const Call& call) {
 
 }  // namespace
 
-Kernel prepare_interpreter(const MapOperation& map) {
+Kernel prepare_interpreter(const MapRoutine& map) {
   return {[map](const Call& call) { interpret(map, call); }, sizeof(Pack) * kTilePacks * map.expression.size};
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kernels/core/operation.hpp"
+#include "kernels/core/routine.hpp"
 #include "kernels/map/expression.cuh"
 
 namespace lockstep {
@@ -10,9 +10,9 @@ namespace lockstep {
 enum class Traversal { elements, sum_rows, sum_columns };
 
 // An expression, stored element by element or summed. See map.cuh.
-class MapOperation : public Operation {
+class MapRoutine : public Routine {
  public:
-  MapOperation(Traversal how, const Expression& what, const Layout& where)
+  MapRoutine(Traversal how, const Expression& what, const Layout& where)
       : traversal(how), expression(what), result(where) {}
   std::string name() const override;
   Kernel prepare(Device& device) const override;
@@ -24,8 +24,8 @@ class MapOperation : public Operation {
 };
 
 // Adds up the rows of one input into `total`.
-std::shared_ptr<const Operation> sum_of_parts(const Layout& parts, const Layout& total);
+std::shared_ptr<const Routine> sum_of_parts(const Layout& parts, const Layout& total);
 
-Kernel prepare_interpreter(const MapOperation& map);
+Kernel prepare_interpreter(const MapRoutine& map);
 
 }  // namespace lockstep

@@ -69,7 +69,7 @@ Cublas::Cublas() { LOCKSTEP_CHECK(cublasLtCreate(out(handle_))); }
 // The heuristic's first choice, which unlike a timed one is the same in every run.
 Kernel Cublas::prepare(const MatmulProblem& p) const {
   const std::optional<Kernel> first = prepare(p, 0);
-  if (!first) fail("cuBLASLt has no algorithm for {}", MatmulOperation(p).name());
+  if (!first) fail("cuBLASLt has no algorithm for {}", MatmulRoutine(p).name());
   return *first;
 }
 

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-std::string MatmulOperation::name() const {
+std::string MatmulRoutine::name() const {
   return fmt::format("Matmul {}x{}x{} {}{}{}{}", problem_.m, problem_.n, problem_.k, problem_.a.transposed ? 'T' : 'N',
                      problem_.b.transposed ? 'T' : 'N', problem_.bias ? " +bias" : "",
                      problem_.relu   ? " +relu"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/core/operation.hpp"
+#include "kernels/core/routine.hpp"
 #include "kernels/math/layout.cuh"
 
 namespace lockstep {
@@ -29,9 +29,9 @@ struct MatmulProblem {
   bool is_plain() const { return groups == 1 && !gelu && a.offset == 0 && b.offset == 0 && c.offset == 0; }
 };
 
-class MatmulOperation : public Operation {
+class MatmulRoutine : public Routine {
  public:
-  explicit MatmulOperation(const MatmulProblem& problem) : problem_(problem) {}
+  explicit MatmulRoutine(const MatmulProblem& problem) : problem_(problem) {}
   std::string name() const override;
   Kernel prepare(Device& device) const override { return device.prepare(problem_); }
   const MatmulProblem& problem() const { return problem_; }

@@ -1,8 +1,8 @@
 // Max and average pooling. As in PyTorch, padding counts toward an average and the first of equal maxima wins.
 #pragma once
 
-#include "kernels/convolution/window.cuh"
 #include "kernels/math/layout.cuh"
+#include "kernels/math/window.cuh"
 
 namespace lockstep {
 

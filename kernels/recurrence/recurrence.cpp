@@ -109,7 +109,7 @@ Kernel prepare_persistent(Device& device, const PersistentSweep& plan) {
 }
 
 // Only the device knows which clusters it can launch, and it can only be asked about a kernel that is loaded.
-Kernel RecurrenceOperation::prepare(Device& device) const {
+Kernel RecurrenceRoutine::prepare(Device& device) const {
   using Maker = std::function<Kernel()>;
   const auto persistent_or = [&device](const std::optional<PersistentSweep>& plan, const Maker& other) {
     return plan ? with_fallback(
@@ -123,7 +123,7 @@ Kernel RecurrenceOperation::prepare(Device& device) const {
   });
 }
 
-std::string RecurrenceOperation::name() const {
+std::string RecurrenceRoutine::name() const {
   const std::string engine =
       plan_ ? fmt::format("persistent in {} x {} {}, {} streams", plan_->groups(), plan_->group_blocks(),
                           plan_->in_cluster != 0 ? "clustered blocks" : "blocks", plan_->streams)

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/core/operation.hpp"
+#include "kernels/core/routine.hpp"
 #include "kernels/recurrence/tiling.cuh"
 
 namespace lockstep {
@@ -20,9 +20,9 @@ std::optional<PersistentSweep> choose_plan(const Sweep& sweep, const GpuTraits& 
 std::optional<PersistentSweep> choose_portable_plan(const Sweep& sweep, const GpuTraits& gpu, int sharers);
 
 // Its buffers are those of ForwardSlot or BackwardSlot.
-class RecurrenceOperation : public Operation {
+class RecurrenceRoutine : public Routine {
  public:
-  RecurrenceOperation(const Sweep& sweep, const std::optional<PersistentSweep>& plan, int sharers)
+  RecurrenceRoutine(const Sweep& sweep, const std::optional<PersistentSweep>& plan, int sharers)
       : sweep_(sweep), plan_(plan), sharers_(sharers) {}
   std::string name() const override;
   Kernel prepare(Device& device) const override;

@@ -6,7 +6,7 @@
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
 #include "launch/cli/overrides.hpp"
-#include "launch/job/section.hpp"
+#include "launch/job/yaml/section.hpp"
 
 namespace lockstep {
 namespace {

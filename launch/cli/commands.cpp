@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/core/error.hpp"
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 #include "launch/job/job_file.hpp"
 #include "launch/job/starter/starter_job.hpp"
-#include "runtime/data/image_files.hpp"
-#include "runtime/formats/names.hpp"
-#include "runtime/train/benchmark.hpp"
+#include "runtime/data/image_files/image_files.hpp"
+#include "runtime/formats/words/names.hpp"
+#include "runtime/scaling/benchmark.hpp"
 #include "runtime/train/trainer.hpp"
 
 namespace lockstep {

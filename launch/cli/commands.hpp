@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "comm/rank.hpp"
-#include "runtime/train/generator.hpp"
+#include "runtime/inference/generator.hpp"
 
 namespace lockstep {
 

@@ -8,8 +8,8 @@
 #include "comm/timing.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
+#include "runtime/process/standard_output.hpp"
 #include "runtime/scaling/self_test.hpp"
-#include "runtime/train/standard_output.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,7 +24,7 @@ bool sums_correctly(const Rank& rank, size_t count) {
   const Collective sum{.count = count};
   std::vector<float> values(count, 1);
   const Memory buffer = device.allocate(sum.bytes(), MemoryKind::device);
-  const Kernel kernel = CollectiveOperation(*rank.communicator, sum).prepare(device);
+  const Kernel kernel = CollectiveRoutine(*rank.communicator, sum).prepare(device);
   device.copy_now(buffer.get(), values.data(), sum.bytes());
   device.stream(Lane::compute).launch(kernel, {.buffers = {.at = {buffer.get()}}});
   device.copy_now(values.data(), buffer.get(), sum.bytes());

@@ -11,9 +11,9 @@
 #include "launch/cli/commands.hpp"
 #include "launch/cli/outputs.hpp"
 #include "launch/run_ranks.hpp"
-#include "runtime/formats/watched_file.hpp"
-#include "runtime/train/standard_output.hpp"
-#include "runtime/train/stop_signals.hpp"
+#include "runtime/formats/bytes/watched_file.hpp"
+#include "runtime/process/standard_output.hpp"
+#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 namespace {

@@ -11,10 +11,10 @@
 #include <filesystem>
 #include <thread>
 
-#include "comm/environment.hpp"
+#include "comm/world/environment.hpp"
 #include "kernels/core/error.hpp"
-#include "kernels/core/read_errors.hpp"
-#include "runtime/train/stop_signals.hpp"
+#include "kernels/system/read_errors.hpp"
+#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 namespace {

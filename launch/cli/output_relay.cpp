@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "kernels/core/error.hpp"
-#include "runtime/train/standard_output.hpp"
+#include "runtime/process/standard_output.hpp"
 
 namespace lockstep {
 

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 
 namespace lockstep {
 

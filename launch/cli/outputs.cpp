@@ -7,12 +7,12 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/core/read_errors.hpp"
-#include "launch/job/job_yaml.hpp"
-#include "launch/job/readers.hpp"
-#include "runtime/formats/byte_source.hpp"
-#include "runtime/formats/image_file.hpp"
-#include "runtime/train/run_folder.hpp"
+#include "kernels/system/read_errors.hpp"
+#include "launch/job/sections/readers.hpp"
+#include "launch/job/yaml/job_yaml.hpp"
+#include "runtime/formats/bytes/byte_source.hpp"
+#include "runtime/formats/images/image_file.hpp"
+#include "runtime/run_folder/run_folder.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,18 +3,18 @@
 
 #include <algorithm>
 
-#include "comm/abort.hpp"
+#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
 #include "launch/cli/overrides.hpp"
 #include "launch/job/trained_model.hpp"
-#include "runtime/data/image_files.hpp"
-#include "runtime/data/image_folder.hpp"
-#include "runtime/data/weights.hpp"
+#include "runtime/data/image_files/image_files.hpp"
+#include "runtime/data/images/image_folder.hpp"
+#include "runtime/data/schema/weights.hpp"
 #include "runtime/export/onnx_export.hpp"
-#include "runtime/train/evaluator.hpp"
-#include "runtime/train/predictor.hpp"
-#include "runtime/train/stop_signals.hpp"
+#include "runtime/inference/evaluator.hpp"
+#include "runtime/inference/predictor.hpp"
+#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 namespace {

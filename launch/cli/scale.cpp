@@ -5,13 +5,13 @@
 #include <set>
 #include <sstream>
 
-#include "comm/launcher.hpp"
+#include "comm/world/launcher.hpp"
 #include "kernels/core/error.hpp"
-#include "kernels/core/files.hpp"
-#include "kernels/core/read_errors.hpp"
+#include "kernels/system/files.hpp"
+#include "kernels/system/read_errors.hpp"
 #include "launch/cli/mpirun.hpp"
 #include "launch/run_ranks.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 #include "runtime/scaling/report.hpp"
 
 namespace lockstep {

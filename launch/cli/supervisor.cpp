@@ -1,12 +1,12 @@
 // `--ranks R`: starts mpirun, and with `train --restarts N` starts it again when the job fails.
 #include <csignal>
 
-#include "comm/launcher.hpp"
+#include "comm/world/launcher.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/mpirun.hpp"
 #include "launch/cli/output_relay.hpp"
 #include "launch/run_ranks.hpp"
-#include "runtime/train/stop_signals.hpp"
+#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 

@@ -6,9 +6,9 @@
 #include <map>
 
 #include "kernels/core/error.hpp"
-#include "runtime/data/validation.hpp"
-#include "runtime/formats/names.hpp"
-#include "runtime/train/checkpoint_folder.hpp"
+#include "runtime/data/schema/validation.hpp"
+#include "runtime/formats/words/names.hpp"
+#include "runtime/run_folder/checkpoint_folder.hpp"
 
 namespace lockstep {
 namespace {

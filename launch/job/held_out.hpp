@@ -1,7 +1,7 @@
 // Keeps what a job is scored on apart from what it is trained on.
 #pragma once
 
-#include "launch/job/data_keys.hpp"
+#include "launch/job/yaml/data_keys.hpp"
 
 namespace lockstep {
 

@@ -1,16 +1,16 @@
 #include "launch/job/job_file.hpp"
 
-#include "comm/abort.hpp"
+#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/job/held_out.hpp"
-#include "launch/job/job_yaml.hpp"
-#include "launch/job/readers.hpp"
 #include "launch/job/run_record.hpp"
-#include "runtime/data/validation.hpp"
-#include "runtime/formats/checksum.hpp"
-#include "runtime/formats/names.hpp"
-#include "runtime/train/run_folder.hpp"
-#include "runtime/train/weight_files.hpp"
+#include "launch/job/sections/readers.hpp"
+#include "launch/job/yaml/job_yaml.hpp"
+#include "runtime/data/schema/validation.hpp"
+#include "runtime/formats/bytes/checksum.hpp"
+#include "runtime/formats/words/names.hpp"
+#include "runtime/replica/weight_files.hpp"
+#include "runtime/run_folder/run_folder.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/job/data_keys.hpp"
+#include "launch/job/yaml/data_keys.hpp"
 
 namespace lockstep {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
-#include "launch/job/job_yaml.hpp"
-#include "launch/job/readers.hpp"
-#include "runtime/formats/names.hpp"
-#include "runtime/train/run_folder.hpp"
-#include "runtime/train/weight_files.hpp"
+#include "launch/job/sections/readers.hpp"
+#include "launch/job/yaml/job_yaml.hpp"
+#include "runtime/formats/words/names.hpp"
+#include "runtime/replica/weight_files.hpp"
+#include "runtime/run_folder/run_folder.hpp"
 
 namespace lockstep {
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "launch/job/data_keys.hpp"
+#include "launch/job/yaml/data_keys.hpp"
 
 namespace lockstep {
 

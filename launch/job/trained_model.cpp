@@ -1,14 +1,14 @@
 #include "launch/job/trained_model.hpp"
 
-#include "comm/abort.hpp"
+#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/job/held_out.hpp"
-#include "launch/job/job_yaml.hpp"
-#include "launch/job/readers.hpp"
 #include "launch/job/run_record.hpp"
-#include "runtime/formats/names.hpp"
-#include "runtime/train/pass.hpp"
-#include "runtime/train/run_folder.hpp"
+#include "launch/job/sections/readers.hpp"
+#include "launch/job/yaml/job_yaml.hpp"
+#include "runtime/formats/words/names.hpp"
+#include "runtime/replica/pass.hpp"
+#include "runtime/run_folder/run_folder.hpp"
 
 namespace lockstep {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "comm/rank.hpp"
-#include "launch/job/data_keys.hpp"
+#include "launch/job/yaml/data_keys.hpp"
 
 namespace lockstep {
 

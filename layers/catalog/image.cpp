@@ -2,7 +2,6 @@
 
 #include "layers/ops/batch_norm.hpp"
 #include "layers/ops/elementwise.hpp"
-#include "layers/ops/pooled_convolution.hpp"
 
 namespace lockstep::nn {
 namespace {
@@ -26,12 +25,12 @@ Layer conv2d(const Conv2dOptions& options) {
     const auto initializer = Initializer::for_fan_in(shape[1] * window.taps());
     const Value weight = scope.parameter("weight", shape, stored, initializer);
     const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
-    return {Convolution{image, weight, bias, window, options.groups}.poolable()};
+    return {convolve(image, weight, bias, window, options.groups)};
   };
   return {.kind = "conv2d", .forward = forward, .options = options};
 }
 
-Layer max_pool(const PoolOptions& options) { return pooling("max_pool", options, fused_max_pool); }
+Layer max_pool(const PoolOptions& options) { return pooling("max_pool", options, lockstep::max_pool); }
 Layer avg_pool(const PoolOptions& options) { return pooling("avg_pool", options, average_pool); }
 
 Layer global_avg_pool() {
@@ -45,16 +44,14 @@ Layer global_avg_pool() {
 Layer batch_norm(const BatchNormOptions& options) {
   const auto forward = [options](const Scope& scope, const Flow& flow) {
     const int channels = flow.values.cols();
-    ModelTrace& trace = scope.trace();
-    if (!options.sync) trace.parameters.statistics.differ_between_ranks = true;
     const BatchNormInputs inputs{flow.values,
                                  scope.parameter("weight", {channels}, Initializer::constant(1, channels)),
                                  scope.parameter("bias", {channels}, Initializer::constant(0, channels)),
                                  scope.statistic("running_mean", channels, 0),
                                  scope.statistic("running_var", channels, 1),
-                                 trace.cursor,
+
                                  flow.lengths};
-    return flow.with(lockstep::batch_norm(inputs, options.momentum, options.eps, options.sync ? trace.peers : Peers{}));
+    return flow.with(lockstep::batch_norm(inputs, options.momentum, options.eps, options.sync));
   };
   return {.kind = "batch_norm", .forward = forward, .takes_any_width = true, .options = options};
 }

@@ -60,7 +60,8 @@ Layer embedding(const EmbeddingOptions& options) {
     if (tokens.type() == DType::i32 && flow.lengths) {
       tokens = cast(weigh(step_mask(flow.lengths, tokens.shape()), tokens + 1) + -1, DType::i32);  // padding becomes -1
     }
-    return flow.with(look_up(tokens, scope.table("weight", {options.vocab, options.units}, Initializer::normal(1))));
+    return flow.with(
+        look_up(tokens, scope.parameter("weight", {options.vocab, options.units}, Initializer::normal(1))));
   };
   return {.kind = "embedding", .forward = forward, .vocabulary = options.vocab, .takes_any_width = true};
 }

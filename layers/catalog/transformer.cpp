@@ -39,7 +39,7 @@ Layer layer_norm(float eps) {
 Layer positions(int steps) {
   const auto forward = [steps](const Scope& scope, const Flow& flow) {
     expect_sequence(flow);
-    const Value table = scope.table("weight", {steps, flow.values.cols()}, Initializer::normal(1));
+    const Value table = scope.parameter("weight", {steps, flow.values.cols()}, Initializer::normal(1));
     return flow.with(add_positions(flow.values, table));
   };
   return {.kind = "positions", .forward = forward, .takes_any_width = true};

@@ -1,64 +1,57 @@
 #include "layers/graph/graph.hpp"
 
-#include <algorithm>
+#include <iterator>
 
 #include "kernels/core/error.hpp"
 
 namespace lockstep {
 
-const Spec& Value::spec() const {
+Graph& Value::graph() const {
   if (graph_ == nullptr) refuse("an operation was given an empty value");
-  return graph_->tensor(*this).spec;
+  return *graph_;
 }
 
-Value Graph::make(Tensor tensor) {
-  tensor.spec.check_size();
-  tensors_.push_back(std::make_unique<Tensor>(std::move(tensor)));
-  return {*this, static_cast<int>(tensors_.size()) - 1};
+const Spec& Value::spec() const { return graph().values_[id_].spec; }
+
+const Operation& Value::producer() const {
+  return graph().operations_[graph().values_[graph().current(*this).id_].producer];
 }
 
-Value Graph::temporary(Spec spec) { return make({std::move(spec)}); }
-
-Value Graph::persistent(Spec spec, std::shared_ptr<Region> region, size_t offset) {
-  const Value value = temporary(std::move(spec));
-  tensor(value).place = {std::move(region), offset, value.spec().bytes()};
-  return value;
-}
-
-Value Graph::opaque(Place place) { return make({{DType::u8, {1}}, std::move(place)}); }
-
-void Graph::add(std::shared_ptr<const Operation> operation, std::vector<Value> inputs, std::vector<Value> outputs) {
-  if (inputs.size() + outputs.size() > Buffers::kLimit) {
-    fail("{} has more than {} inputs and outputs", operation->name(), Buffers::kLimit);
+Operation& Graph::add(const OperationKind& kind, std::vector<Value> operands, Attributes attributes) {
+  if (operands.size() > kind.operands.size()) refuse("{} takes {} operands", kind.name, kind.operands.size());
+  operands.resize(kind.operands.size());
+  for (Value& operand : operands) {
+    if (operand && &operand.graph() != this) refuse("{} was given a value of another graph", kind.name);
+    operand = current(operand);
   }
-  nodes_.push_back({std::move(operation), std::move(inputs), std::move(outputs), lane_, forward_has_ended_, layer_});
+  Operation op{&kind, this, std::move(operands), std::move(attributes), {}, layer_};
+  for (Spec& spec : kind.infer(op)) {
+    spec.check_size();
+    op.results.emplace_back(*this, static_cast<int>(values_.size()));
+    values_.push_back({std::move(spec), operations_.size()});
+  }
+  return operations_.emplace_back(std::move(op));
 }
 
-Value Graph::compute(std::shared_ptr<const Operation> operation, std::vector<Value> inputs, Spec output) {
-  const Value result = temporary(std::move(output));
-  add(std::move(operation), std::move(inputs), {result});
-  return result;
+void Graph::rewrite(size_t first, const std::function<Value(const Operation&)>& replace) {
+  std::vector<Operation> shown(std::move_iterator(operations_.begin() + static_cast<ptrdiff_t>(first)),
+                               std::move_iterator(operations_.end()));
+  while (operations_.size() > first) operations_.pop_back();
+  for (Operation& op : shown) {
+    for (Value& operand : op.operands) operand = current(operand);
+    if (const Value other = in_layer(op.layer, [&] { return replace(op); })) {
+      if (other.spec() != op.result().spec()) fail("a pass changed the type or the shape of {}", op.name());
+      values_[op.result().id()].replacement = other;
+      continue;
+    }
+    for (const Value result : op.results) values_[result.id()].producer = operations_.size();
+    operations_.push_back(std::move(op));
+  }
 }
 
-void Graph::define_gradient(std::vector<Value> inputs, std::vector<Value> outputs,
-                            std::function<void(Gradients&)> apply) {
-  if (!options_.training || !accepts_rules_) return;
-  std::erase_if(inputs, [&](Value input) { return !input || !tensor(input).needs_gradient; });
-  if (inputs.empty()) return;
-  for (const Value output : outputs) tensor(output).needs_gradient = true;
-  rules_.push_back({std::move(inputs), std::move(outputs), std::move(apply), layer_});
-}
-
-std::vector<GradientRule> Graph::take_gradient_rules() {
-  accepts_rules_ = false;
-  forward_has_ended_ = true;
-  return std::move(rules_);
-}
-
-const Node* Graph::producer(Value value) const {
-  const auto found = std::ranges::find_if(
-      nodes_.rbegin(), nodes_.rend(), [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
-  return found == nodes_.rend() ? nullptr : &*found;
+Value Graph::current(Value value) const {
+  while (value && values_[value.id()].replacement) value = values_[value.id()].replacement;
+  return value;
 }
 
 }  // namespace lockstep

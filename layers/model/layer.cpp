@@ -1,81 +1,39 @@
 #include "layers/model/layer.hpp"
 
 #include "kernels/core/error.hpp"
-#include "kernels/core/portable.hpp"
-#include "kernels/recurrence/carry.cuh"
 #include "layers/ops/elementwise.hpp"
 
 namespace lockstep {
 
-Value Scope::parameter(const std::string& name, const Shape& shape, const Shape& stored,
+Value Scope::parameter(const std::string& name, const Shape& file_shape, const Shape& shape,
                        const Initializer& initializer) const {
-  Parameters& all = trace_->parameters;
-  const Parameter& parameter = all.declare(prefix_ + name, shape, stored, initializer);
-  Value& value = trace_->parameter_values[parameter.name];
-  if (value) return value;
-  value = graph().persistent(parameter.stored, all.weights(), parameter.offset * size_of(DType::f32));
-  Tensor& tensor = graph().tensor(value);
-  tensor.is_parameter = tensor.needs_gradient = tensor.has_zero_rows = true;
-  place_working_copy(value);
+  Value& value = trace_->parameters[prefix_ + name];
+  if (!value) {
+    value = lockstep::parameter(graph(), prefix_ + name, file_shape, shape, initializer);
+    trace_->parameter_elements += element_count(shape);
+  }
+  if (const auto& known = value.producer().get<Shape>("file_shape"); known != file_shape)
+    refuse("parameter {} is used with shapes {} and {}", prefix_ + name, to_text(known), to_text(file_shape));
   return value;
-}
-
-void Scope::place_working_copy(Value parameter) const {
-  const Parameters& all = trace_->parameters;
-  Tensor& tensor = graph().tensor(parameter);
-  const size_t offset = tensor.place.offset / size_of(DType::f32);
-  if (graph().compute_type() != DType::bf16 || offset < all.copies_begin()) return;
-  if (!tensor.working_copy)
-    tensor.working_copy = graph().persistent(tensor.spec.with_type(DType::bf16), all.bf16_weights());
-  Tensor& copy = graph().tensor(tensor.working_copy);
-  copy.place.offset = (offset - all.copies_begin()) * size_of(DType::bf16);
-  copy.has_zero_rows = true;
 }
 
 Value Scope::borrow(const std::string& full_name) const {
-  const Value value = trace_->parameter_values.at(full_name);
-  trace_->parameters.keep_copy_of(full_name);
-  for (const auto& entry : trace_->parameter_values) place_working_copy(entry.second);  // the others may have moved
-  return value;
-}
-
-Value Scope::table(const std::string& name, const Shape& shape, const Initializer& initializer) const {
-  trace_->parameters.declare(prefix_ + name, shape, shape, initializer, false);
-  return parameter(name, shape, initializer);
+  const auto entry = trace_->parameters.find(full_name);
+  if (entry == trace_->parameters.end()) refuse("no layer before it has a parameter named {}", full_name);
+  return entry->second;
 }
 
 Value Scope::statistic(const std::string& name, int64_t count, float value) const {
-  Statistics& all = trace_->parameters.statistics;
-  const Parameter& figures = all.declare(prefix_ + name, count, value);
-  return graph().persistent(figures.stored, graph().options().training ? all.pending : all.settled,
-                            figures.offset * sizeof(float));
+  return lockstep::statistic(graph(), prefix_ + name, count, value);
 }
 
-Value Scope::dropout(Value x, float rate) const {
-  return lockstep::dropout(x, rate, trace_->cursor, trace_->dropout_sites++);
-}
-
-Value Scope::store_of(const std::string& name, const Spec& state) const {
-  if (trace_->carried == nullptr) refuse("state can only be carried between the batches of a data set");
-  std::shared_ptr<Region>& store = trace_->carried->stores[prefix_ + name];
-  if (!store) store = make_region(state.bytes() * trace_->carried->micro_batches);
-  trace_->carried->units[prefix_ + name] = state.cols();
-  return graph().opaque(store);
-}
+Value Scope::dropout(Value x, float rate) const { return lockstep::dropout(x, rate, trace_->dropout_sites++); }
 
 Value Scope::carried(const std::string& name, const Shape& shape) const {
-  const Spec state{DType::f32, shape};
-  return graph().on(graph().next_side_lane(), [&] {
-    return graph().compute(portable(CarryState{state.layout(), 0}), {trace_->cursor, store_of(name, state)}, state);
-  });
+  return lockstep::carried(graph(), prefix_ + name, shape);
 }
 
-void Scope::carry(const std::string& name, Value value) const {
-  graph().on(graph().next_side_lane(), [&] {
-    const Value state = cast(value, DType::f32);
-    graph().add(portable(CarryState{state.layout(), 1}), {trace_->cursor, state}, {store_of(name, state.spec())});
-  });
-}
+void Scope::carry(const std::string& name, Value value) const { lockstep::carry(prefix_ + name, value); }
 
 Scope Scope::child(const std::string& name) const {
   Scope inner = *this;
@@ -89,6 +47,7 @@ Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input
   inner.is_last_ = is_last && is_last_;
   const size_t row = trace_->summary.size();
   trace_->summary.push_back({prefix_ + name, layer.kind, {}, 0});
+  const int64_t elements_before = trace_->parameter_elements;
   Flow output;
   try {
     output = graph().in_layer(fmt::format("{}{} ({})", prefix_, name, layer.kind),
@@ -98,9 +57,7 @@ Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input
   }
   LayerSummary& summary = trace_->summary[row];
   summary.output = example_shape(output.values);
-  for (const Parameter& parameter : trace_->parameters.all()) {
-    if (parameter.name.starts_with(inner.prefix_)) summary.parameters += element_count(parameter.shape);
-  }
+  summary.parameters = trace_->parameter_elements - elements_before;
   return output;
 }
 

@@ -7,8 +7,6 @@
 #include <vector>
 
 #include "layers/graph/graph.hpp"
-#include "layers/model/parameters.hpp"
-#include "layers/model/peers.hpp"
 
 namespace lockstep {
 
@@ -47,23 +45,13 @@ struct LayerSummary {
   int64_t parameters;
 };
 
-// What stateful layers keep between the batches of one data set, by name.
-struct CarriedStates {
-  int micro_batches = 1;
-  std::map<std::string, std::shared_ptr<Region>> stores{};
-  std::map<std::string, int> units{};  // of each store's rows
-};
-
-// What one pass through a model refers to and finds out.
+// What one pass through a model finds out.
 struct ModelTrace {
   Graph& graph;
-  Parameters& parameters;
-  Value cursor;
-  CarriedStates* carried = nullptr;
-  std::map<std::string, Value> parameter_values{};
+  std::map<std::string, Value> parameters{};
+  int64_t parameter_elements = 0;
   std::vector<LayerSummary> summary{};
   int dropout_sites = 0;
-  Peers peers{};
 };
 
 // A layer's view of the trace: where it stands in the model, and its parameters.
@@ -80,13 +68,11 @@ class Scope {
   Value parameter(const std::string& name, const Shape& shape, const Initializer& initializer) const {
     return parameter(name, shape, shape, initializer);
   }
-  Value parameter(const std::string& name, const Shape& shape, const Shape& stored,
+  // Files have it in `file_shape`. If that has rank 4, `shape` has its channels last.
+  Value parameter(const std::string& name, const Shape& file_shape, const Shape& shape,
                   const Initializer& initializer) const;
 
-  // A parameter whose rows are looked up, and which so needs no copy in the compute type.
-  Value table(const std::string& name, const Shape& shape, const Initializer& initializer) const;
-
-  // An earlier layer's parameter, by its full name. Even a table then has a copy in the compute type.
+  // An earlier layer's parameter, by its full name.
   Value borrow(const std::string& full_name) const;
 
   // `count` floats that start as `value`, are saved with the weights and get no gradient. Training may update them in
@@ -107,9 +93,6 @@ class Scope {
   Flow apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last = false) const;
 
  private:
-  void place_working_copy(Value parameter) const;
-  Value store_of(const std::string& name, const Spec& state) const;
-
   ModelTrace* trace_;
   std::string prefix_;
   bool is_last_ = true;

@@ -3,237 +3,132 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
-#include "kernels/core/portable.hpp"
-#include "kernels/map/map.hpp"
-#include "kernels/map/signs.cuh"
-#include "kernels/matmul/matmul.hpp"
-#include "layers/graph/gradients.hpp"
-#include "layers/ops/reshape.hpp"
+#include "layers/ops/kinds.hpp"
 
 namespace lockstep {
 namespace {
 
-// An expression over `domain` that loads each of `inputs` into the register of the same number.
-Expression loading(const Spec& domain, const std::vector<Value>& inputs) {
-  Expression expression{};
-  expression.domain = domain.layout();
-  for (const Value input : inputs) {
-    expression.code[expression.size++] = {.operand = expression.operand_count};
-    expression.operands[expression.operand_count++] = {input.layout(), 1};
-  }
-  return expression;
-}
-
-Value evaluate(Graph& graph, const Expression& expression, std::vector<Value> inputs, const Spec& result,
-               Traversal traversal = Traversal::elements) {
-  return graph.compute(std::make_shared<MapOperation>(traversal, expression, result.layout()), std::move(inputs),
-                       result);
-}
-
-Value apply(Graph& graph, const Spec& result, const std::vector<Value>& inputs, const Instruction& last) {
-  Expression expression = loading(result, inputs);
-  expression.code[expression.size++] = last;
-  return evaluate(graph, expression, inputs, result);
-}
-
-Value unary(Opcode opcode, Value x, Activation kind = Activation::identity) {
-  return apply(x.graph(), x.spec(), {x}, {.opcode = opcode, .variant = static_cast<int>(kind)});
-}
-
-// Each row of `x` repeated `repeat` times, and the whole repeated as often as `result` needs.
-Value stretched(Value x, const Spec& result, int repeat) {
-  Expression expression = loading(result, {x});
-  expression.operands[0].repeat = repeat;
-  return evaluate(x.graph(), expression, {x}, result);
-}
-
-Value sum_rows(Value x, const Shape& shape) {
-  const auto sum = [](Value rows, const Shape& result) {
-    return evaluate(rows.graph(), loading(rows.spec(), {rows}), {rows}, {DType::f32, result}, Traversal::sum_rows);
+// The result is bf16 if an operand of its full shape is, and none of those is float32.
+std::vector<Spec> infer_broadcast(const Operation& op) {
+  Shape shape = op.operands.front().shape();
+  for (const Value operand : op.operands) shape = broadcast_shapes(shape, operand.shape());
+  const auto has_whole = [&](DType type) {
+    return std::ranges::any_of(op.operands, [&](Value operand) { return operand.spec() == Spec{type, shape}; });
   };
-  // A tall sum into one row goes through partial sums, to use the whole GPU and to keep rounding small.
-  constexpr int kRowsPerPart = 512;
-  constexpr int kMostParts = 512;
-  if (element_count(shape) > x.cols() || x.rows() <= 2 * kRowsPerPart) return sum(x, shape);
-  return sum(sum(x, {std::min(x.rows() / kRowsPerPart, kMostParts), x.cols()}), shape);
+  return {{has_whole(DType::bf16) && !has_whole(DType::f32) ? DType::bf16 : DType::f32, shape}};
 }
 
-// Undoes the broadcasting of a binary operation's operand.
-Value summed_to(Value gradient, const Spec& operand) {
-  if (gradient.cols() != operand.cols()) gradient = sum_columns(gradient);
-  if (gradient.rows() == operand.rows()) return reshape(gradient, operand.shape);
-  if (operand.rows() == 1) return sum_rows(gradient, operand.shape);
-  const int64_t elements = element_count(operand.shape);
-  return reshape(sum_rows(reshape(gradient, {gradient.rows() / operand.rows(), elements}), {elements}), operand.shape);
+std::vector<Spec> infer_step_mask(const Operation& op) {
+  const auto& shape = op.get<Shape>("shape");
+  if (shape.size() < 2 || shape.back() != 1 || op["lengths"].shape() != Shape{shape[0], 1})
+    refuse("lengths of shape {} do not fit rows of shape {}", to_text(op["lengths"].shape()), to_text(shape));
+  return {{DType::f32, shape}};
 }
 
-Spec broadcast(const Spec& a, const Spec& b) {
-  const auto extent = [](const Spec& spec) { return std::tuple(spec.rows(), spec.shape.size(), spec.cols()); };
-  const Spec& tall = extent(a) >= extent(b) ? a : b;
-  const Spec& other = &tall == &a ? b : a;
-  const bool rows_fit =
-      other.rows() == 1 || (other.shape.size() <= tall.shape.size() &&
-                            std::equal(other.shape.rbegin() + 1, other.shape.rend(), tall.shape.rbegin() + 1));
-  if (!rows_fit || (a.cols() != b.cols() && a.cols() != 1 && b.cols() != 1)) {
-    refuse("shapes {} and {} do not broadcast", to_text(a.shape), to_text(b.shape));
-  }
-  Spec result = tall.with_cols(std::max(a.cols(), b.cols()));
-  const auto is_whole_bf16 = [&](const Spec& spec) { return spec.type == DType::bf16 && spec.shape == result.shape; };
-  const auto is_whole_f32 = [&](const Spec& spec) { return spec.type == DType::f32 && spec.shape == result.shape; };
-  const bool narrow = (is_whole_bf16(a) || is_whole_bf16(b)) && !(is_whole_f32(a) || is_whole_f32(b));
-  result.type = narrow ? DType::bf16 : DType::f32;
-  return result;
+Value through_activation(const Operation& op, Value dy) {
+  const bool needs_input = slope_needs_input(activation_named(op.get<std::string>("function")));
+  return dy * trace("activation_slope", {needs_input ? op["x"] : op.result()}, op.attributes);
 }
 
-// From the result's gradient and the result to an operand's gradient, before broadcasting is undone.
-using Partial = std::function<Value(Value dy, Value y)>;
-
-Value binary(Opcode opcode, Value a, Value b, const Partial& for_a, const Partial& for_b) {
-  const Value y = apply(a.graph(), broadcast(a.spec(), b.spec()), {a, b}, {.opcode = opcode, .a = 0, .b = 1});
-  a.graph().define_gradient({for_a ? a : Value{}, for_b ? b : Value{}}, {y}, [=](Gradients& gradients) {
-    if (for_b) gradients.add(b, [&] { return summed_to(for_b(gradients.of(y), y), b.spec()); });
-    if (for_a) gradients.add(a, [&] { return summed_to(for_a(gradients.of(y), y), a.spec()); });
-  });
-  return y;
-}
-
-bool is_large_product(Value x) {
-  const Node* producer = x.cols() > 1024 && x.spec().bytes() >= size_t{32} << 20U ? x.graph().producer(x) : nullptr;
-  return producer != nullptr && dynamic_cast<const MatmulOperation*>(producer->operation.get()) != nullptr;
-}
-
-// A bit for each element, so that a wide layer's output can make way for its own gradient. Returns how to read them.
-std::function<Value()> kept_signs(Value y) {
-  Graph& graph = y.graph();
-  const Spec bytes{DType::u8, {y.rows(), y.layout().packs()}};
-  const Value signs = graph.compute(portable(PackSigns{y.layout(), bytes.layout()}), {y}, bytes);
-  Expression expression = loading(y.spec(), {signs});
-  expression.code[0].opcode = Opcode::sign;
-  return [=, &graph] { return evaluate(graph, expression, {signs}, y.spec()); };
-}
-
-Value unchanged(Value dy, Value /*y*/) { return dy; }
 Value scalar_beside(Value x, float value) { return full(x.graph(), x.spec(), value); }
+
+OperationKinds arithmetic_kinds() {
+  using Op = const Operation&;
+  return {
+      {"add",
+       {{"a", [](Op op, Value dy) { return sum_to(dy, op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(dy, op["b"].shape()); }}},
+       infer_broadcast},
+      {"subtract",
+       {{"a", [](Op op, Value dy) { return sum_to(dy, op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(dy * -1, op["b"].shape()); }}},
+       infer_broadcast},
+      {"multiply",
+       {{"a", [](Op op, Value dy) { return sum_to(dy * op["b"], op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(dy * op["a"], op["b"].shape()); }}},
+       infer_broadcast},
+      {"divide",
+       {{"a", [](Op op, Value dy) { return sum_to(dy / op["b"], op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(dy * op.result() / op["b"] * -1, op["b"].shape()); }}},
+       infer_broadcast},
+      {"weigh",
+       {{"weight"}, {"x", [](Op op, Value dy) { return sum_to(weigh(op["weight"], dy), op["x"].shape()); }}},
+       infer_broadcast},
+      {"less", {{"a"}, {"b"}}, infer_broadcast},
+  };
+}
 
 }  // namespace
 
+OperationKinds elementwise_kinds() {
+  using Op = const Operation&;
+  OperationKinds kinds{
+      {"full", {}, from_type_and_shape},
+      {"dropout_mask", {}, from_type_and_shape},
+      {"step_mask", {{"lengths"}}, infer_step_mask},
+      {"cast",
+       {{"x", [](Op, Value dy) { return dy; }}},
+       [](Op op) { return std::vector{op["x"].spec().with_type(op.get<DType>("type"))}; }},
+      {"with_gradient", {{"y"}, {"x", [](Op op, Value dy) { return op.backward(dy); }}}, like_first_operand},
+      {"activation", {{"x", through_activation}}, like_first_operand},
+      // Of the activation's input if slope_needs_input(), else of its result.
+      {"activation_slope", {{"x"}}, like_first_operand},
+      {"exp", {{"x", [](Op op, Value dy) { return dy * op.result(); }}}, like_first_operand},
+      {"log", {{"x", [](Op op, Value dy) { return dy / op["x"]; }}}, like_first_operand},
+      {"softplus",
+       {{"x", [](Op op, Value dy) { return dy * activation(Activation::sigmoid, op["x"]); }}},
+       like_first_operand},
+  };
+  std::ranges::copy(arithmetic_kinds(), std::back_inserter(kinds));
+  return kinds;
+}
+
 Value full(Graph& graph, const Spec& spec, float value) {
-  return apply(graph, spec, {}, {.opcode = Opcode::constant, .constant = value});
+  return graph.add(operation_kind("full"), {}, {{"type", spec.type}, {"shape", spec.shape}, {"value", value}}).result();
 }
 
-Value cast(Value x, DType type) {
-  if (x.type() == type) return x;
-  return with_gradient(x, stretched(x, x.spec().with_type(type), 1), [](Value dy) { return dy; });
-}
+Value cast(Value x, DType type) { return x.type() == type ? x : trace("cast", {x}, {{"type", type}}); }
 
-Value working_copy(Value x) {
-  const Value ready = x.graph().tensor(x).working_copy;
-  const DType type = x.graph().compute_type();
-  return ready ? ready : x.type() == type ? x : stretched(x, x.spec().with_type(type), 1);
-}
-
-void assign(Value destination, Value x) {
-  if (destination.shape() != x.shape())
-    refuse("cannot assign shape {} to shape {}", to_text(x.shape()), to_text(destination.shape()));
-  x.graph().add(std::make_shared<MapOperation>(Traversal::elements, loading(x.spec(), {x}), destination.layout()), {x},
-                {destination});
-}
-
-Value operator+(Value a, Value b) { return binary(Opcode::add, a, b, unchanged, unchanged); }
-
-Value operator-(Value a, Value b) {
-  return binary(Opcode::subtract, a, b, unchanged, [](Value dy, Value) { return dy * -1; });
-}
-
-Value operator*(Value a, Value b) {
-  return binary(
-      Opcode::multiply, a, b, [b](Value dy, Value) { return dy * b; }, [a](Value dy, Value) { return dy * a; });
-}
-
-Value operator/(Value a, Value b) {
-  return binary(
-      Opcode::divide, a, b, [b](Value dy, Value) { return dy / b; },
-      [b](Value dy, Value y) { return dy * y / b * -1; });
-}
-
+Value operator+(Value a, Value b) { return trace("add", {a, b}); }
+Value operator-(Value a, Value b) { return trace("subtract", {a, b}); }
+Value operator*(Value a, Value b) { return trace("multiply", {a, b}); }
+Value operator/(Value a, Value b) { return trace("divide", {a, b}); }
 Value operator+(Value a, float b) { return a + scalar_beside(a, b); }
 Value operator*(Value a, float b) { return a * scalar_beside(a, b); }
-
-Value weigh(Value weight, Value x) {
-  return binary(Opcode::weigh, weight, x, nullptr, [weight](Value dy, Value) { return weigh(weight, dy); });
-}
-
-Value less(Value a, Value b) { return binary(Opcode::less, a, b, nullptr, nullptr); }
+Value weigh(Value weight, Value x) { return trace("weigh", {weight, x}); }
+Value less(Value a, Value b) { return trace("less", {a, b}); }
 
 Value activation(Activation kind, Value x) {
-  if (kind == Activation::identity) return x;
-  const Value y = unary(Opcode::activate, x, kind);
-  y.graph().tensor(y).origin = Activated{kind, x};
-  if (kind == Activation::relu && is_large_product(x))
-    return with_gradient(x, y, [slope = kept_signs(y)](Value dy) { return dy * slope(); });
-  return with_gradient(x, y,
-                       [=](Value dy) { return dy * unary(Opcode::slope, slope_needs_input(kind) ? x : y, kind); });
+  return kind == Activation::identity ? x : trace("activation", {x}, {{"function", name_of(kind)}});
 }
 
-Value exp(Value x) {
-  const Value y = unary(Opcode::exp, x);
-  return with_gradient(x, y, [y](Value dy) { return dy * y; });
-}
+Value exp(Value x) { return trace("exp", {x}); }
+Value log(Value x) { return trace("log", {x}); }
+Value softplus(Value x) { return trace("softplus", {x}); }
 
-Value log(Value x) {
-  return with_gradient(x, unary(Opcode::log, x), [x](Value dy) { return dy / x; });
-}
-
-Value softplus(Value x) {
-  return with_gradient(x, unary(Opcode::softplus, x),
-                       [x](Value dy) { return dy * activation(Activation::sigmoid, x); });
-}
-
-Value dropout(Value x, float rate, Value cursor, int site) {
+Value dropout(Value x, float rate, int site) {
   if (!(rate >= 0 && rate < 1)) refuse("a dropout rate must be at least 0 and below 1, not {}", rate);
   if (rate == 0 || !x.graph().options().training) return x;
-  Expression mask = loading(x.spec(), {cursor});
-  mask.code[0] = {.opcode = Opcode::dropout_mask,
-                  .operand = 0,
-                  .variant = site,
-                  .period = static_cast<int>(x.rows() / x.shape()[0]),
-                  .constant = rate};
-  // Fusion draws the mask again in the backward pass instead of storing it.
-  return x * evaluate(x.graph(), mask, {cursor}, x.spec());
-}
-
-Value spread(Value x, const Shape& shape) {
-  const Spec result{x.type(), shape};
-  if (x.shape() == shape) return x;
-  if (x.shape().size() != 2 || x.rows() != shape[0] || (x.cols() != 1 && x.cols() != result.cols())) {
-    refuse("cannot spread shape {} over {}", to_text(x.shape()), to_text(shape));
-  }
-  return with_gradient(x, stretched(x, result, result.rows() / x.rows()),
-                       [x](Value dy) { return sum_per_example(dy.cols() == x.cols() ? dy : sum_columns(dy)); });
+  const Attributes mask{{"type", x.type()}, {"shape", x.shape()}, {"rate", rate}, {"site", site}};
+  return x * x.graph().add(operation_kind("dropout_mask"), {}, mask).result();
 }
 
 Value step_mask(Value lengths, const Shape& rows) {
-  const Spec mask = Spec{DType::f32, rows}.with_cols(1);
-  const Value steps =
-      apply(lengths.graph(), mask, {}, {.opcode = Opcode::step, .period = mask.rows() / lengths.rows()});
-  return less(steps, spread(lengths, mask.shape));
+  return trace("step_mask", {lengths}, {{"shape", Spec{DType::f32, rows}.with_cols(1).shape}});
 }
 
-Value sum_per_example(Value x) {
-  const Shape shape{x.shape()[0], x.cols()};
-  return with_gradient(x, sum_rows(x, shape), [x](Value dy) { return spread(dy, x.shape()); });
+Value with_gradient(Value x, Value y, const std::function<Value(Value)>& backward) {
+  Operation& op = x.graph().add(operation_kind("with_gradient"), {y, x});
+  op.backward = backward;
+  return op.result();
 }
 
-Value sum_columns(Value x) {
-  if (x.cols() == 1) return cast(x, DType::f32);
-  const Value y = evaluate(x.graph(), loading(x.spec(), {x}), {x}, x.spec().with_cols(1).with_type(DType::f32),
-                           Traversal::sum_columns);
-  return with_gradient(x, y, [x](Value dy) { return stretched(dy, x.spec().with_type(dy.type()), 1); });
-}
+const char* name_of(Activation kind) { return kActivationNames[static_cast<int>(kind)]; }
 
-Value sum_all_rows(Value x) {
-  return with_gradient(x, sum_rows(x, {x.cols()}),
-                       [x](Value dy) { return stretched(dy, x.spec().with_type(dy.type()), 1); });
+Activation activation_named(std::string_view name) {
+  const auto* found = std::ranges::find(kActivationNames, name);
+  if (found == std::end(kActivationNames)) refuse("there is no activation named '{}'", name);
+  return static_cast<Activation>(found - kActivationNames);
 }
 
 }  // namespace lockstep

@@ -1,18 +1,17 @@
-// Element-wise operations and sums. Chains of them fuse into single kernels.
-// In a binary operation, an operand may have one column, or only the other's last dimensions, like a bias.
+// Operations on each element alone. Chains of them fuse into single kernels. Operands broadcast as in NumPy.
 #pragma once
 
+#include <functional>
+#include <string_view>
+
 #include "kernels/math/activation.cuh"
-#include "layers/graph/graph.hpp"
+#include "layers/ops/reductions.hpp"
+#include "layers/ops/state.hpp"
 
 namespace lockstep {
 
 Value full(Graph& graph, const Spec& spec, float value);
 Value cast(Value x, DType type);
-// A parameter's ready-made copy in the compute type, or any other value cast to it. Carries no gradient.
-Value working_copy(Value x);
-// Writes `x` into persistent memory.
-void assign(Value destination, Value x);
 
 Value operator+(Value a, Value b);
 Value operator-(Value a, Value b);
@@ -25,11 +24,6 @@ Value weigh(Value weight, Value x);
 // 1 where a < b, else 0.
 Value less(Value a, Value b);
 
-// The origin of an activation's result.
-struct Activated {
-  Activation kind;
-  Value input;
-};
 Value activation(Activation kind, Value x);
 Value exp(Value x);
 Value log(Value x);
@@ -37,18 +31,16 @@ Value softplus(Value x);
 
 // `rate` of the elements become 0 and the others grow to keep the mean. The mask follows from the seed, the step,
 // the example's position in the global batch and `site`, which tells a model's dropouts apart.
-Value dropout(Value x, float rate, Value cursor, int site);
+Value dropout(Value x, float rate, int site);
 
-// [batch, C] or [batch, 1] -> [batch, ..., C]: each example's row, repeated.
-Value spread(Value x, const Shape& shape);
 // lengths [batch, 1] -> [batch, ..., 1], shaped as `rows` is: 1 in an example's first `length` rows, else 0.
 Value step_mask(Value lengths, const Shape& rows);
 
-// [batch, ..., C] -> [batch, C] in float32.
-Value sum_per_example(Value x);
-// [..., C] -> [C] in float32.
-Value sum_all_rows(Value x);
-// [..., C] -> [..., 1] in float32.
-Value sum_columns(Value x);
+// Returns `y`, a function of `x`, after adding a way for its gradient to reach `x`.
+Value with_gradient(Value x, Value y, const std::function<Value(Value dy)>& backward);
+
+// Attributes hold an activation by its name.
+const char* name_of(Activation kind);
+Activation activation_named(std::string_view name);
 
 }  // namespace lockstep

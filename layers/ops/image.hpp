@@ -1,7 +1,7 @@
 // Operations on images, which inside a graph are [batch, height, width, channels].
 #pragma once
 
-#include "kernels/convolution/window.cuh"
+#include "kernels/math/window.cuh"
 #include "layers/graph/graph.hpp"
 
 namespace lockstep {
@@ -18,11 +18,17 @@ struct Size2 {
 // Refuses a value that is no image, and a window that does not fit it.
 Window window_over(Value image, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation = 1);
 
-// The shape that convolve() wants its weight in. The elements are always ordered [filters, height, width, channels].
+// [filters, height, width, channels of one group]
 Shape filter_shape(Value image, const Window& window, int filters, int groups);
+// The bias may be empty.
 Value convolve(Value image, Value weight, Value bias, const Window& window, int groups);
 
 Value max_pool(Value image, const Window& window);
 Value average_pool(Value image, const Window& window);
+
+// The window of one of these operations, from its attributes. Their names start with `prefix`.
+Window window_of(const Operation& op, const Shape& image, const std::string& prefix = "");
+// An image with a pixel for each place of `window` over `image`.
+Spec output_of(const Spec& image, const Window& window, int64_t channels);
 
 }  // namespace lockstep

@@ -28,4 +28,7 @@ struct SweepOutputs {
 // One recurrent layer in one direction, with gradients for the input, the parameters and the first state.
 SweepOutputs sweep(const SweepInputs& inputs);
 
+// That of such an operation, from its attributes.
+Cell cell_of(const Operation& op);
+
 }  // namespace lockstep

@@ -1,51 +1,43 @@
 #include "layers/ops/softmax.hpp"
 
 #include "kernels/core/error.hpp"
-#include "kernels/core/portable.hpp"
-#include "kernels/softmax/softmax.cuh"
-#include "layers/graph/gradients.hpp"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/kinds.hpp"
 
 namespace lockstep {
 namespace {
 
-Value normalized(Value logits, bool takes_log) {
-  return logits.graph().compute(portable(Softmax{logits.layout(), logits.layout(), takes_log ? 1 : 0}), {logits},
-                                logits.spec());
-}
-
-}  // namespace
-
-Value softmax(Value logits) {
-  const Value y = normalized(logits, false);
-  return with_gradient(logits, y, [y](Value dy) { return y * (dy - sum_columns(dy * y)); });
-}
-
-Value log_softmax(Value logits) {
-  const Value y = normalized(logits, true);
-  return with_gradient(logits, y, [y](Value dy) { return dy - exp(y) * sum_columns(dy); });
-}
-
-Score softmax_cross_entropy(Value logits, Value target, Value weight) {
-  Graph& graph = logits.graph();
+// The terms and, in evaluation, the hits.
+std::vector<Spec> infer_cross_entropy(const Operation& op) {
+  const Value logits = op["logits"], target = op["target"], weight = op["weight"];
   const Spec per_row = logits.spec().with_cols(1).with_type(DType::f32);
   if (logits.cols() < 2) refuse("softmax_cross_entropy needs at least 2 outputs; for 1, use sigmoid_cross_entropy");
   if (weight.spec() != per_row || target.shape() != (target.type() == DType::i32 ? per_row.shape : logits.shape())) {
     refuse("softmax_cross_entropy cannot combine logits {}, target {} and weight {}", to_text(logits.shape()),
            to_text(target.shape()), to_text(weight.shape()));
   }
-  const bool training = graph.options().training;
-  const Value terms = graph.temporary(per_row);
-  // While training, the same pass over the logits yields their gradient.
-  const Value extra = graph.temporary(training ? logits.spec().with_type(graph.compute_type()) : per_row);
-  const SoftmaxLoss loss{logits.layout(), target.layout(), extra.layout(), training ? 1 : 0};
-  graph.add(portable(loss), {logits, target, weight}, {terms, extra});
-  if (loss.can_work_in_place()) graph.tensor(extra).may_overwrite = logits;
-  graph.define_gradient({logits}, {terms}, [=](Gradients& gradients) {
-    const Value dy = gradients.of(terms);
-    gradients.add(logits, [&] { return gradients.is_seed(dy) ? extra : extra * dy; });
-  });
-  return {terms, training ? Value{} : extra};
+  return op.graph->options().training ? std::vector{per_row} : std::vector{per_row, per_row};
+}
+
+Value through_softmax(const Operation& op, Value dy) { return op.result() * (dy - sum_columns(dy * op.result())); }
+Value through_log_softmax(const Operation& op, Value dy) { return dy - exp(op.result()) * sum_columns(dy); }
+
+}  // namespace
+
+OperationKinds softmax_kinds() {
+  return {
+      {"softmax", {{"x", through_softmax}}, like_first_operand},
+      {"log_softmax", {{"x", through_log_softmax}}, like_first_operand},
+      {"softmax_cross_entropy", {{"logits"}, {"target"}, {"weight"}}, infer_cross_entropy},
+  };
+}
+
+Value softmax(Value logits) { return trace("softmax", {logits}); }
+Value log_softmax(Value logits) { return trace("log_softmax", {logits}); }
+
+Score softmax_cross_entropy(Value logits, Value target, Value weight) {
+  const std::vector<Value>& results = trace("softmax_cross_entropy", {logits, target, weight}).producer().results;
+  return {results[0], results.size() > 1 ? results[1] : Value{}};
 }
 
 }  // namespace lockstep

@@ -18,10 +18,10 @@ constexpr Speeds kGpu{50e12, 600e12, 2.5e12, 5e5}, kCpu{50e9, 50e9, 10e9, 1e6};
 double seconds_for(const Node& node, const Speeds& speeds) {
   double bytes = 0;
   for (const auto* values : {&node.inputs, &node.outputs}) {
-    for (const Value value : *values) bytes += static_cast<double>(value.spec().bytes());
+    for (const Buffer value : *values) bytes += static_cast<double>(value.spec().bytes());
   }
-  const auto* product = dynamic_cast<const MatmulOperation*>(node.operation.get());
-  const auto* convolution = dynamic_cast<const ConvolutionOperation*>(node.operation.get());
+  const auto* product = dynamic_cast<const MatmulRoutine*>(node.routine.get());
+  const auto* convolution = dynamic_cast<const ConvolutionRoutine*>(node.routine.get());
   // Most other nodes will be fused with a neighbour.
   if (product == nullptr && convolution == nullptr) return 0.5 * (1 / speeds.launches + bytes / speeds.bytes);
   const auto flops_of = [](const MatmulProblem& p) { return 2.0 * p.m * p.n * p.k * p.groups; };
@@ -51,16 +51,16 @@ double length_ms(const std::vector<TaskTime>& times) { return std::ranges::max(t
 
 }  // namespace
 
-StepCosts estimate_costs(const Graph& graph, const Parameters& parameters, const Region& gradients, int moments) {
-  const bool on_gpu = graph.options().device == DeviceKind::cuda;
+StepCosts estimate_costs(const KernelGraph& graph, const Parameters& parameters, const Region& gradients, int moments) {
+  const bool on_gpu = graph.target().device == DeviceKind::cuda;
   const Speeds& speeds = on_gpu ? kGpu : kCpu;
   StepCosts costs = blank_costs(parameters);
   for (const Node& node : graph.nodes()) {
     const double seconds = seconds_for(node, speeds);
     costs.backward_end += seconds;
     // On a GPU a parameter's gradient shares the device with the rest of backward, and takes twice its time.
-    for (const Value output : node.outputs)
-      note_write(costs, graph.tensor(output).place, gradients, costs.backward_end + (on_gpu ? seconds : 0));
+    for (const Buffer output : node.outputs)
+      note_write(costs, graph.storage(output).place, gradients, costs.backward_end + (on_gpu ? seconds : 0));
   }
   for (double& ready : costs.ready) ready = std::min(ready, costs.backward_end);
   costs.read_per_float = sizeof(float) / speeds.bytes;

@@ -24,7 +24,7 @@ Exchange::Exchange(Replica& replica, int total_steps)
       options_(exchange_options(replica.job.settings, link_ != nullptr ? link_->ranks : 1,
                                 replica.job.settings.link.value_or(replica.rank.usual_link()))) {}
 
-std::optional<TouchedRows> Exchange::as_rows(Value parameter, Value gradient) {
+std::optional<TouchedRows> Exchange::as_rows(Buffer parameter, Buffer gradient) {
   // Sharded weights travel whole in any case.
   if (link_ == nullptr || options_.sharded || !replica_.job.settings.touched_rows) return std::nullopt;
   const std::optional<TouchedRows> rows = TouchedRows::find(parameter, gradient);
@@ -38,7 +38,7 @@ std::optional<TouchedRows> Exchange::as_rows(Value parameter, Value gradient) {
   return std::ranges::count(options_.tables, rows->offset(), &Bucket::begin) > 0 ? rows : std::nullopt;
 }
 
-void Exchange::plan(const Graph& graph) {
+void Exchange::plan(const KernelGraph& graph) {
   const Parameters& parameters = replica_.parameters;
   const int moments = replica_.job.optimizer.moments();
   costs_ = estimate_costs(graph, parameters, *gradients_, moments);
@@ -50,7 +50,7 @@ void Exchange::plan(const Graph& graph) {
   while (std::ssize(moments_) < moments) moments_.push_back(make_region(held * sizeof(float)));
 }
 
-void Exchange::append(Graph& graph, Value cursor, const std::vector<TouchedRows>& tables) {
+void Exchange::append(KernelGraph& graph, Buffer cursor, const std::vector<TouchedRows>& tables) {
   if (!is_planned_) plan(graph);
   std::vector<Collective> collectives = StepEnding(*this, graph, cursor).append(tables);
   if (!std::exchange(is_planned_, true)) collectives_ = std::move(collectives);

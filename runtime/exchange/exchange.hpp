@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "comm/schedule.hpp"
+#include "comm/buckets/schedule.hpp"
 #include "kernels/update/update.cuh"
 #include "runtime/exchange/touched_rows.hpp"
-#include "runtime/train/replica.hpp"
+#include "runtime/replica/replica.hpp"
 
 namespace lockstep {
 
@@ -26,9 +26,9 @@ class Exchange {
   size_t optimizer_bytes() const { return moments_.empty() ? 0 : moments_.size() * moments_.front()->bytes; }
 
   // What to send in place of `gradient`, if that is less. The first program decides for all.
-  std::optional<TouchedRows> as_rows(Value parameter, Value gradient);
+  std::optional<TouchedRows> as_rows(Buffer parameter, Buffer gradient);
   // Ends `graph`, whose backward pass has written all gradients but those of `tables`.
-  void append(Graph& graph, Value cursor, const std::vector<TouchedRows>& tables);
+  void append(KernelGraph& graph, Buffer cursor, const std::vector<TouchedRows>& tables);
   // Before the programs are loaded: takes the buffers that travel from the link.
   void allocate();
 
@@ -47,7 +47,7 @@ class Exchange {
 
   // The runs of the flat weights that `rank` updates, in the order in which its moments lie.
   std::vector<Bucket> held_by(int rank) const;
-  void plan(const Graph& graph);
+  void plan(const KernelGraph& graph);
   void mark_decaying_weights();
 
   Replica& replica_;

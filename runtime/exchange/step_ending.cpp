@@ -4,8 +4,8 @@
 
 #include "kernels/core/portable.hpp"
 #include "kernels/matmul/matmul.hpp"
-#include "layers/ops/elementwise.hpp"
-#include "layers/ops/embedding.hpp"
+#include "runtime/compiler/graph/maps.hpp"
+#include "runtime/compiler/lowering/embedding.hpp"
 
 namespace lockstep {
 namespace {
@@ -21,7 +21,7 @@ Place place_of(const std::shared_ptr<Region>& region, const Bucket& run, DType t
 
 }  // namespace
 
-StepEnding::StepEnding(Exchange& exchange, Graph& graph, Value cursor)
+StepEnding::StepEnding(Exchange& exchange, KernelGraph& graph, Buffer cursor)
     : exchange_(exchange),
       options_(exchange.options_),
       schedule_(exchange.schedule_),
@@ -47,17 +47,17 @@ std::vector<Collective> StepEnding::append(const std::vector<TouchedRows>& table
 // cuBLASLt gives each multiprocessor a fixed share of a product, so one that NCCL holds would delay the whole.
 void StepEnding::leave_room_for_link() {
   const int spare = replica_.job.settings.spare_multiprocessors;
-  const int all = graph_.options().gpu.multiprocessors;
+  const int all = graph_.target().gpu.multiprocessors;
   if (options_.ranks == 1 || schedule_.buckets.size() < 2 || spare == 0 || all < 2 * spare) return;
   const Place first_bucket = place_of(gradients_, schedule_.buckets.front());
-  const auto fills_it = [&](Value output) { return graph_.tensor(output).place.overlaps(first_bucket); };
+  const auto fills_it = [&](Buffer output) { return graph_.storage(output).place.overlaps(first_bucket); };
   for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
     if (std::ranges::any_of(node->outputs, fills_it)) return;
-    const auto* product = dynamic_cast<const MatmulOperation*>(node->operation.get());
+    const auto* product = dynamic_cast<const MatmulRoutine*>(node->routine.get());
     if (product == nullptr) continue;
     MatmulProblem problem = product->problem();
     problem.multiprocessors = all - spare;
-    node->operation = std::make_shared<MatmulOperation>(problem);
+    node->routine = std::make_shared<MatmulRoutine>(problem);
   }
 }
 
@@ -68,10 +68,11 @@ void StepEnding::reduce_awaited(const std::vector<TouchedRows>& tables) {
   }
   for (const Bucket& bucket : late_) sum_squares(bucket, local_);
   for (const TouchedRows& rows : tables) {
-    const Value tokens = gather(rows, rows.tokens);
-    const Value gradients = gather(rows, rows.gradient);
+    const Buffer tokens = gather(rows, rows.tokens);
+    const Buffer gradients = gather(rows, rows.gradient);
     // In the order of the global batch, as on one rank.
-    sum_by_token(tokens, gradients, graph_.persistent(rows.table.spec(), gradients_, rows.offset() * sizeof(float)));
+    emit::sum_by_token(tokens, gradients,
+                       graph_.persistent(rows.table.spec(), gradients_, rows.offset() * sizeof(float)));
   }
   for (const Bucket& table : options_.tables) sum_squares(table, summed_);
 }
@@ -102,9 +103,9 @@ void StepEnding::settle_statistics() {
   const Statistics& statistics = replica_.parameters.statistics;
   if (statistics.all.empty()) return;
   const Bucket all{0, statistics.floats()};
-  const Value pending = view(statistics.pending, all);
+  const Buffer pending = view(statistics.pending, all);
   const Peers peers = statistics.differ_between_ranks ? replica_.peers() : Peers{};
-  const Value offered = peers.ranks > 1 ? pending * 1 : pending;
+  const Buffer offered = peers.ranks > 1 ? emit::copy(pending) : pending;
   if (peers.ranks > 1) peers.sum(offered);
   graph_.add(portable(SettleStatistics{static_cast<int>(all.size()), peers.ranks}),
              {graph_.opaque(exchange_.state_), offered}, {view(statistics.settled, all), pending});
@@ -144,13 +145,14 @@ void StepEnding::update_sharded() {
   }
   if (!has_copy) return;
   for (const Bucket& bucket : schedule_.buckets) {
-    if (const Bucket part = copied(bucket); part.size() > 0) assign(copy_of(part), view(parameters.weights(), part));
+    if (const Bucket part = copied(bucket); part.size() > 0)
+      emit::assign(copy_of(part), view(parameters.weights(), part));
   }
 }
 
 void StepEnding::send(Kind kind, const std::shared_ptr<Region>& region, const Bucket& run, DType type) {
   collectives_.push_back({kind, run.size(), type});
-  graph_.add(std::make_shared<CollectiveOperation>(*exchange_.link_, collectives_.back()), {},
+  graph_.add(std::make_shared<CollectiveRoutine>(*exchange_.link_, collectives_.back()), {},
              {graph_.opaque(place_of(region, run, type))});
 }
 
@@ -162,23 +164,23 @@ void StepEnding::reduce(const Bucket& bucket) {
     return send(kind, gradients_, {bucket.begin, has_totals ? totals().end : bucket.end});
   }
   const std::shared_ptr<Region>& narrow = exchange_.bf16_gradients_;
-  assign(view(narrow, bucket, DType::bf16), view(gradients_, bucket));
+  emit::assign(view(narrow, bucket, DType::bf16), view(gradients_, bucket));
   send(kind, narrow, bucket, DType::bf16);
-  assign(view(gradients_, own(bucket)), view(narrow, own(bucket), DType::bf16));
+  emit::assign(view(gradients_, own(bucket)), view(narrow, own(bucket), DType::bf16));
 }
 
 // [rows, cols] of each rank -> [ranks x rows, cols]
-Value StepEnding::gather(const TouchedRows& table, Value mine) {
+Buffer StepEnding::gather(const TouchedRows& table, Buffer mine) {
   const Spec all{mine.type(), {int64_t{options_.ranks} * mine.rows(), mine.cols()}};
   std::shared_ptr<Region>& region = exchange_.gathered_[{table.offset(), mine.type()}];
   if (!region) region = make_region(all.bytes());  // the first program has the widest batches
-  assign(graph_.persistent(mine.spec(), region, exchange_.link_->rank * mine.spec().bytes()), mine);
+  emit::assign(graph_.persistent(mine.spec(), region, exchange_.link_->rank * mine.spec().bytes()), mine);
   send(Kind::all_gather, region, {0, all.stored_elements()}, all.type);
   return graph_.persistent(all, region);
 }
 
 void StepEnding::sum_squares(const Bucket& run, Squares& squares) {
-  const Value gradients = view(gradients_, run);
+  const Buffer gradients = view(gradients_, run);
   const SumSquares sum{gradients.layout()};
   const Place parts{squares.region, squares.region->bytes, sum.items() * sizeof(float)};
   squares.region->bytes += parts.bytes;
@@ -202,7 +204,7 @@ Bucket StepEnding::copied(const Bucket& run) const {
   return {std::clamp(replica_.parameters.copies_begin(), run.begin, run.end), run.end};
 }
 
-Value StepEnding::copy_of(const Bucket& run) {
+Buffer StepEnding::copy_of(const Bucket& run) {
   const size_t begin = replica_.parameters.copies_begin();
   return view(replica_.parameters.bf16_weights(), {run.begin - begin, run.end - begin}, DType::bf16);
 }
@@ -213,7 +215,7 @@ Bucket StepEnding::own(const Bucket& bucket) const {
 
 Bucket StepEnding::totals() const { return {replica_.parameters.floats(), replica_.parameters.floats() + kPack}; }
 
-Value StepEnding::view(const std::shared_ptr<Region>& region, const Bucket& run, DType type) {
+Buffer StepEnding::view(const std::shared_ptr<Region>& region, const Bucket& run, DType type) {
   return graph_.persistent({type, {static_cast<int64_t>(run.size() / kPack), kPack}}, region,
                            run.begin * size_of(type));
 }

@@ -8,7 +8,7 @@ namespace lockstep {
 // write its bytes, so buckets leave during backward.
 class StepEnding {
  public:
-  StepEnding(Exchange& exchange, Graph& graph, Value cursor);
+  StepEnding(Exchange& exchange, KernelGraph& graph, Buffer cursor);
 
   // Returns the collectives that it added.
   std::vector<Collective> append(const std::vector<TouchedRows>& tables);
@@ -30,23 +30,23 @@ class StepEnding {
 
   void send(Collective::Kind kind, const std::shared_ptr<Region>& region, const Bucket& run, DType type = DType::f32);
   void reduce(const Bucket& bucket);
-  Value gather(const TouchedRows& table, Value mine);
+  Buffer gather(const TouchedRows& table, Buffer mine);
   void sum_squares(const Bucket& run, Squares& squares);
   void update(const Bucket& run, size_t first_moment, bool writes_bf16);
   Bucket copied(const Bucket& run) const;
-  Value copy_of(const Bucket& run);
+  Buffer copy_of(const Bucket& run);
 
   Bucket own(const Bucket& bucket) const;
   Bucket totals() const;
-  Value view(const std::shared_ptr<Region>& region, const Bucket& run, DType type = DType::f32);
+  Buffer view(const std::shared_ptr<Region>& region, const Bucket& run, DType type = DType::f32);
 
   Exchange& exchange_;
   const ExchangeOptions& options_;
   const ExchangeSchedule& schedule_;
   const Replica& replica_;
   const std::shared_ptr<Region>& gradients_;
-  Graph& graph_;
-  Value cursor_;
+  KernelGraph& graph_;
+  Buffer cursor_;
   std::span<const Bucket> awaited_, late_;
   Squares summed_;  // of gradients that this rank has the sums of, as all others do
   Squares local_;   // of those that it alone has

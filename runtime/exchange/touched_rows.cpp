@@ -1,11 +1,11 @@
 #include "runtime/exchange/touched_rows.hpp"
 
 #include "kernels/embedding/embedding.cuh"
-#include "runtime/rewrite/patterns.hpp"
+#include "runtime/compiler/passes/matching/patterns.hpp"
 
 namespace lockstep {
 
-std::optional<TouchedRows> TouchedRows::find(Value table, Value table_gradient) {
+std::optional<TouchedRows> TouchedRows::find(Buffer table, Buffer table_gradient) {
   const Node* sum = table.graph().producer(table_gradient);
   if (body_of<SumByToken>(sum) == nullptr) return std::nullopt;
   return TouchedRows{table, sum->inputs.front(), sum->inputs.back()};

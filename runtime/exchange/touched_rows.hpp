@@ -3,19 +3,19 @@
 
 #include <optional>
 
-#include "layers/graph/graph.hpp"
+#include "runtime/compiler/graph/kernel_graph.hpp"
 
 namespace lockstep {
 
 struct TouchedRows {
-  Value table;
-  Value tokens, gradient;  // of this rank's looked-up rows
+  Buffer table;
+  Buffer tokens, gradient;  // of this rank's looked-up rows
 
   // Empty unless one look-up gives the whole of `table_gradient`, which rules out tied and shared tables.
-  static std::optional<TouchedRows> find(Value table, Value table_gradient);
+  static std::optional<TouchedRows> find(Buffer table, Buffer table_gradient);
 
   // The table's, in floats.
-  size_t offset() const { return table.graph().tensor(table).place.offset / sizeof(float); }
+  size_t offset() const { return table.graph().storage(table).place.offset / sizeof(float); }
   // Whether all ranks' rows are fewer bytes on the link than an all-reduce of the table in `type`.
   bool are_smaller(int ranks, DType type) const;
 };

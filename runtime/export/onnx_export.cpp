@@ -1,12 +1,12 @@
 #include "runtime/export/onnx_export.hpp"
 
-#include "comm/abort.hpp"
+#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 #include "runtime/export/layer_forms.hpp"
 #include "runtime/export/onnx_inputs.hpp"
-#include "runtime/train/predictor.hpp"
-#include "runtime/train/weight_files.hpp"
+#include "runtime/inference/predictor.hpp"
+#include "runtime/replica/weight_files.hpp"
 
 namespace lockstep {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "comm/world.hpp"
+#include "comm/world/world.hpp"
 #include "runtime/export/onnx_scope.hpp"
-#include "runtime/train/job.hpp"
+#include "runtime/job/job.hpp"
 
 namespace lockstep {
 

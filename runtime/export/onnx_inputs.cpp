@@ -6,9 +6,9 @@
 #include <cfloat>
 #include <cmath>
 
-#include "runtime/data/categories.hpp"
-#include "runtime/data/gaps.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/data/labels/categories.hpp"
+#include "runtime/data/schema/gaps.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "runtime/export/onnx_scope.hpp"
-#include "runtime/train/job.hpp"
+#include "runtime/job/job.hpp"
 
 namespace lockstep {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "layers/model/layer.hpp"
-#include "runtime/formats/onnx_graph.hpp"
+#include "runtime/formats/models/onnx_graph.hpp"
 
 namespace lockstep {
 

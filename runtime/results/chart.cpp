@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 #include "runtime/results/chart_style.hpp"
 
 namespace lockstep {

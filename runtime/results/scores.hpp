@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/formats/event_file.hpp"
+#include "runtime/formats/models/event_file.hpp"
 
 namespace lockstep {
 

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "runtime/exchange/costs.hpp"
-#include "runtime/train/benchmark.hpp"
+#include "runtime/scaling/benchmark.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "comm/timing.hpp"
-#include "runtime/train/job.hpp"
+#include "runtime/job/job.hpp"
 
 namespace lockstep {
 

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "layers/catalog/basic.hpp"
-#include "runtime/formats/checksum.hpp"
-#include "runtime/train/plan.hpp"
+#include "runtime/formats/bytes/checksum.hpp"
+#include "runtime/train/step/plan.hpp"
 
 namespace lockstep {
 namespace {

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "runtime/train/standard_output.hpp"
+#include "runtime/process/standard_output.hpp"
 
 namespace lockstep {
 namespace {

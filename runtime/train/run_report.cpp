@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
-#include "runtime/data/views.hpp"
+#include "runtime/data/columns/views.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/train/plan.hpp"
-#include "runtime/train/run_folder.hpp"
+#include "runtime/run_folder/run_folder.hpp"
+#include "runtime/train/step/plan.hpp"
 
 namespace lockstep {
 

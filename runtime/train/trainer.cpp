@@ -1,11 +1,11 @@
 #include "runtime/train/trainer.hpp"
 
 #include "kernels/core/error.hpp"
-#include "runtime/train/identity.hpp"
+#include "runtime/process/stop_signals.hpp"
+#include "runtime/replica/weight_files.hpp"
 #include "runtime/train/run_report.hpp"
-#include "runtime/train/stop_signals.hpp"
+#include "runtime/train/step/identity.hpp"
 #include "runtime/train/training_loop.hpp"
-#include "runtime/train/weight_files.hpp"
 
 namespace lockstep {
 namespace {

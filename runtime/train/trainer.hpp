@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "comm/rank.hpp"
-#include "runtime/train/job.hpp"
+#include "runtime/job/job.hpp"
 
 namespace lockstep {
 

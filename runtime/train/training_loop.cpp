@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
-#include "runtime/train/stop_signals.hpp"
+#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/train/checkpointer.hpp"
+#include "runtime/train/checkpoints/checkpointer.hpp"
 #include "runtime/train/progress.hpp"
 
 namespace lockstep {

@@ -1,4 +1,4 @@
-#include "comm/buckets.hpp"
+#include "comm/buckets/buckets.hpp"
 
 #include <gtest/gtest.h>
 

@@ -8,8 +8,10 @@
 #include <semaphore>
 #include <thread>
 
+#include "layers/ops/kinds.hpp"
+#include "runtime/compiler/lowering/rules.hpp"
 #include "runtime/scaling/report.hpp"
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 
 using namespace lockstep;
 using namespace std::chrono_literals;
@@ -35,7 +37,7 @@ class Announcer : public Communicator {
 };
 
 // Copies its input on the CPU once it is signalled, or when its patience ends.
-class Gate : public Operation {
+class Gate : public Routine {
  public:
   Gate(size_t bytes, Signal& signal, std::chrono::milliseconds patience)
       : bytes_(bytes), signal_(signal), patience_(patience) {}
@@ -56,12 +58,16 @@ class Gate : public Operation {
 
 // Holds the backward pass until an all-reduce has started, so that thread scheduling cannot decide the outcome.
 Layer gate(Signal& started, std::chrono::milliseconds patience) {
-  return {"gate", [&started, patience](const Scope& scope, const Flow& flow) {
-            const auto pass = [&graph = scope.graph(), &started](Value x, std::chrono::milliseconds wait) {
-              return graph.compute(std::make_shared<Gate>(x.spec().bytes(), started, wait), {x}, x.spec());
-            };
-            return flow.with(
-                with_gradient(flow.values, pass(flow.values, 0ms), [=](Value dy) { return pass(dy, patience); }));
+  static const OperationKind kGate{"gate", {{"x"}}, like_first_operand};
+  lowering_rules()["gate"] = [&started, patience](Lowering& lower, const Operation& op) {
+    const auto pass = [&started](Buffer x, std::chrono::milliseconds wait) {
+      return x.graph().compute(std::make_shared<Gate>(x.spec().bytes(), started, wait), {x}, x.spec());
+    };
+    const Buffer x = lower(op["x"]);
+    return std::vector{with_gradient(x, pass(x, 0ms), [=](Buffer dy) { return pass(dy, patience); })};
+  };
+  return {"gate", [](const Scope& scope, const Flow& flow) {
+            return flow.with(scope.graph().add(kGate, {flow.values}).result());
           }};
 }
 

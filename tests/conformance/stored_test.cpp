@@ -1,5 +1,5 @@
 // Replays what store.py recorded from PyTorch, with the comparisons and the tolerances of check.py.
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
 #include "tests/support/training.hpp"

@@ -6,10 +6,10 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "comm/nvlink.hpp"
+#include "comm/collectives/nvlink.hpp"
 #include "kernels/convolution/unfolded.hpp"
 #include "kernels/core/fallback.hpp"
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
 #include "tests/support/process.hpp"

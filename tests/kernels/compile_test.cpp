@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/compiler.hpp"
 #include "kernels/cuda/parsing_turn.hpp"
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/support/fake_gpu.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/training.hpp"

@@ -1,4 +1,4 @@
-#include "kernels/core/host_memory.hpp"
+#include "kernels/system/host_memory.hpp"
 
 #include "tests/recovery/runs.hpp"
 

@@ -1,7 +1,7 @@
 // Bad input gets one clear message and exit code 2, and nothing is written.
 #include <sys/file.h>
 
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/sample_job.hpp"

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/image_folder.hpp"
 #include "tests/support/process.hpp"

@@ -1,7 +1,7 @@
 // What batch normalization counts and keeps. Its gradients are in gradient_test.cpp, and PyTorch's results in stored/.
 #include <cmath>
 
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

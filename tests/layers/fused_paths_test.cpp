@@ -1,7 +1,7 @@
 // The kernels that a GPU chooses for narrow dense stacks and small convolutions, against the general path.
 #include "kernels/core/cards.hpp"
-#include "runtime/train/plan.hpp"
 #include "runtime/train/run_report.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
 #include "tests/support/probe.hpp"

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "runtime/data/widths.hpp"
+#include "runtime/data/loading/widths.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/probe.hpp"
 #include "tests/support/training.hpp"

@@ -1,5 +1,5 @@
 // Attention's engines at the sizes of their tiles, a block's fusions, tied weights and recomputation.
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
 #include "tests/support/probe.hpp"

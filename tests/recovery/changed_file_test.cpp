@@ -6,7 +6,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "runtime/formats/watched_file.hpp"
+#include "runtime/formats/bytes/watched_file.hpp"
 #include "tests/recovery/failing_disk.hpp"
 #include "tests/recovery/runs.hpp"
 

@@ -4,7 +4,7 @@
 #include <sstream>
 #include <thread>
 
-#include "comm/cores.hpp"
+#include "comm/threads/cores.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

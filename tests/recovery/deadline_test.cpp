@@ -4,7 +4,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

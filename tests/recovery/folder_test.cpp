@@ -1,5 +1,5 @@
 // What `train` makes of a run folder that was changed, damaged, filled or taken.
-#include "runtime/formats/checksum.hpp"
+#include "runtime/formats/bytes/checksum.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

@@ -2,7 +2,7 @@
 // LOCKSTEP_FUZZ_ROUNDS and LOCKSTEP_FUZZ_SEED make a longer or another search.
 #include <random>
 
-#include "comm/launcher.hpp"
+#include "comm/world/launcher.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

@@ -8,9 +8,9 @@
 #include <map>
 #include <thread>
 
-#include "comm/crew.hpp"
+#include "comm/threads/crew.hpp"
 #include "launch/cli/commands.hpp"
-#include "runtime/data/validation.hpp"
+#include "runtime/data/schema/validation.hpp"
 
 using namespace lockstep;
 using namespace std::chrono_literals;
@@ -91,7 +91,7 @@ void behind_a_collective(const World& world, const std::function<void(Loader&)>&
   loader.load();
   loader.seek(0);
   rank.communicator = std::make_unique<DeadLink>(device, true);
-  const Kernel sum = CollectiveOperation(*rank.communicator, {.count = 1}).prepare(device);
+  const Kernel sum = CollectiveRoutine(*rank.communicator, {.count = 1}).prepare(device);
   device.stream(Lane::compute).launch(sum, {});
   wait(loader);
 }

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "kernels/core/error.hpp"
-#include "runtime/train/run_folder.hpp"
+#include "runtime/run_folder/run_folder.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/train/checkpoint_folder.hpp"
+#include "runtime/run_folder/checkpoint_folder.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/training.hpp"

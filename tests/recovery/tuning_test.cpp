@@ -1,5 +1,5 @@
 // A timed choice of kernels must not change a run's bits when it resumes.
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 #include "tests/recovery/runs.hpp"
 
 namespace lockstep::test {

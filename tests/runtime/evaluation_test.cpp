@@ -1,5 +1,5 @@
 // Figures and scaling that depend on what the device gives back. tests/outside compares them with scikit-learn.
-#include "runtime/train/predictor.hpp"
+#include "runtime/inference/predictor.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
 #include "tests/support/training.hpp"

@@ -1,9 +1,9 @@
 // The streamed loader's ways of reading many examples at once, against reading them one by one.
 #include <atomic>
 
-#include "comm/crew.hpp"
-#include "runtime/data/labels.hpp"
-#include "runtime/data/prefetcher.hpp"
+#include "comm/threads/crew.hpp"
+#include "runtime/data/labels/labels.hpp"
+#include "runtime/data/loading/prefetcher.hpp"
 #include "tests/support/training.hpp"
 
 namespace lockstep::test {

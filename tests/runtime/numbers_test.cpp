@@ -1,4 +1,4 @@
-#include "runtime/formats/numbers.hpp"
+#include "runtime/formats/words/numbers.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
-#include "runtime/formats/pipeline.hpp"
+#include "runtime/formats/bytes/pipeline.hpp"
 
 #include <condition_variable>
 #include <mutex>
 #include <numeric>
 #include <thread>
 
-#include "comm/cores.hpp"
+#include "comm/threads/cores.hpp"
 #include "kernels/core/error.hpp"
 #include "tests/support/checks.hpp"
 

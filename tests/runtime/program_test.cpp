@@ -2,8 +2,8 @@
 #include <bitset>
 #include <random>
 
-#include "runtime/program/memory_plan.hpp"
-#include "runtime/program/ordering.hpp"
+#include "runtime/compiler/graph/memory_plan.hpp"
+#include "runtime/compiler/program/ordering.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/probe.hpp"
 

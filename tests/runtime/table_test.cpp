@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <random>
 
-#include "runtime/data/table_file.hpp"
+#include "runtime/data/tables/table_file.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
 

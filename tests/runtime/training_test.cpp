@@ -4,8 +4,8 @@
 #include <cstring>
 #include <numbers>
 
-#include "kernels/core/host_memory.hpp"
-#include "runtime/train/plan.hpp"
+#include "kernels/system/host_memory.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"
 #include "tests/support/process.hpp"

@@ -1,5 +1,5 @@
 // Each way in which gradients travel gives what one rank does. A run's trace shows that the way was taken.
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/recovery/runs.hpp"
 #include "tests/support/fake_gpu.hpp"
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "runtime/scaling/measurement.hpp"
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/sample_job.hpp"

@@ -1,4 +1,4 @@
-#include "comm/schedule.hpp"
+#include "comm/buckets/schedule.hpp"
 
 #include <gtest/gtest.h>
 

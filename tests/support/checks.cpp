@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "comm/world.hpp"
+#include "comm/world/world.hpp"
 #include "kernels/core/error.hpp"
 
 namespace lockstep::test {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/formats/safetensors.hpp"
+#include "runtime/formats/models/safetensors.hpp"
 
 namespace lockstep::test {
 

@@ -1,7 +1,9 @@
 #include "tests/support/probe.hpp"
 
 #include "kernels/batch/cursor.cuh"
-#include "runtime/rewrite/dead_nodes.hpp"
+#include "runtime/compiler/graph/gradients.hpp"
+#include "runtime/compiler/graph/maps.hpp"
+#include "runtime/compiler/passes/matching/dead_nodes.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -16,12 +18,12 @@ std::vector<float> shuffled_grid(int count, float bound, unsigned seed) {
 }
 
 // Fusion leaves persistent tensors alone.
-void prevent_fusion(Graph& graph) {
+void prevent_fusion(KernelGraph& graph) {
   remove_dead_nodes(graph);
   for (const Node& node : graph.nodes()) {
-    for (const Value output : node.outputs) {
-      const size_t bytes = graph.tensor(output).bytes();
-      if (!graph.tensor(output).is_persistent()) graph.tensor(output).place = {make_region(bytes), 0, bytes};
+    for (const Buffer output : node.outputs) {
+      const size_t bytes = graph.storage(output).bytes();
+      if (!graph.storage(output).is_persistent()) graph.storage(output).place = {make_region(bytes), 0, bytes};
     }
   }
 }
@@ -35,27 +37,28 @@ Layout flat_layout(const Parameters& parameters, DType type) {
 
 Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& options)
     : device_(*backend.rank().device),
-      graph_({backend.type, backend.device, true, options.persistent ? device_.gpu() : GpuTraits{}}),
+      kernels_({backend.type, backend.device, true, options.persistent ? device_.gpu() : GpuTraits{}}),
       cursor_(make_region(sizeof(Cursor))),
-      trace_{graph_, parameters_, graph_.opaque(cursor_)} {
+      lower_(kernels_, {parameters_, kernels_.opaque(cursor_)}),
+      trace_{lower_.graph()} {
   const Value result = trace(*this);
   const Spec output = result.spec().with_type(DType::f32);
   output_layout_ = output.layout();
   output_->bytes = output.bytes();
-  assign(graph_.persistent(output, output_), result);
+  emit::assign(kernels_.persistent(output, output_), lower_(result));
 
   projection_ = shuffled_grid(static_cast<int>(element_count(output.shape)), 1, 0);
   for (float& factor : projection_) factor += 0.3F;  // with a mean of 0, a lone bias would have no gradient
   gradients_->bytes = parameters_.weights()->bytes;
-  Gradients::derive(result * constant(output, projection_), [&](Value parameter, Value gradient) {
-    assign(graph_.persistent(parameter.spec(), gradients_, graph_.tensor(parameter).place.offset), gradient);
+  Gradients::derive(lower_(result * constant(output, projection_)), [&](Buffer parameter, Buffer gradient) {
+    emit::assign(kernels_.persistent(parameter.spec(), gradients_, kernels_.storage(parameter).place.offset), gradient);
   });
-  if (!options.fused) prevent_fusion(graph_);
+  if (!options.fused) prevent_fusion(kernels_);
 
   const auto batch = static_cast<int>(output.shape[0]);
   const Cursor cursor{Sharding::of(batch, batch, 0, 1, 0, false, options.seed), options.step};
   device_.copy_now(cursor_->data(device_), &cursor, sizeof(cursor));
-  program_ = std::make_unique<Program>(graph_, device_, make_region(0));
+  program_ = std::make_unique<Program>(kernels_, device_, make_region(0));
   program_->load();
   program_->capture();
 }
@@ -63,13 +66,13 @@ Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& opt
 Value Probe::input(const Shape& shape) {
   const Value stored = Scope(trace_).parameter(fmt::format("input{}", inputs_++), shape, Initializer::uniform(1));
   // Through a product, so that operations see it as they see any layer's output, not as a parameter.
-  return cast(stored * 1, graph_.compute_type());
+  return cast(stored * 1, kernels_.compute_type());
 }
 
 Value Probe::constant(const Spec& spec, const std::vector<float>& values) {
   const auto region = make_region(spec.bytes());
   upload(*region, spec.layout(), values);
-  return graph_.persistent(spec, region);
+  return lower_.input(kernels_.persistent(spec, region));
 }
 
 Value Probe::apply(const Layer& layer, const Flow& flow, const std::string& name) {
@@ -91,7 +94,7 @@ Reading Probe::run(const NamedTensors& values) {
   for (const Parameter& parameter : parameters_.all()) parameter.pack(values.at(parameter.name).values, flat);
   upload(*parameters_.weights(), flat_layout(parameters_, DType::f32), flat);
   const std::vector copied(flat.begin() + static_cast<ptrdiff_t>(parameters_.copies_begin()), flat.end());
-  if (graph_.compute_type() == DType::bf16 && !copied.empty())
+  if (kernels_.compute_type() == DType::bf16 && !copied.empty())
     upload(*parameters_.bf16_weights(), Spec{DType::bf16, {std::ssize(copied)}}.layout(), copied);
   program_->launch();
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/compiler/lowering/lowering.hpp"
 #include "tests/support/backend.hpp"
 
 namespace lockstep::test {
@@ -53,9 +54,10 @@ class Probe {
   std::vector<float> download(Region& region, const Layout& layout);
 
   Device& device_;
-  Graph graph_;
+  KernelGraph kernels_;
   Parameters parameters_;
   std::shared_ptr<Region> cursor_, output_ = make_region(0), gradients_ = make_region(0);
+  Lowering lower_;
   ModelTrace trace_;
   Layout output_layout_{};
   std::vector<float> projection_;

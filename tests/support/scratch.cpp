@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "kernels/core/error.hpp"
-#include "kernels/core/files.hpp"
+#include "kernels/system/files.hpp"
 
 namespace lockstep::test {
 

@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "runtime/train/plan.hpp"
+#include "runtime/train/step/plan.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace lockstep::test {

@@ -7,8 +7,8 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/job/starter/roles.hpp"
-#include "runtime/formats/archive.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "launch/job/starter/profile.hpp"
-#include "runtime/formats/host_store.hpp"
+#include "runtime/formats/bytes/host_store.hpp"
 
 namespace lockstep {
 

@@ -7,9 +7,9 @@
 #include <numeric>
 #include <ranges>
 
-#include "comm/abort.hpp"
+#include "comm/world/abort.hpp"
 #include "launch/job/starter/roles.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "kernels/core/error.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/job/starter/job_text.hpp"
-#include "runtime/data/data_reader.hpp"
-#include "runtime/data/image_folder.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/data/images/image_folder.hpp"
+#include "runtime/data/reading/data_reader.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "runtime/formats/host_store.hpp"
+#include "runtime/formats/bytes/host_store.hpp"
 
 namespace lockstep {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "launch/job/job_yaml.hpp"
+#include "launch/job/yaml/job_yaml.hpp"
 
 namespace lockstep {
 

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "runtime/data/labels.hpp"
+#include "runtime/data/labels/labels.hpp"
 
 namespace lockstep {
 namespace {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "launch/job/starter/wording.hpp"
-#include "runtime/data/spellings.hpp"
-#include "runtime/formats/array.hpp"
-#include "runtime/formats/table_reader.hpp"
+#include "runtime/data/labels/spellings.hpp"
+#include "runtime/formats/arrays/array.hpp"
+#include "runtime/formats/tables/table_reader.hpp"
 
 namespace lockstep {
 

@@ -10,11 +10,11 @@
 #include "launch/job/starter/draft.hpp"
 #include "launch/job/starter/image_job.hpp"
 #include "launch/job/starter/job_text.hpp"
-#include "runtime/data/categories.hpp"
-#include "runtime/data/data_reader.hpp"
-#include "runtime/data/image_folder.hpp"
-#include "runtime/formats/archive.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/data/images/image_folder.hpp"
+#include "runtime/data/labels/categories.hpp"
+#include "runtime/data/reading/data_reader.hpp"
+#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

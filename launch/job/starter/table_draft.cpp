@@ -5,7 +5,7 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/job/starter/roles.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "launch/job/starter/roles.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "launch/job/starter/roles.hpp"
-#include "runtime/formats/names.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {

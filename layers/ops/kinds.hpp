@@ -1,0 +1,36 @@
+// All kinds of operation, by name. Each file of this folder lists its own beside the functions that trace them.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "layers/graph/graph.hpp"
+
+namespace lockstep {
+
+using OperationKinds = std::vector<OperationKind>;
+
+// Refuses an unknown name.
+const OperationKind& operation_kind(std::string_view name);
+
+// Adds an operation to the graph of its first operand, and returns its first result.
+Value trace(std::string_view name, std::vector<Value> operands, Attributes attributes = {});
+
+// Shape rules that several kinds share.
+std::vector<Spec> like_first_operand(const Operation& op);
+std::vector<Spec> from_type_and_shape(const Operation& op);
+
+OperationKinds attention_kinds();
+OperationKinds batch_norm_kinds();
+OperationKinds elementwise_kinds();
+OperationKinds embedding_kinds();
+OperationKinds image_kinds();
+OperationKinds layer_norm_kinds();
+OperationKinds linear_kinds();
+OperationKinds recurrence_kinds();
+OperationKinds reduction_kinds();
+OperationKinds reshape_kinds();
+OperationKinds softmax_kinds();
+OperationKinds state_kinds();
+
+}  // namespace lockstep

@@ -1,0 +1,102 @@
+#include "kernels/batch_norm/gradient.cuh"
+#include "kernels/batch_norm/normalize.cuh"
+#include "kernels/core/error.hpp"
+#include "kernels/core/portable.hpp"
+#include "runtime/compiler/lowering/rules.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Operands {
+  Buffer x, weight, bias, running_mean, running_variance;
+  Buffer lengths, cursor;  // which say which rows hold data
+};
+
+// The tensor that is normalized, and how kernels walk it.
+struct Batch {
+  Buffer x, presence;
+  Strips summing, writing;
+
+  explicit Batch(const Operands& inputs) : x(inputs.x), presence(inputs.lengths ? inputs.lengths : inputs.cursor) {
+    const Presence rows{static_cast<int>(x.rows() / x.shape()[0]), inputs.lengths ? 1 : 0};
+    summing = Strips::for_sums(x.layout(), rows);
+    writing = Strips::for_writing(x.layout(), rows);
+  }
+
+  Spec floats(int rows) const { return {DType::f32, {rows, x.cols()}}; }
+  ChannelParts parts(int count) const { return {summing.floats(), count}; }
+};
+
+Buffer measure(const Batch& batch, const Operands& inputs, float momentum, float eps, const Peers& peers) {
+  KernelGraph& graph = batch.x.graph();
+  ChannelParts parts = batch.parts(batch.summing.parts);
+  Buffer moments = graph.compute(portable(BatchMoments{batch.summing}), {batch.presence, batch.x},
+                                 batch.floats(ChannelMoments::kRows * parts.count));
+  if (peers.ranks > 1) {
+    moments = graph.compute(portable(RankMoments{parts, peers.ranks}), {moments},
+                            batch.floats(ChannelMoments::kRows * peers.ranks));
+    peers.gather(moments);
+    parts.count = peers.ranks;
+  }
+  const Buffer scaling = graph.temporary(batch.floats(kScalingRows));
+  graph.add(portable(BatchScaling{parts, eps, momentum}), {inputs.weight, inputs.bias, moments},
+            {scaling, inputs.running_mean, inputs.running_variance});
+  return scaling;
+}
+
+// Needs nothing of the batch, so it runs ahead on a side lane.
+Buffer recall(const Batch& batch, const Operands& inputs, float eps) {
+  KernelGraph& graph = batch.x.graph();
+  return graph.on(graph.next_side_lane(), [&] {
+    return graph.compute(portable(BatchScaling{batch.parts(0), eps, 0}),
+                         {inputs.weight, inputs.bias, inputs.running_mean, inputs.running_variance},
+                         batch.floats(kScalingRows));
+  });
+}
+
+// The weight and the bias get this rank's sums, like any other parameter. The input needs those of all ranks.
+void differentiate(Gradients& gradients, const Batch& batch, const Operands& inputs, Buffer scaling, Buffer dy,
+                   const Peers& peers) {
+  KernelGraph& graph = batch.x.graph();
+  const Buffer sums = graph.compute(portable(BatchNormSums{{batch.summing}}), {batch.presence, dy, batch.x, scaling},
+                                    batch.floats(2 * batch.summing.parts));
+  const Buffer of_bias = graph.temporary(inputs.bias.spec());
+  const Buffer of_weight = graph.temporary(inputs.weight.spec());
+  const Buffer totals = graph.temporary(batch.floats(2));
+  graph.add(portable(BatchNormTotals{batch.parts(batch.summing.parts)}), {sums, scaling}, {of_bias, of_weight, totals});
+  gradients.add(batch.x, [&] {
+    if (peers.ranks > 1) peers.sum(totals);
+    return graph.compute(portable(BatchNormGradient{{batch.writing}}), {batch.presence, dy, batch.x, scaling, totals},
+                         batch.x.spec());
+  });
+  gradients.add(inputs.bias, [&] { return of_bias; });
+  gradients.add(inputs.weight, [&] { return of_weight; });
+}
+
+std::vector<Buffer> lower_batch_norm(Lowering& lower, const Operation& op) {
+  Surroundings& around = lower.surroundings();
+  const Operands inputs{
+      lower.in_compute_type(op["x"]), lower(op["weight"]),  lower(op["bias"]), lower(op["running_mean"]),
+      lower(op["running_variance"]),  lower(op["lengths"]), around.cursor};
+  const auto momentum = op.get<float>("momentum"), eps = op.get<float>("eps");
+  const Peers peers = op.flag("sync") ? around.peers : Peers{};
+  if (!op.flag("sync")) around.parameters.statistics.differ_between_ranks = true;
+  const Batch batch(inputs);
+  KernelGraph& graph = batch.x.graph();
+  if (graph.target().training && batch.x.rows() == 1 && peers.ranks == 1)
+    refuse("it gets one value for each channel at a time, which has no variance; raise train.batch or micro_batch");
+  const Buffer scaling =
+      graph.target().training ? measure(batch, inputs, momentum, eps, peers) : recall(batch, inputs, eps);
+  const Buffer y =
+      graph.compute(portable(BatchNormalize{batch.writing}), {batch.presence, batch.x, scaling}, batch.x.spec());
+  graph.define_gradient({batch.x, inputs.weight, inputs.bias}, {y}, [=](Gradients& gradients) {
+    differentiate(gradients, batch, inputs, scaling, gradients.of(y), peers);
+  });
+  return {y};
+}
+
+}  // namespace
+
+LoweringRules batch_norm_rules() { return {{"batch_norm", lower_batch_norm}}; }
+
+}  // namespace lockstep

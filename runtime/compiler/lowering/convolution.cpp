@@ -1,0 +1,139 @@
+#include "kernels/convolution/convolution.hpp"
+
+#include "kernels/convolution/bands.cuh"
+#include "kernels/convolution/padded_filter.cuh"
+#include "kernels/convolution/unfold.cuh"
+#include "kernels/core/portable.hpp"
+#include "kernels/pool/pool.cuh"
+#include "layers/ops/elementwise.hpp"
+#include "layers/ops/image.hpp"
+#include "layers/ops/linear.hpp"
+#include "runtime/compiler/lowering/rules.hpp"
+
+namespace lockstep {
+namespace {
+
+Buffer unfold(Buffer image, const Window& window, int groups) {
+  KernelGraph& graph = image.graph();
+  const Buffer patches = graph.temporary(output_of(image.spec(), window, int64_t{window.taps()} * image.cols()));
+  const PatchGeometry geometry{window, image.layout(), patches.layout(), image.cols() / groups};
+  graph.add(portable(Unfold{geometry}), {image}, {patches});
+  return with_gradient(image, patches,
+                       [=, &graph](Buffer dy) { return graph.compute(portable(Fold{geometry}), {dy}, image.spec()); });
+}
+
+// A strided convolution of one tap reads some pixels only. Their gradient is a plain product, which is then spread out.
+Buffer image_gradient(ConvolutionProblem problem, Buffer filter, Buffer dy, const Spec& image) {
+  KernelGraph& graph = dy.graph();
+  const Window window = problem.window;
+  const bool samples =
+      window.taps() == 1 && window.height.padding + window.width.padding == 0 && dy.rows() < image.rows();
+  problem.result = ConvolutionResult::image;
+  if (samples) problem.window = {{window.height.output(), 1, 1, 0, 1}, {window.width.output(), 1, 1, 0, 1}};
+  const Buffer dx = graph.compute(std::make_shared<ConvolutionRoutine>(problem), {filter, dy},
+                                  samples ? dy.spec().with_cols(image.cols()) : image);
+  return samples ? graph.compute(portable(Unpool{{window, image.layout(), dx.layout(), {}, 0}}), {dx}, image) : dx;
+}
+
+// Filters of the weight past the first `outputs` are zeros, which fill the padding.
+Buffer convolve_with_cudnn(Buffer image, Buffer weight, const Window& window, int groups, int64_t outputs) {
+  KernelGraph& graph = image.graph();
+  const auto filters = static_cast<int>(weight.shape()[0]);
+  const ConvolutionProblem forward{ConvolutionResult::output,
+                                   window,
+                                   static_cast<int>(image.shape()[0]),
+                                   image.spec().pitch(),
+                                   filters,
+                                   groups,
+                                   image.type()};
+  const Buffer filter = emit::working_copy(weight);
+  const Buffer y = graph.compute(std::make_shared<ConvolutionRoutine>(forward), {image, filter},
+                                 output_of(image.spec(), window, outputs));
+  graph.define_gradient({image, weight}, {y}, [=, &graph](Gradients& gradients) {
+    // The rest of the backward pass waits for the image's gradient, so that starts first.
+    gradients.add(image, [&] { return image_gradient(forward, filter, gradients.of(y), image.spec()); });
+    gradients.add(weight, [&] {
+      ConvolutionProblem problem = forward;
+      problem.result = ConvolutionResult::filter;
+      return graph.compute(std::make_shared<ConvolutionRoutine>(problem), {image, gradients.of(y)}, filter.spec());
+    });
+  });
+  return y;
+}
+
+// `weight` in another arrangement. make_body(from, to, back) gives the kernel for the way there, or back.
+template <class MakeBody>
+Buffer regrouped(Buffer weight, const Spec& arrangement, MakeBody make_body) {
+  const auto copy = [make_body](Buffer source, const Spec& result, int back) {
+    return source.graph().compute(portable(make_body(source.layout(), result.layout(), back)), {source}, result);
+  };
+  return with_gradient(weight, copy(weight, arrangement, 0), [=](Buffer dy) { return copy(dy, weight.spec(), 1); });
+}
+
+bool suits_bands(Buffer image, Buffer weight, const Window& window, int groups) {
+  const KernelGraph& graph = image.graph();
+  return graph.target().device == DeviceKind::cuda && image.type() == DType::bf16 && groups == 1 &&
+         image.cols() < kPack && weight.rows() % kPack == 0 && !graph.storage(image).needs_gradient &&
+         window.height.dilation == 1 && window.height.stride > 1 && window.height.kernel > 2 * window.height.stride;
+}
+
+Buffer convolve_bands(Buffer image, Buffer weight, const Window& window) {
+  KernelGraph& graph = image.graph();
+  const BandGeometry shape{window, image.cols()};
+  const Spec bands{image.type(), {image.shape()[0], shape.lines(), window.width.output(), shape.cols()}};
+  const Buffer filter = regrouped(weight, {image.type(), {weight.rows(), shape.taps(), 1, shape.cols()}},
+                                  [=](const Layout& from, const Layout& to, int back) {
+                                    return BandFilter{shape, from, to, back};
+                                  });
+  return convolve_with_cudnn(graph.compute(portable(Bands{shape, image.layout(), bands.layout()}), {image}, bands),
+                             filter, shape.over_bands(), 1, weight.rows());
+}
+
+// With fewer channels, most of a pixel would be padding.
+bool suits_padding(Buffer image, Buffer weight, int groups) {
+  return image.graph().target().device == DeviceKind::cuda && groups == 1 && image.cols() > kPack / 2 &&
+         weight.rows() > 1;
+}
+
+Buffer convolve_padded(Buffer image, Buffer weight, const Window& window) {
+  const Spec padded{image.type(),
+                    {pitch_for(weight.rows()), window.height.kernel, window.width.kernel, image.spec().pitch()}};
+  const Buffer filter = regrouped(weight, padded, [=](const Layout& from, const Layout& to, int back) {
+    return PadFilter{from, to, window.taps(), image.cols(), back};
+  });
+  return convolve_with_cudnn(image, filter, window, 1, weight.rows());
+}
+
+std::vector<Buffer> lower_convolution(Lowering& lower, const Operation& op) {
+  const Buffer image = lower.in_compute_type(op["image"]);
+  const Buffer weight = lower.reshaped(lower.as_stored(op["weight"]), stored_filter_shape(op, lower.target()));
+  const Window window = window_of(op, image.shape());
+  const int groups = op.integer("groups");
+  const Value bias = op["bias"];
+  Buffer y;
+  if (weight.shape().size() == 4) {
+    y = convolve_with_cudnn(image, weight, window, groups, weight.shape()[0]);
+  } else if (suits_bands(image, weight, window, groups)) {
+    y = convolve_bands(image, weight, window);
+  } else if (suits_padding(image, weight, groups)) {
+    y = convolve_padded(image, weight, window);
+  } else {
+    return {lower(linear(lower.input(unfold(image, window, groups)), lower.input(weight), bias, {.groups = groups}))};
+  }
+  return {bias ? lower.in_compute_type(lower.input(y) + bias) : y};
+}
+
+}  // namespace
+
+// Only a weight without padding is stored as cuDNN wants it.
+Shape stored_filter_shape(const Operation& convolution, const Target& target) {
+  const Shape& shape = convolution["weight"].shape();
+  const int64_t filters = shape.front(), channels = shape.back();
+  const bool suits_cudnn = target.device == DeviceKind::cuda && convolution["image"].cols() % kPack == 0 &&
+                           filters % kPack == 0 && (channels == 1 || channels % kPack == 0);
+  return suits_cudnn ? shape : Shape{filters, element_count(shape) / filters};
+}
+
+LoweringRules convolution_rules() { return {{"convolution", lower_convolution}}; }
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#include "kernels/layer_norm/layer_norm.cuh"
+
+#include "kernels/core/portable.hpp"
+#include "runtime/compiler/lowering/rules.hpp"
+
+namespace lockstep {
+namespace {
+
+std::vector<Buffer> lower_layer_norm(Lowering& lower, const Operation& op) {
+  KernelGraph& graph = lower.kernels();
+  const Buffer x = lower(op["x"]), weight = lower(op["weight"]), bias = lower(op["bias"]);
+  const auto eps = op.get<float>("eps");
+  const Buffer y = graph.temporary(op.result().spec());
+  const Buffer statistics = graph.temporary({DType::f32, {2LL * x.rows(), 1}});
+  graph.add(portable(LayerNorm{x.layout(), y.layout(), weight.layout(), eps}), {x, weight, bias}, {y, statistics});
+  graph.define_gradient({x, weight, bias}, {y}, [=, &graph](Gradients& gradients) {
+    const Spec parts{DType::f32, {LayerNormGradient::parts_for(x.layout()), x.cols()}};
+    const Buffer dx = graph.temporary(y.spec());
+    const Buffer for_weight = graph.temporary(parts);
+    const Buffer for_bias = graph.temporary(parts);
+    graph.add(portable(LayerNormGradient{x.layout(), y.layout(), weight.layout(), parts.layout()}),
+              {gradients.of(y), x, statistics, weight}, {dx, for_weight, for_bias});
+    gradients.add(x, [&] { return dx; });
+    gradients.add(weight, [&] { return emit::sum_all_rows(for_weight); });
+    gradients.add(bias, [&] { return emit::sum_all_rows(for_bias); });
+  });
+  return {y};
+}
+
+}  // namespace
+
+LoweringRules layer_norm_rules() { return {{"layer_norm", lower_layer_norm}}; }
+
+}  // namespace lockstep

@@ -1,0 +1,59 @@
+#include "layers/ops/reductions.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/compiler/graph/copies.hpp"
+#include "runtime/compiler/lowering/rules.hpp"
+
+namespace lockstep {
+namespace {
+
+// `x` with those of its rows that go into one row of `part` next to each other.
+Buffer in_runs(Buffer x, const Shape& part) {
+  Shape order(part.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto is_kept = [&](int64_t axis) { return part[axis] > 1; };
+  Shape moving(order.begin(), order.end() - 1);
+  std::erase_if(moving, [&](int64_t axis) { return x.shape()[axis] == 1; });
+  if (std::ranges::is_partitioned(moving, is_kept)) return x;
+  std::stable_partition(order.begin(), order.end() - 1, is_kept);
+  Shape shape;
+  for (const int64_t axis : order) shape.push_back(x.shape()[axis]);
+  return emit::rearrange(x, x.shape(), order, shape);
+}
+
+std::vector<Buffer> lower_sum(Lowering& lower, const Operation& op) {
+  const Buffer whole = lower(op["x"]);
+  const Shape& shape = op.result().shape();
+  const Spec part{DType::f32, collapsed(whole.shape(), op.get<Shape>("axes"))};
+  const Buffer x = part.cols() < whole.cols() ? emit::sum_columns(whole) : whole;
+  if (x != whole && x.rows() == part.rows()) return {emit::reshape(x, shape)};
+  return {emit::reshape(emit::sum_rows(in_runs(x, part.shape), shape.back() == x.cols() ? shape : part.shape), shape)};
+}
+
+std::vector<Buffer> lower_broadcast(Lowering& lower, const Operation& op) {
+  const Buffer x = lower(op["x"]);
+  const Spec& whole = op.result().spec();
+  const Shape part = collapsed(whole.shape, op.get<Shape>("axes"));
+  const std::optional<int> repeat = row_repeat(part, whole.shape);
+  // A map would take integers through float32.
+  if (!repeat || x.type() == DType::i32) return {emit::repeat(emit::reshape(x, part), whole.shape)};
+  return {emit::stretched(x.cols() == part.back() ? x : emit::reshape(x, part), whole, *repeat)};
+}
+
+}  // namespace
+
+std::optional<int> row_repeat(const Shape& part, const Shape& whole) {
+  int axis = static_cast<int>(whole.size()) - 2;
+  int64_t repeat = 1;
+  for (; axis >= 0 && part[axis] == 1; --axis) repeat *= whole[axis];
+  if (axis < 0) return 1;
+  while (axis >= 0 && part[axis] == whole[axis]) --axis;
+  while (axis >= 0 && part[axis] == 1) --axis;
+  return axis < 0 ? std::optional(static_cast<int>(repeat)) : std::nullopt;
+}
+
+LoweringRules reduction_rules() { return {{"sum", lower_sum}, {"broadcast", lower_broadcast}}; }
+
+}  // namespace lockstep

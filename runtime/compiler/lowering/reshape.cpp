@@ -1,0 +1,44 @@
+#include "runtime/compiler/graph/copies.hpp"
+#include "runtime/compiler/lowering/rules.hpp"
+
+namespace lockstep {
+namespace {
+
+emit::Slice slice_of(const Operation& op) { return {op.get<int64_t>("begin"), op.get<int64_t>("step")}; }
+
+// Always a buffer of its own, which so has a gradient of its own.
+std::vector<Buffer> lower_reshape(Lowering& lower, const Operation& op) {
+  const Shape& shape = op.result().shape();
+  return {emit::rearrange(lower(op["x"]), {element_count(shape)}, {0}, shape)};
+}
+
+std::vector<Buffer> lower_permute(Lowering& lower, const Operation& op) {
+  return {emit::rearrange(lower(op["x"]), op["x"].shape(), op.get<Shape>("order"), op.result().shape())};
+}
+
+std::vector<Buffer> lower_rearrange(Lowering& lower, const Operation& op) {
+  return {emit::rearrange(lower(op["x"]), op.get<Shape>("view"), op.get<Shape>("order"), op.result().shape())};
+}
+
+std::vector<Buffer> lower_slice(Lowering& lower, const Operation& op) {
+  return {emit::slice(lower(op["x"]), op.integer("axis"), slice_of(op), op.result().shape())};
+}
+
+std::vector<Buffer> lower_unslice(Lowering& lower, const Operation& op) {
+  return {emit::place({{lower(op["x"]), slice_of(op)}}, op.integer("axis"), op.result().spec())};
+}
+
+std::vector<Buffer> lower_concatenate(Lowering& lower, const Operation& op) {
+  const int axis = op.integer("axis");
+  return {
+      emit::place({{lower(op["a"]), {0, 1}}, {lower(op["b"]), {op["a"].shape()[axis], 1}}}, axis, op.result().spec())};
+}
+
+}  // namespace
+
+LoweringRules reshape_rules() {
+  return {{"reshape", lower_reshape}, {"permute", lower_permute}, {"rearrange", lower_rearrange},
+          {"slice", lower_slice},     {"unslice", lower_unslice}, {"concatenate", lower_concatenate}};
+}
+
+}  // namespace lockstep

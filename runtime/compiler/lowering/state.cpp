@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "kernels/core/error.hpp"
+#include "kernels/core/portable.hpp"
+#include "kernels/recurrence/carry.cuh"
+#include "layers/ops/elementwise.hpp"
+#include "runtime/compiler/lowering/rules.hpp"
+
+namespace lockstep {
+namespace {
+
+// Its readers decide how it is stored.
+std::vector<Buffer> lower_parameter(Lowering& lower, const Operation& op) {
+  const Value value = op.result();
+  const std::vector<const Operation*>& readers = lower.readers_of(value);
+  const auto looks_up = [&](const Operation* reader) {
+    return (reader->is("embedding") || reader->is("add_positions")) && (*reader)["table"] == value;
+  };
+  const auto convolves = [&](const Operation* reader) {
+    return reader->is("convolution") && (*reader)["weight"] == value;
+  };
+  const auto convolution = std::ranges::find_if(readers, convolves);
+  Parameters& store = lower.surroundings().parameters;
+  const Parameter& parameter =
+      store.declare(op.get<std::string>("name"), op.get<Shape>("file_shape"),
+                    convolution == readers.end() ? value.shape() : stored_filter_shape(**convolution, lower.target()),
+                    op.get<Initializer>("initializer"), !std::ranges::all_of(readers, looks_up));
+  return {store.buffer_of(parameter, lower.kernels())};
+}
+
+std::vector<Buffer> lower_statistic(Lowering& lower, const Operation& op) {
+  Statistics& all = lower.surroundings().parameters.statistics;
+  const Parameter& figures = all.declare(op.get<std::string>("name"), op.result().cols(), op.get<float>("value"));
+  return {lower.kernels().persistent(figures.stored, lower.target().training ? all.pending : all.settled,
+                                     figures.offset * sizeof(float))};
+}
+
+std::vector<Buffer> lower_assign(Lowering& lower, const Operation& op) {
+  emit::assign(lower(op["destination"]), lower(op["x"]));
+  return {};
+}
+
+Buffer store_of(Lowering& lower, const Operation& op, const Spec& state) {
+  CarriedStates* carried = lower.surroundings().carried;
+  if (carried == nullptr) refuse("state can only be carried between the batches of a data set");
+  const auto& name = op.get<std::string>("name");
+  std::shared_ptr<Region>& store = carried->stores[name];
+  if (!store) store = make_region(state.bytes() * carried->micro_batches);
+  carried->units[name] = state.cols();
+  return lower.kernels().opaque(store);
+}
+
+std::vector<Buffer> lower_carried(Lowering& lower, const Operation& op) {
+  KernelGraph& graph = lower.kernels();
+  const Spec& state = op.result().spec();
+  return {graph.on(graph.next_side_lane(), [&] {
+    return graph.compute(portable(CarryState{state.layout(), 0}),
+                         {lower.surroundings().cursor, store_of(lower, op, state)}, state);
+  })};
+}
+
+std::vector<Buffer> lower_carry(Lowering& lower, const Operation& op) {
+  KernelGraph& graph = lower.kernels();
+  graph.on(graph.next_side_lane(), [&] {
+    const Buffer state = emit::cast(lower(op["x"]), DType::f32);
+    graph.add(portable(CarryState{state.layout(), 1}), {lower.surroundings().cursor, state},
+              {store_of(lower, op, state.spec())});
+  });
+  return {};
+}
+
+}  // namespace
+
+LoweringRules state_rules() {
+  return {{"parameter", lower_parameter},
+          {"statistic", lower_statistic},
+          {"assign", lower_assign},
+          {"carried", lower_carried},
+          {"carry", lower_carry}};
+}
+
+}  // namespace lockstep

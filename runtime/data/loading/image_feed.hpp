@@ -1,0 +1,34 @@
+#pragma once
+
+#include "kernels/batch/images.cuh"
+#include "runtime/data/loading/loader.hpp"
+#include "runtime/data/schema/standardization.hpp"
+
+namespace lockstep {
+
+// Divides the work on a set's images between host and device. The host decodes files, and crops them where the crop
+// needs more than an example holds. The device does all else as it gathers, so bytes stay bytes until then.
+class ImageFeed {
+ public:
+  // Null if `input` needs neither.
+  static std::shared_ptr<ImageFeed> of(const ColumnPtr& input, const Augmentation& augmentation);
+  ImageFeed(const ColumnPtr& input, const Augmentation& augmentation);
+
+  // What goes to the device in place of the input.
+  const ColumnPtr& stored() const { return stored_; }
+  bool must_stream() const;
+  // Reads `examples` of that column as the batch at `cursor` needs them.
+  void pick(const Cursor& cursor, std::span<const int> examples, std::byte* out) const;
+
+  Buffer gather(const Dealt& dealt, Buffer source, const Spec& batch) const;
+  void load(Device& device);
+
+ private:
+  ColumnPtr stored_;
+  Extent image_;
+  Augmentation on_host_, on_device_;
+  std::vector<ChannelScale> scales_;
+  std::shared_ptr<Region> device_scales_;
+};
+
+}  // namespace lockstep

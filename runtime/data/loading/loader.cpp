@@ -1,0 +1,132 @@
+#include "runtime/data/loading/loader.hpp"
+
+#include <algorithm>
+
+#include "kernels/batch/batch.cuh"
+#include "kernels/core/error.hpp"
+#include "kernels/core/portable.hpp"
+#include "runtime/data/loading/image_feed.hpp"
+#include "runtime/data/schema/weights.hpp"
+#include "runtime/formats/bytes/watched_file.hpp"
+
+namespace lockstep {
+
+Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation,
+               double weight_unit)
+    : device_(device),
+      set_(std::move(set)),
+      weights_(divided(set_.weight, weight_unit)),
+      cursor_{sharding},
+      images_(ImageFeed::of(set_.input, augmentation)),
+      resident_(resident && !(images_ && images_->must_stream())),
+      carried_{sharding.micro_batches} {
+  if (augmentation.is_on() && set_.target && set_.target->example_shape().size() > 1) {
+    refuse("data.augment would move the images, but not their targets of shape {} in {}; remove it",
+           to_text(set_.target->example_shape()), set_.target->name());
+  }
+  const size_t examples = resident_ ? set_.examples() : size_t{Prefetcher::kStages} * sharding.slots;
+  const auto region_for = [&](const Column& column) { return make_region(examples * column.example_bytes()); };
+  if (images_) image_source_ = region_for(*images_->stored());
+  for (const ColumnPtr& column : {images_ ? nullptr : set_.input, set_.target, weights_, set_.length}) {
+    if (column) sources_[column] = region_for(*column);
+  }
+}
+
+bool Loader::may_have_target(int value) {
+  constexpr int64_t kMostSearched = int64_t{1} << 25U;
+  const Column& target = *set_.target;
+  if (const int bound = target.format().index_bound; bound > 0) return value >= 0 && value < bound;
+  if (element_count(target.format().shape) > kMostSearched) return true;
+  const auto [known, is_new] = has_target_.try_emplace(value, false);
+  const int64_t chunk = examples_per_piece(target);
+  for (int64_t first = 0; is_new && !known->second && first < target.examples(); first += chunk)
+    known->second = std::ranges::count(target.values(first, std::min(chunk, target.examples() - first)), value) > 0;
+  return known->second;
+}
+
+Dealt Loader::deal(KernelGraph& graph) const {
+  const Spec per_slot{DType::i32, {sharding().slots, 1}};
+  const Dealt dealt{graph.opaque(device_cursor_), graph.temporary(per_slot), graph.temporary(per_slot)};
+  graph.add(portable(Deal{sharding().slots, resident_ ? 0 : Prefetcher::kStages}), {dealt.cursor},
+            {dealt.source_rows, dealt.filled});
+  return dealt;
+}
+
+Buffer Loader::gather(const Dealt& dealt, const ColumnPtr& column, const Spec& batch,
+                      const GatherOptions& options) const {
+  KernelGraph& graph = dealt.cursor.graph();
+  batch.check_size();
+  if (images_ && options.channels_first && column == set_.input)
+    return images_->gather(dealt, graph.opaque(image_source_), batch);
+  const int elements = column->example_elements();
+  const Gather body{.source = {column->format().type, 0, elements, elements},
+                    .batch = batch.layout(),
+                    .rows_per_example = batch.rows() / sharding().slots,
+                    .channels_first = options.channels_first ? 1 : 0,
+                    .ragged = options.lengths ? 1 : 0,
+                    .scale = column->format().scale};
+  return graph.compute(
+      portable(body),
+      {graph.opaque(sources_.at(column)), dealt.source_rows, options.lengths ? options.lengths : dealt.filled}, batch);
+}
+
+void Loader::load() {
+  std::vector<Prefetcher::Ring> rings;
+  rings.reserve(kRoleColumns.size());
+  for (const auto& [column, region] : sources_) rings.push_back({column, region});
+  if (images_) {
+    images_->load(device_);
+    rings.push_back({images_->stored(), image_source_, std::bind_front(&ImageFeed::pick, images_)});
+  }
+  if (resident_) {
+    for (const Prefetcher::Ring& ring : rings) upload(*ring.column, *ring.on_device);
+    check_watched_files();
+  } else {
+    prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings), log_);
+  }
+}
+
+void Loader::upload(const Column& column, Region& region) {
+  constexpr size_t kChunkBytes = size_t{16} << 20U;
+  const size_t bytes = column.example_bytes();
+  const int64_t chunk = std::clamp<int64_t>(static_cast<int64_t>(kChunkBytes / bytes), 1, column.examples());
+  const int64_t piece = examples_per_piece(column);
+  const auto buffer = std::make_unique_for_overwrite<std::byte[]>(chunk * bytes);
+  for (int64_t first = 0; first < column.examples(); first += chunk) {
+    const int64_t count = std::min(chunk, column.examples() - first);
+    Crew::start(static_cast<int>(ceil_div(count, piece)), [&](int index) {
+      const int64_t done = index * piece;
+      column.read(first + done, std::min(piece, count - done), &buffer[done * bytes]);
+    }).wait();
+    device_.copy_now(region.data(device_) + first * bytes, buffer.get(), count * bytes);
+  }
+}
+
+void Loader::seek(int step) {
+  cursor_ = {sharding(), step};
+  device_.copy_now(device_cursor_->data(device_), &cursor_, sizeof(Cursor));
+  if (prefetcher_) prefetcher_->restart(cursor_);
+}
+
+void Loader::feed(const std::function<void()>& launch) {
+  if (prefetcher_) prefetcher_->deliver(cursor_, holds_errors_ ? &held_error_ : nullptr);
+  launch();
+  if (prefetcher_) prefetcher_->release(cursor_);
+  cursor_.advance();
+}
+
+void Loader::release_error() {
+  holds_errors_ = false;
+  if (held_error_) std::rethrow_exception(std::exchange(held_error_, nullptr));
+}
+
+size_t stored_bytes(const DataSet& set) {
+  size_t bytes = 0;
+  if (!set) return bytes;
+  DataSet stored = set;
+  if (const auto images = ImageFeed::of(set.input, {})) stored.input = images->stored();
+  for (const ColumnPtr& column : stored.columns()) bytes += column->examples() * column->example_bytes();
+  return bytes;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "kernels/batch/augmentation.cuh"
+#include "runtime/compiler/graph/kernel_graph.hpp"
+#include "runtime/compiler/store/carried_states.hpp"
+#include "runtime/data/columns/column.hpp"
+#include "runtime/data/loading/prefetcher.hpp"
+
+namespace lockstep {
+
+class ImageFeed;
+
+// The values that every batch starts from.
+struct Dealt {
+  Buffer cursor;
+  Buffer source_rows;  // [slots, 1]
+  Buffer filled;       // [slots, 1]: 1, or 0 for a slot that a short batch leaves empty
+};
+
+struct GatherOptions {
+  Buffer lengths{};             // if given, steps past them become 0
+  bool channels_first = false;  // the column holds [C, H, W] for a batch of [H, W, C]
+};
+
+// Gives one rank its share of each global batch, from a set that is resident on the device or streamed to it.
+class Loader {
+ public:
+  // Image files that cannot be decoded once and for all are streamed, whatever `resident` says.
+  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation = {},
+         double weight_unit = 1);
+
+  const DataSet& set() const { return set_; }
+  // The column to gather for the set's weights: those over their unit.
+  const ColumnPtr& weights() const { return weights_; }
+  // False only if no target is `value`. Large sets are not searched.
+  bool may_have_target(int value);
+  bool is_resident() const { return resident_; }
+  const Sharding& sharding() const { return cursor_.sharding; }
+  // The batch that the next launch will see.
+  const Cursor& cursor() const { return cursor_; }
+
+  // Belongs to the lanes that this loader reads.
+  CarriedStates& carried() { return carried_; }
+
+  SpanLog& log() { return log_; }
+
+  Dealt deal(KernelGraph& graph) const;
+  Buffer gather(const Dealt& dealt, const ColumnPtr& column, const Spec& batch,
+                const GatherOptions& options = {}) const;
+
+  // Allocates, and uploads a resident set.
+  void load();
+  void seek(int step);
+  // Calls `launch`, which must enqueue a program that reads one micro-batch and advances the device's cursor.
+  void feed(const std::function<void()>& launch);
+
+  // Until release_error(), a batch that cannot be read is fed as zeros, so that this rank keeps up with the others.
+  void hold_errors() { holds_errors_ = true; }
+  bool has_held_error() const { return held_error_ != nullptr; }
+  // Throws the first error that was held, if any.
+  void release_error();
+
+ private:
+  void upload(const Column& column, Region& region);
+
+  Device& device_;
+  DataSet set_;
+  ColumnPtr weights_;
+  std::map<int, bool> has_target_;
+  Cursor cursor_;
+  std::shared_ptr<ImageFeed> images_;  // null for input that is gathered as it is
+  bool resident_;
+  CarriedStates carried_;
+  std::shared_ptr<Region> device_cursor_ = make_region(sizeof(Cursor));
+  std::map<ColumnPtr, std::shared_ptr<Region>> sources_;
+  std::shared_ptr<Region> image_source_;  // with `images_`, in place of the input's
+  SpanLog log_;
+  std::unique_ptr<Prefetcher> prefetcher_;
+  bool holds_errors_ = false;
+  std::exception_ptr held_error_;
+};
+
+size_t stored_bytes(const DataSet& set);
+
+}  // namespace lockstep

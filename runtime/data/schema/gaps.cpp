@@ -1,0 +1,83 @@
+#include "runtime/data/schema/gaps.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/columns/views.hpp"
+
+namespace lockstep {
+namespace {
+
+class Filled : public ExactColumn {
+ public:
+  Filled(ColumnPtr raw, std::vector<double> means)
+      : ExactColumn({raw->name(), raw->format().shape}), raw_(std::move(raw)), means_(std::move(means)) {}
+
+  void read_exact(int64_t first, int64_t count, double* out) const override {
+    raw_->read_exact(first, count, out);
+    fill(std::span(out, count * example_elements()));
+  }
+
+  void pick_exact(std::span<const int> examples, double* out) const override {
+    raw_->pick_exact(examples, out);
+    fill(std::span(out, examples.size() * example_elements()));
+  }
+
+  Origin origin(int64_t example) const override { return raw_->origin(example); }
+
+ private:
+  void fill(std::span<double> values) const {
+    for (size_t at = 0; at < values.size(); at += means_.size()) {
+      for (size_t i = 0; i < means_.size(); ++i)
+        values[at + i] = std::isfinite(values[at + i]) ? values[at + i] : means_[i];
+    }
+  }
+
+  ColumnPtr raw_;
+  std::vector<double> means_;
+};
+
+}  // namespace
+
+DataSet without_unlabelled(const DataSet& set, Names& notes) {
+  std::vector<bool> is_dropped(set.examples());
+  const Column* first_faulty = nullptr;
+  for (const ColumnPtr& column : {set.target, set.weight}) {
+    if (!column || (column->example_elements() > 1 && set.input->format().shape.size() > 2)) continue;
+    const std::vector<float> values = column->values(0, column->examples());
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!std::isnan(values[i])) continue;
+      is_dropped[i / column->example_elements()] = true;
+      if (first_faulty == nullptr) first_faulty = column.get();
+    }
+  }
+  if (first_faulty == nullptr) return set;
+  std::vector<int> kept;
+  for (int example = 0; example < set.examples(); ++example) {
+    if (!is_dropped[example]) kept.push_back(example);
+  }
+  if (kept.empty()) refuse("{} leaves no example: each lacks its target or its weight", first_faulty->name());
+  notes.push_back(fmt::format("{} has gaps; dropped {} example(s) without a target or a weight", first_faulty->name(),
+                              set.examples() - std::ssize(kept)));
+  return select(set, std::move(kept));
+}
+
+const std::vector<double>& means_of(const Schema& schema) {
+  return schema.scaling ? schema.scaling.mean : schema.means;
+}
+
+DataSet with_gaps_filled(DataSet set, const Schema& schema) {
+  if (!std::exchange(set.has_gaps, false)) return set;
+  const std::vector<double>& means = means_of(schema);
+  if (means.empty())
+    refuse("the run has kept no means to fill the gaps of {} with; set data.missing to {{fill: NUMBER}}",
+           set.input->name());
+  const Shape& shape = set.input->format().shape;
+  if (const int64_t features = shape.size() > 1 ? shape.back() : 1; features != std::ssize(means))
+    refuse("{} has {} features, but the training set had {}", set.input->name(), features, means.size());
+  set.input = std::make_shared<Filled>(set.input, means);
+  return set;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,107 @@
+// Where a set's examples are, and what training fixes about them.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/data/image_files/image_options.hpp"
+#include "runtime/data/schema/standardization.hpp"
+#include "runtime/formats/tables/table_layout.hpp"
+#include "runtime/formats/words/names.hpp"
+
+namespace lockstep {
+
+using Paths = std::vector<std::filesystem::path>;  // each may be a glob
+
+struct Role {
+  Names names{};       // columns of a table, or keys of .npz and HDF5; by default all that no other role takes
+  Paths files{};       // by default the source's
+  ColumnPtr column{};  // in place of files
+
+  explicit operator bool() const { return !names.empty() || !files.empty() || column; }
+};
+
+// Examples whose roles match row for row. A set is one or more of these.
+struct Source {
+  Paths files{};
+  Role input{}, target{}, weight{}, length{};
+  std::optional<std::string> label{};  // the target of them all
+  Names ignore{};
+  bool has_class_folders = true;  // whether, without a target or a label, a folder's folders name its images' classes
+};
+
+// In the order of kRoleColumns.
+inline constexpr std::array kRoles{&Source::input, &Source::target, &Source::weight, &Source::length};
+constexpr size_t kInput = 0, kTarget = 1;
+
+// What to do with a table's cell that is empty or holds no number.
+struct Missing {
+  // Only an input is filled. With `mean`, an example without a target or a weight is dropped.
+  enum class Action { error, drop, fill, mean };
+  Action action = Action::error;
+  double fill = 0;
+
+  bool drops_unlabelled() const { return action == Action::drop || action == Action::mean; }
+};
+
+// A feature that holds one of a few values. The model gets a 0 or 1 for each of them in its place.
+struct Category {
+  std::string feature;
+  Names values{};  // empty until the training set has been read
+
+  bool operator==(const Category&) const = default;
+};
+
+// Where an array of images has its channels.
+enum class ImageLayout { unknown, channels_first, channels_last };
+
+// The numbers that images are stored as.
+enum class Levels {
+  unknown,
+  bits,       // 0 and 1
+  fractions,  // from about 0 to 1
+  bytes,      // from 0 to 255
+  words,      // from 0 to 65,535
+  other,
+};
+
+struct ReadOptions {
+  Dialect dialect{};
+  Missing missing{};
+  Names categories{};        // by default, the columns that hold only text
+  int ignored_class = -100;  // a label that stays this number, whatever the classes are
+  ImageOptions images{};
+  ImageLayout layout = ImageLayout::unknown;  // by default, as the shape suggests
+  bool checks_pixels = true;  // whether the values of later images decide how they are scaled, or get them refused
+};
+
+// The format of new run folders. A run keeps the one that it began with, and reads its files by that format's rules.
+constexpr int kRunFormat = 2;
+
+// What the training data fixes for all data that the model will meet. The run keeps it.
+struct Schema {
+  int format = kRunFormat;
+  int examples = 0;  // before any were held out; 0 until the training set has been read
+  Names columns{};   // all those of the first table
+  bool has_header = false;
+  std::vector<Category> categories{};
+  std::vector<double> means{};  // that fill gaps, unless `scaling` has them
+  Names features{}, classes{};
+  Names dates{};  // the features that the first table gave as such
+  Standardization scaling{}, target_scaling{};
+  double mean_weight = 0;                         // of the training set's absolute weights; 0 if it is not known
+  std::optional<unsigned> split_seed{};           // by which sets were held out
+  std::string valid_checksum{}, test_checksum{};  // of those that were
+  bool is_inherited = false;                      // from the run that train.init names, or beside published weights
+  bool has_lengths = false;
+  bool has_pixels = false;                    // whether the input's levels are scaled to 0 to 1
+  bool has_pixel_targets = false;             // whether targets are levels up to 255, which the model knows scaled
+  Levels levels = Levels::unknown;            // of the training images
+  ImageLayout layout = ImageLayout::unknown;  // of those, and so of predicted images; unknown until they are read
+  Names case_twins{};                         // the first file's arrays whose names differ only in letter case
+};
+
+}  // namespace lockstep

@@ -1,0 +1,74 @@
+#include "runtime/replica/pixel_targets.hpp"
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/images/image_levels.hpp"
+#include "runtime/replica/regression_targets.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr float kWhite = 255;
+
+Standardization levels_to_fractions() { return {{0}, {kWhite}}; }
+
+// Inherited weights keep the unit of their targets.
+bool is_autoencoder(const Job& job, const Preparation& preparation) {
+  const bool has_settled_unit = job.schema.is_inherited && !preparation.scales_targets && job.loss.is_squared_error;
+  return !has_settled_unit && has_levels_as_targets(job) && is_scaled_from(*job.train.input, *job.train.target);
+}
+
+// For weights that were trained on levels, and now get targets from 0 to 1.
+void take_targets_as_fractions(Schema& schema) {
+  schema.has_pixel_targets = false;
+  if (schema.target_scaling == levels_to_fractions()) schema.target_scaling = {};
+  for (double& mean : schema.target_scaling.mean) mean /= kWhite;
+  for (double& deviation : schema.target_scaling.deviation) deviation /= kWhite;
+}
+
+// Image tools save masks as 0 and 255, but 255 also marks void pixels.
+void check_targets_are_no_levels(const Job& job) {
+  const ColumnPtr& target = job.train.target;
+  if (job.loss.greatest_target != 1 || job.loss.takes_classes || job.loss.ignore == static_cast<int>(kWhite)) return;
+  if (!target || target->format().type != DType::u8 || target->format().scale != 1) return;
+  if (LevelSample(*target).greatest == kWhite) {
+    refuse(
+        "{} holds values up to 255, but {} takes targets from 0 to 1; divide them by 255, or give the loss `ignore: "
+        "255` if that marks what to leave out",
+        target->name(), job.loss.name);
+  }
+}
+
+}  // namespace
+
+bool has_levels_as_targets(const Job& job) {
+  const ColumnPtr& target = job.train.target;
+  const bool takes_fractions = job.loss.is_squared_error || (job.loss.greatest_target == 1 && !job.loss.takes_classes);
+  if (job.schema.format == 1 || !job.schema.has_pixels || !takes_fractions || !target ||
+      target->format().shape.size() < 3)
+    return false;
+  const LevelSample sample(*target);
+  return sample.is_whole && sample.levels() == Levels::bytes;
+}
+
+void settle_targets(Job& job, const Preparation& preparation) {
+  Schema& schema = job.schema;
+  const ColumnPtr& target = job.train.target;
+  if (schema.has_pixel_targets && !has_levels_as_targets(job)) take_targets_as_fractions(schema);
+  const bool were_scaled = preparation.scales_byte_targets && has_levels_as_targets(job) &&
+                           target->format().type == DType::u8 && target->format().shape.size() == 4;
+  if (were_scaled || is_autoencoder(job, preparation)) schema.has_pixel_targets = true;
+  if (!schema.has_pixel_targets) check_targets_are_no_levels(job);
+  if (preparation.scales_targets) fit_targets(job, preparation.standardize);
+  if (schema.has_pixel_targets && job.loss.is_squared_error && !schema.target_scaling)
+    schema.target_scaling = levels_to_fractions();
+}
+
+DataSet with_scaled_pixel_targets(const Schema& schema, DataSet set) {
+  if (!set.target || set.target->format().is_standardized) return set;
+  const float to_levels = LevelSample(*set.target).levels() <= Levels::fractions ? kWhite : 1;
+  const bool is_plain = !schema.target_scaling || schema.target_scaling == levels_to_fractions();
+  set.target = with_scale(set.target, is_plain ? to_levels / kWhite : to_levels, is_plain);
+  return schema.target_scaling.apply_to_targets(set);
+}
+
+}  // namespace lockstep

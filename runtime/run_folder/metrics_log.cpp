@@ -1,0 +1,80 @@
+#include "runtime/run_folder/metrics_log.hpp"
+
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <cmath>
+#include <sstream>
+
+#include "comm/world/abort.hpp"
+#include "kernels/core/error.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kSpeed = "examples_per_s";
+
+File open_to_append(const Destination& destination) {
+  destination.check_owner();
+  File file(std::fopen(destination.path.c_str(), "ae"));
+  if (!file) cannot_write(destination.path);
+  destination.check_owner();  // so the open file is ours, whatever becomes of its name
+  return file;
+}
+
+}  // namespace
+
+MetricsLog::MetricsLog(const Destination& destination, int64_t bytes, int steps_done)
+    : path_(destination.path),
+      bytes_(bytes),
+      file_(open_to_append(destination)),
+      events_(path_.parent_path(), steps_done) {
+  if (std::cmp_less(std::filesystem::file_size(path_), bytes_)) {
+    print_warning(fmt::format("{} is shorter than at the checkpoint, so it will lack some steps", path_.string()));
+    bytes_ = static_cast<int64_t>(read_file(path_).rfind('\n') + 1);
+  }
+  if (ftruncate(fileno(file_.get()), bytes_) != 0) cannot_write(path_);
+}
+
+void MetricsLog::add(int step, int epoch, const NamedValues& values) {
+  std::string line = fmt::format(R"({{"step": {}, "epoch": {})", step, epoch);
+  for (const auto& [key, value] : values) {
+    const auto number = static_cast<float>(value);
+    line += fmt::format(R"(, "{}": {})", key, std::isfinite(number) ? fmt::format("{}", number) : "null");
+  }
+  line += "}\n";
+  if (std::fputs(line.c_str(), file_.get()) == EOF) cannot_write(path_);
+  bytes_ += std::ssize(line);
+  events_.add(step, values);
+}
+
+void MetricsLog::add_speed(int step, double examples_per_s) {
+  events_.add(step, {{kSpeed, examples_per_s}});
+  speeds_.push_back({static_cast<double>(step), examples_per_s});
+}
+
+Curves MetricsLog::curves() {
+  flush();
+  Curves all{{kSpeed, speeds_}};
+  std::istringstream lines(read_file(path_));
+  for (std::string line; std::getline(lines, line);) {
+    const auto record = nlohmann::json::parse(line, nullptr, false);
+    if (!record.contains("step") || !record["step"].is_number()) continue;  // a damaged line costs only its points
+    for (const auto& item : record.items()) {
+      if (item.value().is_number()) all[item.key()].push_back({record["step"], item.value()});
+    }
+  }
+  return all;
+}
+
+int64_t MetricsLog::flush() {
+  if (std::fflush(file_.get()) != 0) cannot_write(path_);
+  events_.flush();
+  return bytes_;
+}
+
+void MetricsLog::sync() const {
+  if (fsync(fileno(file_.get())) != 0) cannot_write(path_);
+}
+
+}  // namespace lockstep

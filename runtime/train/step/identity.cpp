@@ -1,0 +1,190 @@
+#include "runtime/train/step/identity.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <array>
+
+#include "kernels/core/error.hpp"
+#include "kernels/system/files.hpp"
+#include "runtime/formats/words/names.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMostDifferencesShown = 4;
+constexpr const char *kInitFact = "train.init", *kAbsent = "absent", *kFromFile = "a file with checksum ";
+
+template <class Value>
+void note(Facts& facts, const std::string& name, const Value& value) {
+  facts[name] = fmt::to_string(value);
+}
+
+void note_optimizer(Facts& facts, const Optimizer& rule) {
+  note(facts, "optimizer", kOptimizerNames.at(static_cast<size_t>(rule.kind)));
+  for (const auto& [key, value] : {std::pair{"lr", rule.lr},
+                                   {"weight_decay", rule.weight_decay},
+                                   {"eps", rule.eps},
+                                   {"momentum", rule.momentum},
+                                   {"dampening", rule.dampening},
+                                   {"betas.0", rule.beta1},
+                                   {"betas.1", rule.beta2},
+                                   {"alpha", rule.alpha},
+                                   {"lr_decay", rule.lr_decay},
+                                   {"initial_accumulator_value", rule.initial_accumulator_value},
+                                   {"rho", rule.rho}}) {
+    note(facts, fmt::format("optimizer.{}", key), value);
+  }
+  note(facts, "optimizer.nesterov", rule.nesterov != 0);
+  note(facts, "optimizer.amsgrad", rule.amsgrad != 0);
+  note(facts, "optimizer.centered", rule.centered != 0);
+  note(facts, "optimizer.decay_norms_and_biases", rule.decay_norms_and_biases != 0);
+}
+
+void note_schedule(Facts& facts, const Schedule& schedule) {
+  note(facts, "schedule", kScheduleNames.at(static_cast<size_t>(schedule.kind)));
+  note(facts, "schedule.warmup", schedule.warmup);
+  note(facts, "schedule.factor", schedule.factor);
+  note(facts, "schedule.after_epoch", schedule.after_epoch);
+  note(facts, "schedule.patience", schedule.patience);
+}
+
+void note_augmentation(Facts& facts, const Augmentation& all) {
+  std::vector<std::string> items;
+  if (all.crop == Crop::padded) items.push_back(fmt::format("random_crop: {{padding: {}}}", all.padding));
+  if (all.crop == Crop::resized) {
+    items.push_back(fmt::format("random_resized_crop: {{scale: [{}, {}], ratio: [{}, {}]}}", all.least_scale,
+                                all.most_scale, all.least_ratio, all.most_ratio));
+  }
+  if (all.flip > 0) items.push_back(fmt::format("flip: {{p: {}}}", all.flip));
+  facts["data.augment"] = fmt::format("[{}]", fmt::join(items, ", "));
+}
+
+void note_model(Facts& facts, Plan& plan) {
+  std::vector<std::string> kinds;
+  for (const LayerSummary& layer : plan.step().summary()) kinds.push_back(layer.kind);
+  facts["model"] = fmt::format("[{}]", fmt::join(kinds, ", "));
+  const std::vector<Parameter>& parameters = plan.replica().parameters.all();
+  note(facts, "the number of parameter tensors", parameters.size());
+  for (const Parameter& parameter : parameters) facts["the shape of " + parameter.name] = to_text(parameter.shape);
+}
+
+// `checksum_of` is given a column and its name, such as data.train.input.
+Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std::string&)>& checksum_of) {
+  const Job& job = plan.replica().job;
+  Facts facts = job.layer_options;
+  for (const auto& [name, set] : {std::pair{"train", &job.train}, {"valid", &job.valid}, {"test", &job.test}}) {
+    for (const auto& [role, column] : set->roles()) {
+      const std::string key = fmt::format("data.{}.{}", name, role);
+      facts[key] =
+          column ? fmt::format("{} with checksum {}", to_text(column->format().shape), checksum_of(*column, key).text())
+                 : kAbsent;
+    }
+  }
+  note_augmentation(facts, job.augmentation);
+  note_model(facts, plan);
+  note(facts, "loss", job.loss.name);
+  const bool is_count = job.loss.normalize == Normalize::mean_weight && !job.train.weight;
+  note(facts, "loss.normalize", is_count ? "count" : kNormalizeNames.at(static_cast<size_t>(job.loss.normalize)));
+  note(facts, "loss.ignore", job.loss.ignore);
+  note(facts, "loss.label_smoothing", job.loss.label_smoothing);
+  note_optimizer(facts, job.optimizer);
+  note_schedule(facts, job.schedule);
+  note(facts, "train.batch", job.settings.batch);
+  note(facts, "train.seed", job.settings.seed);
+  note(facts, "train.shuffle", plan.step().loader().sharding().shuffle != 0);
+  note(facts, "train.clip_norm", job.settings.clip_norm);
+  note(facts, "train.early_stop.metric", job.watched_metric());
+  return facts;
+}
+
+// Nothing is said of a file that is gone, or of a run that still changes.
+void note_initialization(Facts& facts, const TrainSettings& settings) {
+  if (settings.init) {
+    facts[kInitFact] = fmt::format("{} {}", settings.init->kind == Initializer::Kind::normal ? "normal" : "uniform",
+                                   settings.init->scale);
+  } else if (settings.init_file.empty()) {
+    facts[kInitFact] = kAbsent;
+  } else if (std::filesystem::is_regular_file(settings.init_file)) {
+    facts[kInitFact] = kFromFile + Checksum().add(read_file(settings.init_file)).text();
+  }
+}
+
+// What a resumed run may change, but what ranks must share.
+void note_conduct(Facts& facts, Plan& plan) {
+  const TrainSettings& settings = plan.replica().job.settings;
+  note(facts, "the length in steps (train.epochs or train.steps)", plan.step().total_steps());
+  note(facts, "train.precision", plan.replica().compute_type == DType::bf16 ? "bf16" : "fp32");
+  note(facts, "train.micro_batch", settings.micro_batch);
+  note(facts, "train.bucket_mb", settings.bucket_mb);
+  note(facts, "train.checkpoint_every", settings.checkpoint_every);
+  note(facts, "train.early_stop.patience", settings.early_stop.value_or(EarlyStop{}).patience);
+  Checksum collectives;
+  for (const Program* program : plan.step().programs()) {
+    for (const Task& task : program->tasks()) {
+      if (task.lane == Lane::communication) collectives.add(task.name);
+    }
+  }
+  note(facts, "the schedule of collectives (which can also differ between kinds of GPU)", collectives.text());
+}
+
+}  // namespace
+
+Facts identity_of(Plan& plan) {
+  const World& world = plan.replica().rank.world;
+  Facts facts = facts_of(plan, [&](const Column& /*column*/, const std::string& key) {
+    std::string mine(sizeof(Checksum), '\0');
+    write_as(mine.data(), plan.part_checksums().at(key));
+    Checksum whole;
+    for (const std::string& part : world.all_gather(mine)) whole.append(read_as<Checksum>(part.data()));
+    return whole;
+  });
+  world.together([&] {
+    if (world.is_root()) note_initialization(facts, plan.replica().job.settings);
+    for (const Parameter& parameter : plan.replica().parameters.all()) {
+      if (as_utf8(parameter.name) != parameter.name)
+        refuse("the name {} is not UTF-8, which a safetensors file needs; rename its layer", shown(parameter.name));
+    }
+  });
+  Facts storable;
+  for (const auto& [name, value] : facts) storable[as_utf8(name)] = as_utf8(value);
+  return storable;
+}
+
+void keep_initialization(Facts& identity, const Facts& saved) {
+  const auto began = saved.find(kInitFact);
+  if (began == saved.end() || !began->second.starts_with(kFromFile)) return;
+  if (!identity.contains(kInitFact) || identity[kInitFact] == kAbsent) identity[kInitFact] = began->second;
+}
+
+std::string differences(const Facts& here, const Facts& other, const std::string& there) {
+  std::vector<std::string> found;
+  for (const auto& [name, value] : here) {
+    const auto theirs = other.find(name);
+    if (theirs != other.end() && theirs->second != value)
+      found.push_back(fmt::format("{} is {} here, but {} {}", name, value, theirs->second, there));
+  }
+  if (const size_t count = found.size(); count > kMostDifferencesShown) {
+    found.resize(kMostDifferencesShown);
+    found.push_back(fmt::format("and {} more", count - kMostDifferencesShown));
+  }
+  return fmt::to_string(fmt::join(found, "; "));
+}
+
+void check_ranks_agree(Plan& plan) {
+  const World& world = plan.replica().rank.world;
+  if (world.size() == 1) return;
+  Facts mine;
+  world.together([&] {
+    mine = facts_of(plan, [](const Column& column, const std::string& /*key*/) { return sample_checksum(column); });
+    note_conduct(mine, plan);
+  });
+  std::vector<uint8_t> roots = nlohmann::json::to_cbor(mine);
+  world.broadcast_resizing(roots);
+  world.together([&] {
+    const std::string found = differences(mine, nlohmann::json::from_cbor(roots).get<Facts>(), "on rank 0");
+    if (!found.empty()) refuse("the ranks do not have the same job: {}. Give all the same files and options", found);
+  });
+}
+
+}  // namespace lockstep

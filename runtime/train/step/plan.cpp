@@ -1,0 +1,125 @@
+#include "runtime/train/step/plan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "kernels/core/error.hpp"
+#include "runtime/data/schema/weights.hpp"
+#include "runtime/train/step/identity.hpp"
+
+namespace lockstep {
+namespace {
+
+void check_sets(const Job& job) {
+  if (!job.train || !job.model.forward || !job.loss.score) refuse("a job needs training data, a model and a loss");
+  const Shape trained = job.train.input->example_shape();
+  for (const DataSet* set : {&job.valid, &job.test}) {
+    if (!*set) continue;
+    if (const Shape shape = set->input->example_shape(); !job.accepts(shape, trained)) {
+      refuse("{} has examples of shape {}, but those of {} have shape {}", set->input->name(), to_text(shape),
+             job.train.input->name(), to_text(trained));
+    }
+    if (job.train.length && !set->length && job.schema.format > 1) {
+      refuse("{} has no lengths, but the training set has, so its padding would count as data; give it `length` too",
+             set->input->name());
+    }
+  }
+}
+
+}  // namespace
+
+Plan::Plan(const Rank& rank, const Job& job, bool resumes) {
+  const Watchdog::Phase preparing(rank.world.watchdog(), kPreparing);
+  rank.world.together([&] {
+    if (job.settings.timeout >= 1) rank.world.watchdog().set_timeout(job.settings.timeout);
+    check_sets(job);
+    resident_ = Replica(rank, job).has_room_for({job.train, job.valid, job.test});
+    build(rank, job);
+    const size_t room = rank.device->free_bytes() / rank.ranks_in_memory();
+    if (device_bytes() > room && std::exchange(resident_, false)) build(rank, job);
+    if (device_bytes() > room) {
+      refuse(
+          "too little {} memory: the job needs {} per rank, and {} has {} free for each; set train.micro_batch, or "
+          "lower train.batch or the model's size",
+          rank.device->kind() == DeviceKind::cuda ? "GPU" : "host", bytes_to_text(device_bytes()), rank.device->name(),
+          bytes_to_text(room));
+    }
+  });
+  // Where the data lies decides how far a host runs ahead, and so at which step it learns of a request to stop or save.
+  double streaming_ranks = resident_ ? 0 : 1;
+  rank.world.sum({&streaming_ranks, 1});
+  rank.world.together([&] {
+    if (streaming_ranks > 0 && std::exchange(resident_, false)) build(rank, job);
+    check_settings(job.settings);
+    check_data("train", job.train, step_->rules());
+    if (valid_) check_data("valid", job.valid, valid_->rules());
+    if (test_) check_data("test", job.test, test_->rules());
+    initial_weights_ = resumes ? std::vector<float>(replica_->state_floats()) : replica_->initial_weights();
+  });
+  check_ranks_agree(*this);
+}
+
+void Plan::check_settings(const TrainSettings& settings) const {
+  if (settings.log_every < 1) refuse("train.log_every must be at least 1");
+  if (!(settings.timeout >= 1)) refuse("train.timeout must be at least 1");
+  if (!settings.early_stop) return;
+  if (settings.early_stop->patience < 1) refuse("train.early_stop.patience must be at least 1");
+  std::vector<std::string> known{"loss"};
+  for (const auto& entry : valid_ ? valid_->offered().named("valid") : NamedValues{}) known.push_back(entry.first);
+  if (std::ranges::count(known, settings.early_stop->metric) == 0) {
+    refuse("train.early_stop.metric is '{}', but this job only has {}{}", settings.early_stop->metric,
+           fmt::join(known, ", "), valid_ ? "" : "; add data.valid");
+  }
+}
+
+void Plan::check_data(const std::string& name, const DataSet& set, const DataRules& rules) {
+  const auto parts = rules.check(replica_->rank.world);
+  if (replica_->job.schema.format > 1) check_weighs_something(set);
+  for (const auto& [role, column] : set.roles()) {
+    if (column) part_checksums_[fmt::format("data.{}.{}", name, role)] = parts.at(column);
+  }
+}
+
+void Plan::build(const Rank& rank, const Job& job) {
+  replica_ = std::make_unique<Replica>(rank, job);
+  step_ = std::make_unique<TrainingStep>(*replica_, resident_);
+  if (job.valid) valid_ = std::make_unique<Evaluator>(*replica_, job.valid, resident_);
+  if (job.test) test_ = std::make_unique<Evaluator>(*replica_, job.test, resident_);
+}
+
+void Plan::start(const Tuning& kept) {
+  const Watchdog::Phase preparing(replica_->rank.world.watchdog(), kPreparing);
+  replica_->tune(kept);
+  replica_->rank.world.together([&] {
+    step_->exchange().allocate();
+    step_->loader().load();
+    for (Evaluator* evaluator : evaluators()) evaluator->loader().load();
+    for (Program* program : programs()) program->load();
+  });
+  replica_->adopt_weights(std::move(initial_weights_));
+  step_->set_update_state({});
+  step_->loader().seek(0);
+  const Watchdog::Phase rehearsing(replica_->rank.world.watchdog(), kRehearsing);
+  step_->capture();
+  for (Evaluator* evaluator : evaluators()) {
+    for (Program* program : evaluator->programs()) program->capture();
+  }
+  if (const auto& path = replica_->job.settings.trace_file; !path.empty()) step_->start_trace(path);
+}
+
+size_t Plan::device_bytes() const { return lockstep::device_bytes(programs()); }
+
+std::vector<Evaluator*> Plan::evaluators() const {
+  std::vector all{valid_.get(), test_.get()};
+  std::erase(all, nullptr);
+  return all;
+}
+
+std::vector<Program*> Plan::programs() const {
+  std::vector<Program*> all = step_->programs();
+  for (Evaluator* evaluator : evaluators()) std::ranges::copy(evaluator->programs(), std::back_inserter(all));
+  return all;
+}
+
+}  // namespace lockstep
