@@ -51,9 +51,9 @@ void print(const Program& program) {
   };
   for (const Task& task : program.tasks()) {
     const auto* kernel = task.kernel.run.target<Described>();
+    const std::string reads = places(task.reads), writes = places(task.writes);
     fmt::print("{} | {} | {} |{} ->{} | waits {}\n", name_of(task.lane), task.name,
-               kernel != nullptr ? kernel->text : "", places(task.reads), places(task.writes),
-               fmt::join(task.waits, " "));
+               kernel != nullptr ? kernel->text : "", reads, writes, fmt::join(task.waits, " "));
   }
 }
 
