@@ -8,6 +8,7 @@
 #include "layers/catalog/basic.hpp"
 #include "layers/catalog/image.hpp"
 #include "layers/catalog/losses.hpp"
+#include "layers/catalog/registry.hpp"
 #include "layers/catalog/sequence.hpp"
 #include "layers/catalog/transformer.hpp"
 #include "layers/ops/attention.hpp"

@@ -3,6 +3,7 @@
 
 #include "kernels/batch/cursor.cuh"
 #include "kernels/math/activation.cuh"
+#include "kernels/math/extremes.cuh"
 #include "kernels/math/layout.cuh"
 
 namespace lockstep {
@@ -20,12 +21,23 @@ enum class Opcode : int {
   exp,
   log,
   softplus,
+  abs,
+  sqrt,
+  rsqrt,
+  sin,
+  cos,
+  erf,
   // Functions of registers a and b
   add,
   subtract,
   multiply,
   divide,
   weigh,  // a * b, but 0 wherever a is 0, even if b is not finite
+  power,
+  maximum,
+  minimum,
+  when,    // b where a is not 0, else 0
+  unless,  // b where a is 0, else 0
   less,
 };
 
@@ -72,11 +84,22 @@ struct Expression {
     if constexpr (Code == Opcode::exp) return exponential(a);
     if constexpr (Code == Opcode::log) return logf(a);
     if constexpr (Code == Opcode::softplus) return softplus(a);
+    if constexpr (Code == Opcode::abs) return fabsf(a);
+    if constexpr (Code == Opcode::sqrt) return sqrtf(a);
+    if constexpr (Code == Opcode::rsqrt) return 1 / sqrtf(a);
+    if constexpr (Code == Opcode::sin) return sinf(a);
+    if constexpr (Code == Opcode::cos) return cosf(a);
+    if constexpr (Code == Opcode::erf) return erff(a);
     if constexpr (Code == Opcode::add) return a + b;
     if constexpr (Code == Opcode::subtract) return a - b;
     if constexpr (Code == Opcode::multiply) return a * b;
     if constexpr (Code == Opcode::divide) return a / b;
     if constexpr (Code == Opcode::weigh) return a == 0 ? 0 : a * b;
+    if constexpr (Code == Opcode::power) return powf(a, b);
+    if constexpr (Code == Opcode::maximum) return maximum_of(a, b);
+    if constexpr (Code == Opcode::minimum) return minimum_of(a, b);
+    if constexpr (Code == Opcode::when) return a != 0 ? b : 0;
+    if constexpr (Code == Opcode::unless) return a == 0 ? b : 0;
     if constexpr (Code == Opcode::less) return a < b ? 1 : 0;
   }
 

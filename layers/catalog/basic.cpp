@@ -79,12 +79,6 @@ Layer dense(const DenseOptions& options) {
   return at_each_step("dense", forward);
 }
 
-Layer activation(Activation kind) {
-  return at_each_step(kActivationNames[static_cast<int>(kind)], [kind](const Scope&, const Flow& flow) {
-    return flow.with(lockstep::activation(kind, flow.values));
-  });
-}
-
 Layer softmax() {
   return at_each_step("softmax",
                       [](const Scope&, const Flow& flow) { return flow.with(lockstep::softmax(flow.values)); });

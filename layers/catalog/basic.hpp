@@ -1,7 +1,7 @@
 // Layers for any kind of batch.
 #pragma once
 
-#include "kernels/math/activation.cuh"
+#include "layers/catalog/activations.hpp"
 #include "layers/model/layer.hpp"
 
 namespace lockstep::nn {
@@ -24,8 +24,6 @@ struct DenseOptions {
 };
 Layer dense(const DenseOptions& options);
 
-Layer activation(Activation kind);
-inline Layer relu() { return activation(Activation::relu); }
 Layer softmax();
 Layer log_softmax();
 Layer dropout(float rate);

@@ -58,7 +58,8 @@ Layer embedding(const EmbeddingOptions& options) {
   const auto forward = [options](const Scope& scope, const Flow& flow) {
     Value tokens = flow.values;
     if (tokens.type() == DType::i32 && flow.lengths) {
-      tokens = cast(weigh(step_mask(flow.lengths, tokens.shape()), tokens + 1) + -1, DType::i32);  // padding becomes -1
+      tokens =
+          cast(weigh(step_mask(flow.lengths, tokens.shape()), tokens + 1.0F) + -1, DType::i32);  // padding becomes -1
     }
     return flow.with(
         look_up(tokens, scope.parameter("weight", {options.vocab, options.units}, Initializer::normal(1))));
@@ -70,7 +71,7 @@ Layer sequence_mean() {
   const auto forward = [](const Scope& scope, const Flow& flow) -> Flow {
     expect_sequence(flow);
     const Value total = sum_per_example(weigh(step_mask(flow.lengths, flow.values.shape()), flow.values));
-    const Value is_empty = less(flow.lengths, full(scope.graph(), flow.lengths.spec(), 1));
+    const Value is_empty = less(flow.lengths, constant_like(flow.lengths, 1.0F));
     return {cast(total / (flow.lengths + is_empty), flow.values.type())};
   };
   return {.kind = "sequence_mean", .forward = forward, .takes_any_width = true};

@@ -1,6 +1,7 @@
 #include "layers/ops/elementwise.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 #include "kernels/core/error.hpp"
 #include "layers/ops/kinds.hpp"
@@ -8,78 +9,81 @@
 namespace lockstep {
 namespace {
 
-// The result is bf16 if an operand of its full shape is, and none of those is float32.
-std::vector<Spec> infer_broadcast(const Operation& op) {
-  Shape shape = op.operands.front().shape();
-  for (const Value operand : op.operands) shape = broadcast_shapes(shape, operand.shape());
-  const auto has_whole = [&](DType type) {
-    return std::ranges::any_of(op.operands, [&](Value operand) { return operand.spec() == Spec{type, shape}; });
-  };
-  return {{has_whole(DType::bf16) && !has_whole(DType::f32) ? DType::bf16 : DType::f32, shape}};
+using Op = const Operation&;
+
+std::vector<Spec> infer_function(Op op) {
+  const Value x = op["x"];
+  return {x.spec().with_type(x.type() == DType::bf16 ? DType::bf16 : DType::f32)};
 }
 
-std::vector<Spec> infer_step_mask(const Operation& op) {
-  const auto& shape = op.get<Shape>("shape");
-  if (shape.size() < 2 || shape.back() != 1 || op["lengths"].shape() != Shape{shape[0], 1})
-    refuse("lengths of shape {} do not fit rows of shape {}", to_text(op["lengths"].shape()), to_text(shape));
-  return {{DType::f32, shape}};
-}
-
-Value through_activation(const Operation& op, Value dy) {
+Value through_activation(Op op, Value dy) {
   const bool needs_input = slope_needs_input(activation_named(op.get<std::string>("function")));
   return dy * trace("activation_slope", {needs_input ? op["x"] : op.result()}, op.attributes);
 }
 
-Value scalar_beside(Value x, float value) { return full(x.graph(), x.spec(), value); }
+Value through_abs(Op op, Value dy) {
+  const Value x = op["x"], zero = constant_like(x, 0);
+  return dy * (less(zero, x) - less(x, zero));
+}
 
-OperationKinds arithmetic_kinds() {
-  using Op = const Operation&;
+Value through_erf(Op op, Value dy) { return dy * exp(-(op["x"] * op["x"])) * (2 * std::numbers::inv_sqrtpi); }
+
+// Both are 0 where PyTorch has them so, at an exponent or a result of 0.
+Value to_base(Op op, Value dy) {
+  return sum_to(dy * weigh(op["b"], power(op["a"], cast(op["b"], DType::f32) - 1)), op["a"].shape());
+}
+
+Value to_exponent(Op op, Value dy) {
+  return sum_to(dy * where(op["a"], weigh(op.result(), log(op["a"])), constant_like(dy, 0)), op["b"].shape());
+}
+
+OperationKinds function_kinds() {
+  const auto function = [](const char* name, Value (*gradient)(Op, Value)) {
+    return OperationKind{name, {{"x", gradient}}, infer_function};
+  };
   return {
-      {"add",
-       {{"a", [](Op op, Value dy) { return sum_to(dy, op["a"].shape()); }},
-        {"b", [](Op op, Value dy) { return sum_to(dy, op["b"].shape()); }}},
-       infer_broadcast},
-      {"subtract",
-       {{"a", [](Op op, Value dy) { return sum_to(dy, op["a"].shape()); }},
-        {"b", [](Op op, Value dy) { return sum_to(dy * -1, op["b"].shape()); }}},
-       infer_broadcast},
-      {"multiply",
-       {{"a", [](Op op, Value dy) { return sum_to(dy * op["b"], op["a"].shape()); }},
-        {"b", [](Op op, Value dy) { return sum_to(dy * op["a"], op["b"].shape()); }}},
-       infer_broadcast},
-      {"divide",
-       {{"a", [](Op op, Value dy) { return sum_to(dy / op["b"], op["a"].shape()); }},
-        {"b", [](Op op, Value dy) { return sum_to(dy * op.result() / op["b"] * -1, op["b"].shape()); }}},
-       infer_broadcast},
-      {"weigh",
-       {{"weight"}, {"x", [](Op op, Value dy) { return sum_to(weigh(op["weight"], dy), op["x"].shape()); }}},
-       infer_broadcast},
-      {"less", {{"a"}, {"b"}}, infer_broadcast},
+      function("activation", through_activation),
+      // Of the activation's input if slope_needs_input(), else of its result.
+      function("activation_slope", nullptr),
+      function("abs", through_abs),
+      function("exp", [](Op op, Value dy) { return dy * op.result(); }),
+      function("log", [](Op op, Value dy) { return dy / op["x"]; }),
+      function("softplus", [](Op op, Value dy) { return dy * activation(Activation::sigmoid, op["x"]); }),
+      function("sqrt", [](Op op, Value dy) { return dy / op.result() * 0.5F; }),
+      function("rsqrt", [](Op op, Value dy) { return dy * op.result() / op["x"] * -0.5F; }),
+      function("sin", [](Op op, Value dy) { return dy * cos(op["x"]); }),
+      function("cos", [](Op op, Value dy) { return dy * -sin(op["x"]); }),
+      function("erf", through_erf),
   };
 }
 
 }  // namespace
 
 OperationKinds elementwise_kinds() {
-  using Op = const Operation&;
   OperationKinds kinds{
       {"full", {}, from_type_and_shape},
-      {"dropout_mask", {}, from_type_and_shape},
-      {"step_mask", {{"lengths"}}, infer_step_mask},
       {"cast",
        {{"x", [](Op, Value dy) { return dy; }}},
        [](Op op) { return std::vector{op["x"].spec().with_type(op.get<DType>("type"))}; }},
-      {"with_gradient", {{"y"}, {"x", [](Op op, Value dy) { return op.backward(dy); }}}, like_first_operand},
-      {"activation", {{"x", through_activation}}, like_first_operand},
-      // Of the activation's input if slope_needs_input(), else of its result.
-      {"activation_slope", {{"x"}}, like_first_operand},
-      {"exp", {{"x", [](Op op, Value dy) { return dy * op.result(); }}}, like_first_operand},
-      {"log", {{"x", [](Op op, Value dy) { return dy / op["x"]; }}}, like_first_operand},
-      {"softplus",
-       {{"x", [](Op op, Value dy) { return dy * activation(Activation::sigmoid, op["x"]); }}},
-       like_first_operand},
+      {"add",
+       {{"a", [](Op op, Value dy) { return sum_to(dy, op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(dy, op["b"].shape()); }}},
+       broadcast_exactly},
+      {"subtract",
+       {{"a", [](Op op, Value dy) { return sum_to(dy, op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(-dy, op["b"].shape()); }}},
+       broadcast_exactly},
+      {"multiply",
+       {{"a", [](Op op, Value dy) { return sum_to(dy * op["b"], op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(dy * op["a"], op["b"].shape()); }}},
+       broadcast_exactly},
+      {"divide",
+       {{"a", [](Op op, Value dy) { return sum_to(dy / op["b"], op["a"].shape()); }},
+        {"b", [](Op op, Value dy) { return sum_to(-(dy * op.result() / op["b"]), op["b"].shape()); }}},
+       broadcast_to_floats},
+      {"power", {{"a", to_base}, {"b", to_exponent}}, broadcast_to_floats},
   };
-  std::ranges::copy(arithmetic_kinds(), std::back_inserter(kinds));
+  std::ranges::copy(function_kinds(), std::back_inserter(kinds));
   return kinds;
 }
 
@@ -89,38 +93,34 @@ Value full(Graph& graph, const Spec& spec, float value) {
 
 Value cast(Value x, DType type) { return x.type() == type ? x : trace("cast", {x}, {{"type", type}}); }
 
+Value constant_like(Value x, double number, bool is_whole) {
+  if (is_whole && x.type() == DType::i32) return full_of_integer(x.graph(), x.shape(), static_cast<int64_t>(number));
+  return full(x.graph(), {x.type() == DType::bf16 ? DType::bf16 : DType::f32, x.shape()}, static_cast<float>(number));
+}
+
 Value operator+(Value a, Value b) { return trace("add", {a, b}); }
 Value operator-(Value a, Value b) { return trace("subtract", {a, b}); }
 Value operator*(Value a, Value b) { return trace("multiply", {a, b}); }
 Value operator/(Value a, Value b) { return trace("divide", {a, b}); }
-Value operator+(Value a, float b) { return a + scalar_beside(a, b); }
-Value operator*(Value a, float b) { return a * scalar_beside(a, b); }
-Value weigh(Value weight, Value x) { return trace("weigh", {weight, x}); }
-Value less(Value a, Value b) { return trace("less", {a, b}); }
+Value operator-(Value x) { return x * -1; }
 
 Value activation(Activation kind, Value x) {
   return kind == Activation::identity ? x : trace("activation", {x}, {{"function", name_of(kind)}});
 }
 
+Value abs(Value x) { return trace("abs", {x}); }
 Value exp(Value x) { return trace("exp", {x}); }
 Value log(Value x) { return trace("log", {x}); }
 Value softplus(Value x) { return trace("softplus", {x}); }
+Value sqrt(Value x) { return trace("sqrt", {x}); }
+Value rsqrt(Value x) { return trace("rsqrt", {x}); }
+Value sin(Value x) { return trace("sin", {x}); }
+Value cos(Value x) { return trace("cos", {x}); }
+Value erf(Value x) { return trace("erf", {x}); }
+Value power(Value base, Value exponent) { return trace("power", {base, exponent}); }
 
-Value dropout(Value x, float rate, int site) {
-  if (!(rate >= 0 && rate < 1)) refuse("a dropout rate must be at least 0 and below 1, not {}", rate);
-  if (rate == 0 || !x.graph().options().training) return x;
-  const Attributes mask{{"type", x.type()}, {"shape", x.shape()}, {"rate", rate}, {"site", site}};
-  return x * x.graph().add(operation_kind("dropout_mask"), {}, mask).result();
-}
-
-Value step_mask(Value lengths, const Shape& rows) {
-  return trace("step_mask", {lengths}, {{"shape", Spec{DType::f32, rows}.with_cols(1).shape}});
-}
-
-Value with_gradient(Value x, Value y, const std::function<Value(Value)>& backward) {
-  Operation& op = x.graph().add(operation_kind("with_gradient"), {y, x});
-  op.backward = backward;
-  return op.result();
+Value power(Value base, float exponent) {
+  return exponent == 2 && base.type() != DType::i32 ? base * base : power(base, constant_like(base, exponent));
 }
 
 const char* name_of(Activation kind) { return kActivationNames[static_cast<int>(kind)]; }

@@ -12,4 +12,7 @@ struct LinearOptions {
 // x [..., groups * in], weight [out, in], bias [out] or empty -> [..., out]
 Value linear(Value x, Value weight, Value bias = {}, const LinearOptions& options = {});
 
+// a [..., m, k], b [..., k, n] -> [..., m, n] in the compute type. The leading axes broadcast.
+Value matmul(Value a, Value b);
+
 }  // namespace lockstep

@@ -20,7 +20,7 @@ void check_part(const Operation& op, const Shape& whole, Shape part) {
     refuse("{} cannot turn shape {} into {}", op.name(), to_text(op["x"].shape()), to_text(op.get<Shape>("shape")));
 }
 
-std::vector<Spec> infer_sum(const Operation& op) {
+std::vector<Spec> infer_reduction(const Operation& op) {
   check_part(op, op["x"].shape(), op.get<Shape>("shape"));
   return {{DType::f32, op.get<Shape>("shape")}};
 }
@@ -33,6 +33,16 @@ std::vector<Spec> infer_broadcast(const Operation& op) {
 // `name` along the axes of `op`, back to the shape of its operand.
 Value reversed(std::string_view name, const Operation& op, Value y) {
   return trace(name, {y}, {{"axes", op.get<Shape>("axes")}, {"shape", op["x"].shape()}});
+}
+
+Value mean_by_sum(const Operation& op) {
+  const int64_t count = element_count(op["x"].shape()) / element_count(op.result().shape());
+  return trace("sum", {op["x"]}, op.attributes) * (1 / static_cast<double>(count));
+}
+
+Value through_max(const Operation& op, Value dy) {
+  const Value winners = equal(op["x"], reversed("broadcast", op, op.result()));
+  return weigh(winners, reversed("broadcast", op, dy / trace("sum", {winners}, op.attributes)));
 }
 
 Axes axes_between(int64_t first, int64_t end) {
@@ -68,12 +78,17 @@ Value reduce(std::string_view name, Value x, Axes axes, bool keep_axes) {
 OperationKinds reduction_kinds() {
   using Op = const Operation&;
   return {
-      {"sum", {{"x", [](Op op, Value dy) { return reversed("broadcast", op, dy); }}}, infer_sum},
+      {"sum", {{"x", [](Op op, Value dy) { return reversed("broadcast", op, dy); }}}, infer_reduction},
+      {"mean", {{"x"}}, infer_reduction, mean_by_sum},
+      {"max", {{"x", through_max}}, infer_reduction},
       {"broadcast", {{"x", [](Op op, Value dy) { return reversed("sum", op, dy); }}}, infer_broadcast},
   };
 }
 
 Value sum(Value x, const Axes& axes, bool keep_axes) { return reduce("sum", x, axes, keep_axes); }
+Value mean(Value x, const Axes& axes, bool keep_axes) { return reduce("mean", x, axes, keep_axes); }
+Value max(Value x, const Axes& axes, bool keep_axes) { return reduce("max", x, axes, keep_axes); }
+Value min(Value x, const Axes& axes, bool keep_axes) { return -max(-x, axes, keep_axes); }
 
 Value sum_per_example(Value x) { return sum(x, axes_between(1, x.rank() - 1)); }
 Value sum_all_rows(Value x) { return sum(x, axes_between(0, x.rank() - 1)); }

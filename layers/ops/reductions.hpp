@@ -7,8 +7,12 @@ namespace lockstep {
 
 using Axes = Shape;
 
-// In float32. Without `keep_axes` the axes are dropped; if none is left, the shape is [1].
+// All give float32. Without `keep_axes` the axes are dropped; if none is left, the shape is [1].
 Value sum(Value x, const Axes& axes, bool keep_axes = false);
+Value mean(Value x, const Axes& axes, bool keep_axes = false);
+// Elements that tie share the gradient evenly.
+Value max(Value x, const Axes& axes, bool keep_axes = false);
+Value min(Value x, const Axes& axes, bool keep_axes = false);
 
 // [batch, ..., C] -> [batch, C]
 Value sum_per_example(Value x);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels/core/error.hpp"
+#include "layers/catalog/activations.hpp"
 #include "layers/ops/state.hpp"
 #include "runtime/replica/pass.hpp"
 #include "runtime/replica/pixel_targets.hpp"
@@ -52,7 +53,6 @@ void check_within_reach(const DataSet& set, const Head& head) {
 void fit_targets(Job& job, bool standardize) {
   static const std::set<std::string> kBounded{"sigmoid", "tanh", "softmax", "lstm"};
   static const std::set<std::string> kOwnRange{"log_softmax", "rnn", "gru"};
-  static const std::set<std::string> kRectified{"relu", "leaky_relu", "gelu", "silu"};
   Schema& schema = job.schema;
   if (!job.loss.is_squared_error || !job.model.forward || !job.train.target || schema.target_scaling) return;
   const Head head = head_of(job);
@@ -64,8 +64,9 @@ void fit_targets(Job& job, bool standardize) {
   const int features = static_cast<size_t>(head.features) > kMostColumns ? 1 : head.features;
   Standardization& scaling = schema.target_scaling =
       Standardization::of_targets(job.train, features, head.is_at_each_step);
-  // A shift would put half of the targets below 0, where such a layer cannot follow.
-  for (int i = 0; kRectified.contains(head.kind) && i < features; ++i)
+  // A shift would put half of the targets below 0, where the other activations cannot follow.
+  const bool is_rectified = std::ranges::count(nn::activation_names(), head.kind) > 0;
+  for (int i = 0; is_rectified && i < features; ++i)
     scaling.deviation[i] = std::hypot(std::exchange(scaling.mean[i], 0), scaling.deviation[i]);
 }
 

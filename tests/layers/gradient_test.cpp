@@ -80,6 +80,83 @@ Value tied_table(Probe& probe) {
   return probe.apply(model, Flow{tokens, some_lengths(probe)});
 }
 
+Value dot_product_attention(Value queries, Value keys) {
+  return matmul(softmax(matmul(queries, transpose(keys)) * 2), keys);
+}
+
+// The operations that take tensors of any rank.
+std::vector<Row> general_rows() {
+  const Shape wide{2, 3, 2, 4, 9};
+  return {
+      binary_row("broadcast_in_the_middle", {3, 1, 5}, {3, 4, 5}, std::multiplies{}),
+      binary_row("broadcast_both_ways", {2, 1, 3, 1, 9}, {4, 1, 2, 1}, std::multiplies{}),
+      binary_row("outer_difference", {2, 4, 1, 3}, {2, 1, 4, 3}, [](Value a, Value b) { return sin(a - b); }),
+      unary_row("broadcast_to", {3, 1, 1},
+                [](Value x) {
+                  return broadcast_to(x, {2, 3, 4, 5});
+                }),
+      unary_row("transpose", {3, 4, 9}, [](Value x) { return transpose(x); }),
+      unary_row("transpose_rows", {3, 4, 9}, [](Value x) { return transpose(x, 0, 1); }),
+      unary_row("permute", wide,
+                [](Value x) {
+                  return permute(x, {0, 4, 2, 1, 3});
+                }),
+      unary_row("merge_heads", {2, 3, 4, 5},
+                [](Value x) {
+                  return reshape(permute(x, {0, 2, 1, 3}), {2, 4, 15});
+                }),
+      unary_row("slice_rows", {3, 7, 2, 5}, [](Value x) { return slice(x, 1, 1, 6, 2); }),
+      unary_row("slice_every_other_column", {3, 19}, [](Value x) { return slice(x, -1, 1, 19, 2); }),
+      unary_row("pad", {3, 4, 5}, [](Value x) { return pad(pad(x, 1, 2, 1), 2, 0, 6); }),
+      binary_row("concatenate_rows", {2, 3, 2, 9}, {2, 1, 2, 9},
+                 [](Value a, Value b) {
+                   return concatenate({a, b, a}, 1);
+                 }),
+      binary_row("matmul", {2, 3, 4, 5}, {2, 3, 5, 8}, matmul),
+      binary_row("matmul_broadcast", {2, 1, 4, 5}, {3, 5, 3}, matmul),
+      binary_row("matmul_by_one_matrix", {2, 4, 5}, {5, 3}, matmul),
+      binary_row("matmul_of_one_example", {1, 4, 5}, {1, 5, 3}, matmul),
+      binary_row("matmul_of_vectors", {6, 1, 5}, {6, 5, 1}, matmul),
+      binary_row("matmul_transposed", {3, 5, 4}, {3, 2, 5},
+                 [](Value a, Value b) { return matmul(transpose(a), transpose(b)); }),
+      binary_row("attention_from_products", {2, 2, 3, 8}, {2, 2, 5, 8}, dot_product_attention),
+      unary_row("sum_of_an_inner_axis", wide, [](Value x) { return sum(x, {1}); }),
+      unary_row("sum_of_axes_apart", wide,
+                [](Value x) {
+                  return sum(x, {1, 3, -1}, true);
+                }),
+      unary_row("sum_of_the_last_axis", {3, 4, 5}, [](Value x) { return sum(x, {-1}); }),
+      unary_row("mean", wide,
+                [](Value x) {
+                  return mean(x, {2, 3});
+                }),
+      unary_row("max_of_an_inner_axis", {2, 3, 2, 9}, [](Value x) { return max(x, {1}); }),
+      unary_row("max_of_columns", {3, 37}, [](Value x) { return max(x, {1}, true); }),
+      unary_row("min", {3, 4, 5},
+                [](Value x) {
+                  return min(x, {1, 2});
+                }),
+      unary_row("abs", {5, 11}, [](Value x) { return abs(x); }),
+      unary_row("sqrt", {5, 11}, [](Value x) { return sqrt(x + 2); }),
+      unary_row("rsqrt", {5, 11}, [](Value x) { return rsqrt(x + 2); }),
+      unary_row("sin", {5, 11}, [](Value x) { return sin(x * 3); }),
+      unary_row("cos", {5, 11}, [](Value x) { return cos(x * 3); }),
+      unary_row("erf", {5, 11}, [](Value x) { return erf(x * 2); }),
+      unary_row("cube", {5, 11}, [](Value x) { return power(x, 3); }),
+      binary_row("power", {5, 11}, {11}, [](Value a, Value b) { return power(a + 2, b); }),
+      unary_row("scalars", {5, 11}, [](Value x) { return 1 / (3 - x) - 2 * (-x / 4 - 1); }),
+      binary_row("maximum", {5, 11}, {11}, [](Value a, Value b) { return maximum(a, b + 1 / 55.0); }),
+      binary_row("minimum", {5, 11}, {11}, [](Value a, Value b) { return minimum(a, b + 1 / 55.0); }),
+      binary_row("where", {3, 4, 5}, {3, 1, 5},
+                 [](Value a, Value b) { return where(less(a, constant_like(a, 0)), a, b); }),
+      unary_row(
+          "integers", {5, 11},
+          [](Value x) { return x * remainder(arange(x.graph(), 11) * 3 + 1, full_of_integer(x.graph(), {1}, 4)); }),
+      unary_row("stop_gradient", {5, 11},
+                [](Value x) { return with_gradient(x, stop_gradient(x * x), [x](Value dy) { return 2 * x * dy; }); }),
+  };
+}
+
 std::vector<Row> table() {
   const Spec soft{DType::f32, {3, 3}};
   const std::vector<float> shares = {0.2F, 0.3F, 0.5F, 1, 0, 0, 0.1F, 0.8F, 0.1F};
@@ -190,10 +267,11 @@ binary_row("add_bias", {5, 11}, {11}, std::plus{}),
       loss_row("softmax_cross_entropy_classes", nn::softmax_cross_entropy(), {DType::i32, {3, 1}}, {2, 0, 1}),
       loss_row("label_smoothing", nn::softmax_cross_entropy(Normalize::count, 0.3F), {DType::i32, {3, 1}}, {2, 0, 1}),
   };
-  for (int i = 0; i < kActivationCount; ++i) {
-    rows.push_back(unary_row(kActivationNames[i], {5, 11},
-                             [i](Value x) { return activation(static_cast<Activation>(i), x * 3); }));
-  }
+  for (const std::string& name : nn::activation_names())
+    rows.push_back({name, [name](Probe& probe) {
+                      return probe.apply(nn::activation(name), Flow{probe.input({5, 11}) * 3});
+                    }});
+  std::ranges::move(general_rows(), std::back_inserter(rows));
   return rows;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "launch/job/sections/readers.hpp"
+#include "launch/job/yaml/section_options.hpp"
 
 namespace lockstep {
 namespace {
@@ -93,13 +94,11 @@ float timeout_in(Section& keys) { return keys.number("timeout", kDefaultTimeout,
 }  // namespace
 
 Loss read_loss(const Entry& entry, int run_format) {
-  const std::vector<Loss> losses = {nn::mse(), nn::sigmoid_cross_entropy(), nn::softmax_cross_entropy()};
-  std::vector<std::string> names;
-  std::ranges::transform(losses, std::back_inserter(names), &Loss::name);
+  const std::vector<std::string> names = names_in(loss_registry());
   Loss loss;
   entry.choice(names, [&](size_t index, Section& keys) {
-    const auto smoothing = losses[index].takes_classes ? keys.find("label_smoothing") : std::nullopt;
-    loss = smoothing ? nn::softmax_cross_entropy(Normalize::count, smoothing->number({0, 1})) : losses[index];
+    SectionOptions options(keys);
+    loss = loss_registry().at(names[index])(options);
     const Entry normalize = keys.or_default("normalize", run_format == 1 ? "count" : "mean_weight");
     loss.normalize = static_cast<Normalize>(normalize.one_of({kNormalizeNames.begin(), kNormalizeNames.end()}));
     if (const auto ignore = loss.probabilities ? keys.find("ignore") : std::nullopt)

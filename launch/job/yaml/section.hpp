@@ -9,16 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "layers/model/options.hpp"
+
 namespace lockstep {
 
 // "; did you mean 'x'?" if one of `known` is close to `word`, else the list of them.
 std::string suggestion(const std::string& word, const std::vector<std::string>& known);
-
-struct Range {
-  double least, greatest;
-  bool excludes_least = false, excludes_greatest = false;
-};
-constexpr Range kPositive{0, 2e9, true}, kNotNegative{0, 2e9}, kFraction{0, 1, false, true};
 
 class Section;
 

@@ -17,6 +17,8 @@ void fuse_operations(Graph& graph, size_t first, const Target& target);
 Value pool_before_activation(const Operation& op);
 // A ReLU after a very large `linear` keeps a bit for each element, so that its output can make way for its gradient.
 Value keep_relu_signs(const Operation& op);
+// A `matmul` reads a transposed operand where it lies.
+Value fold_transposes(const Operation& op);
 // A `reshape` of a `permute` becomes one copy, `rearrange`.
 Value join_copies(const Operation& op);
 

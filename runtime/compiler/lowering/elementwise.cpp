@@ -1,39 +1,85 @@
 #include "layers/ops/elementwise.hpp"
 
+#include <algorithm>
+
 #include "kernels/core/portable.hpp"
+#include "kernels/map/exact.cuh"
 #include "kernels/map/signs.cuh"
+#include "runtime/compiler/graph/copies.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
 namespace lockstep {
 namespace {
 
-// One instruction on all of the operation's operands, each broadcast to the result.
-Buffer map(Lowering& lower, const Operation& op, Instruction last) {
-  const Spec& result = op.result().spec();
+// An operation's operands, and how a kernel reads each as if it had the result's shape.
+struct Broadcast {
   std::vector<Buffer> inputs;
-  std::vector<int> repeats;
-  for (const Value operand : op.operands) {
-    Shape aligned = operand.shape();
-    aligned.insert(aligned.begin(), result.shape.size() - aligned.size(), 1);
-    const std::optional<int> repeat = row_repeat(aligned, result.shape);
-    inputs.push_back(lower(repeat ? operand : broadcast_to(operand, result.shape)));
-    repeats.push_back(repeat.value_or(1));
+  std::vector<Operand> operands;
+
+  Broadcast(Lowering& lower, const Operation& op) {
+    const Shape& whole = op.result().shape();
+    for (const Value operand : op.operands) {
+      Shape aligned = operand.shape();
+      aligned.insert(aligned.begin(), whole.size() - aligned.size(), 1);
+      const std::optional<int> repeat = row_repeat(aligned, whole);
+      inputs.push_back(repeat ? lower(operand) : emit::repeat(emit::reshape(lower(operand), aligned), whole));
+      operands.push_back({inputs.back().layout(), repeat.value_or(1)});
+    }
   }
-  Expression expression = emit::loading(result, inputs);
-  for (size_t i = 0; i < inputs.size(); ++i) expression.operands[i].repeat = repeats[i];
-  last.b = inputs.size() > 1 ? 1 : 0;
-  expression.code[expression.size++] = last;
-  return emit::evaluate(lower.kernels(), expression, inputs, result);
+};
+
+// The operands are in the first registers.
+Buffer map(Lowering& lower, const Operation& op, std::initializer_list<Instruction> code) {
+  const Broadcast read(lower, op);
+  Expression expression = emit::loading(op.result().spec(), read.inputs);
+  std::ranges::copy(read.operands, expression.operands);
+  for (const Instruction& next : code) expression.code[expression.size++] = next;
+  return emit::evaluate(lower.kernels(), expression, read.inputs, op.result().spec());
+}
+
+Buffer map_exactly(Lowering& lower, const Operation& op, ExactOpcode opcode, int constant = 0) {
+  const Broadcast read(lower, op);
+  ExactMap body{opcode, op.result().spec().layout(), constant, static_cast<int>(read.inputs.size()), {}};
+  std::ranges::copy(read.operands, body.operands);
+  return lower.kernels().compute(portable(body), read.inputs, op.result().spec());
 }
 
 LoweringRule instruction(Opcode opcode) {
-  return [opcode](Lowering& lower, const Operation& op) { return std::vector{map(lower, op, {.opcode = opcode})}; };
+  return [opcode](Lowering& lower, const Operation& op) {
+    return std::vector{map(lower, op, {{.opcode = opcode, .b = arity(opcode) - 1}})};
+  };
+}
+
+LoweringRule instruction(ExactOpcode opcode) {
+  return [opcode](Lowering& lower, const Operation& op) { return std::vector{map_exactly(lower, op, opcode)}; };
+}
+
+LoweringRule instruction(Opcode of_floats, ExactOpcode of_integers) {
+  return [=](Lowering& lower, const Operation& op) {
+    const bool is_whole = std::ranges::all_of(op.operands, [](Value x) { return x.type() == DType::i32; });
+    return (is_whole ? instruction(of_integers) : instruction(of_floats))(lower, op);
+  };
+}
+
+std::vector<Buffer> lower_where(Lowering& lower, const Operation& op) {
+  if (op.result().type() == DType::i32) return {map_exactly(lower, op, ExactOpcode::where)};
+  return {map(lower, op, {{Opcode::when, 0, 1}, {Opcode::unless, 0, 2}, {Opcode::add, 3, 4}})};
+}
+
+std::vector<Buffer> lower_integer(Lowering& lower, const Operation& op) {
+  return {map_exactly(lower, op, ExactOpcode::constant, op.integer("value"))};
+}
+
+// The first operand, in a buffer that has a gradient of its own. Integers have none.
+std::vector<Buffer> lower_copy(Lowering& lower, const Operation& op) {
+  const Buffer x = lower(op.operands.front());
+  return {x.type() == DType::i32 ? x : emit::copy(x)};
 }
 
 LoweringRule of_activation(Opcode opcode) {
   return [opcode](Lowering& lower, const Operation& op) {
     const auto kind = static_cast<int>(activation_named(op.get<std::string>("function")));
-    return std::vector{map(lower, op, {.opcode = opcode, .variant = kind})};
+    return std::vector{map(lower, op, {{.opcode = opcode, .variant = kind}})};
   };
 }
 
@@ -70,7 +116,7 @@ std::vector<Buffer> lower_step_mask(Lowering& lower, const Operation& op) {
 
 std::vector<Buffer> lower_relu_keeping_signs(Lowering& lower, const Operation& op) {
   KernelGraph& graph = lower.kernels();
-  const Buffer y = map(lower, op, {.opcode = Opcode::activate, .variant = static_cast<int>(Activation::relu)});
+  const Buffer y = map(lower, op, {{.opcode = Opcode::activate, .variant = static_cast<int>(Activation::relu)}});
   const Spec bytes{DType::u8, {y.rows(), y.layout().packs()}};
   const Buffer signs = graph.compute(portable(PackSigns{y.layout(), bytes.layout()}), {y}, bytes);
   return {with_gradient(lower(op["x"]), y, [&lower, y, signs](Buffer dy) {
@@ -88,19 +134,35 @@ LoweringRules elementwise_rules() {
       {"cast", lower_cast},
       {"dropout_mask", lower_dropout_mask},
       {"step_mask", lower_step_mask},
-      {"with_gradient", [](Lowering& lower, const Operation& op) { return std::vector{lower(op["y"])}; }},
+      {"with_gradient", lower_copy},
+      {"stop_gradient", lower_copy},
       {"activation", of_activation(Opcode::activate)},
       {"activation_slope", of_activation(Opcode::slope)},
       {"relu_keeping_signs", lower_relu_keeping_signs},
       {"exp", instruction(Opcode::exp)},
       {"log", instruction(Opcode::log)},
       {"softplus", instruction(Opcode::softplus)},
-      {"add", instruction(Opcode::add)},
-      {"subtract", instruction(Opcode::subtract)},
-      {"multiply", instruction(Opcode::multiply)},
+      {"abs", instruction(Opcode::abs)},
+      {"sqrt", instruction(Opcode::sqrt)},
+      {"rsqrt", instruction(Opcode::rsqrt)},
+      {"sin", instruction(Opcode::sin)},
+      {"cos", instruction(Opcode::cos)},
+      {"erf", instruction(Opcode::erf)},
       {"divide", instruction(Opcode::divide)},
+      {"power", instruction(Opcode::power)},
       {"weigh", instruction(Opcode::weigh)},
-      {"less", instruction(Opcode::less)},
+      {"add", instruction(Opcode::add, ExactOpcode::add)},
+      {"subtract", instruction(Opcode::subtract, ExactOpcode::subtract)},
+      {"multiply", instruction(Opcode::multiply, ExactOpcode::multiply)},
+      {"maximum", instruction(Opcode::maximum, ExactOpcode::maximum)},
+      {"minimum", instruction(Opcode::minimum, ExactOpcode::minimum)},
+      {"less", instruction(Opcode::less, ExactOpcode::less)},
+      {"equal", instruction(ExactOpcode::equal)},
+      {"floor_divide", instruction(ExactOpcode::floor_divide)},
+      {"remainder", instruction(ExactOpcode::remainder)},
+      {"arange", instruction(ExactOpcode::column)},
+      {"full_of_integer", lower_integer},
+      {"where", lower_where},
   };
 }
 

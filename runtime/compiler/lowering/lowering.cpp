@@ -12,8 +12,8 @@ LoweringRules& lowering_rules() {
   static LoweringRules rules = [] {
     LoweringRules all;
     for (const auto family : {attention_rules, batch_norm_rules, convolution_rules, elementwise_rules, embedding_rules,
-                              layer_norm_rules, linear_rules, pooled_convolution_rules, pooling_rules, recurrence_rules,
-                              reduction_rules, reshape_rules, softmax_rules, state_rules})
+                              layer_norm_rules, linear_rules, matmul_rules, pooled_convolution_rules, pooling_rules,
+                              recurrence_rules, reduction_rules, reshape_rules, softmax_rules, state_rules})
       all.merge(family());
     return all;
   }();
@@ -99,11 +99,11 @@ void Lowering::lower(const Operation& op) {
 }
 
 void Lowering::define_gradient(const Operation& op) {
+  if (op.results.empty() || op.result().type() == DType::i32) return;
   std::vector<Buffer> inputs(op.operands.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (op.kind->operands[i].gradient != nullptr) inputs[i] = (*this)(op.operands[i]);
   }
-  if (op.results.empty()) return;
   const Buffer y = buffers_[op.result().id()];
   kernels_.define_gradient(inputs, {y}, [this, &op, inputs, y](Gradients& gradients) {
     for (size_t i = inputs.size(); i-- > 0;)

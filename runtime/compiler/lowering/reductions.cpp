@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/core/portable.hpp"
+#include "kernels/map/maxima.cuh"
 #include "runtime/compiler/graph/copies.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
@@ -23,13 +25,26 @@ Buffer in_runs(Buffer x, const Shape& part) {
   return emit::rearrange(x, x.shape(), order, shape);
 }
 
-std::vector<Buffer> lower_sum(Lowering& lower, const Operation& op) {
-  const Buffer whole = lower(op["x"]);
-  const Shape& shape = op.result().shape();
-  const Spec part{DType::f32, collapsed(whole.shape(), op.get<Shape>("axes"))};
-  const Buffer x = part.cols() < whole.cols() ? emit::sum_columns(whole) : whole;
-  if (x != whole && x.rows() == part.rows()) return {emit::reshape(x, shape)};
-  return {emit::reshape(emit::sum_rows(in_runs(x, part.shape), shape.back() == x.cols() ? shape : part.shape), shape)};
+// First over the columns, then over runs of rows. Both steps give float32.
+LoweringRule reduction(Buffer (*of_columns)(Buffer), Buffer (*of_rows)(Buffer, const Shape&)) {
+  return [=](Lowering& lower, const Operation& op) -> std::vector<Buffer> {
+    const Buffer whole = lower(op["x"]);
+    const Shape& shape = op.result().shape();
+    const Spec part{DType::f32, collapsed(whole.shape(), op.get<Shape>("axes"))};
+    const Buffer x = part.cols() < whole.cols() ? of_columns(whole) : whole;
+    if (x != whole && x.rows() == part.rows()) return {emit::reshape(x, shape)};
+    return {emit::reshape(of_rows(in_runs(x, part.shape), shape.back() == x.cols() ? shape : part.shape), shape)};
+  };
+}
+
+Buffer max_of_columns(Buffer x) {
+  const Spec result = x.spec().with_cols(1).with_type(DType::f32);
+  return x.graph().compute(portable(MaxOfColumns{x.layout(), result.layout()}), {x}, result);
+}
+
+Buffer max_of_rows(Buffer x, const Shape& shape) {
+  const Spec result{DType::f32, shape};
+  return x.graph().compute(portable(MaxOfRows{x.layout(), result.layout()}), {x}, result);
 }
 
 std::vector<Buffer> lower_broadcast(Lowering& lower, const Operation& op) {
@@ -54,6 +69,10 @@ std::optional<int> row_repeat(const Shape& part, const Shape& whole) {
   return axis < 0 ? std::optional(static_cast<int>(repeat)) : std::nullopt;
 }
 
-LoweringRules reduction_rules() { return {{"sum", lower_sum}, {"broadcast", lower_broadcast}}; }
+LoweringRules reduction_rules() {
+  return {{"sum", reduction(emit::sum_columns, emit::sum_rows)},
+          {"max", reduction(max_of_columns, max_of_rows)},
+          {"broadcast", lower_broadcast}};
+}
 
 }  // namespace lockstep

@@ -14,6 +14,7 @@ LoweringRules elementwise_rules();
 LoweringRules embedding_rules();
 LoweringRules layer_norm_rules();
 LoweringRules linear_rules();
+LoweringRules matmul_rules();
 LoweringRules pooled_convolution_rules();
 LoweringRules pooling_rules();
 LoweringRules recurrence_rules();
