@@ -19,7 +19,8 @@ Loss sigmoid_cross_entropy(Normalize normalize) {
     const Value agreement = logits * (target + -0.5F);
     const Value hits =
         sum_columns(less(full(logits.graph(), target.spec(), 0), agreement)) * (1 / static_cast<float>(logits.cols()));
-    return {weigh(weight, softplus(logits) - logits * target), logits.graph().options().training ? Value{} : hits};
+    const Value matched = logits * target;
+    return {weigh(weight, softplus(logits) - matched), logits.graph().options().training ? Value{} : hits};
   };
   return {.name = "sigmoid_cross_entropy",
           .score = score,

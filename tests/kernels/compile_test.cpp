@@ -12,6 +12,17 @@
 namespace lockstep::test {
 namespace {
 
+// For sequences [8, 4, 5], to [8, 4, 3].
+Flow through_general_operations(const Scope& scope, const Flow& flow) {
+  const Value x = scope.apply(nn::dense({.units = 5}), "dense", flow).values;
+  const Value scores = matmul(x, transpose(x)) + max(x, {2}, true);
+  const Value numbers = reshape(arange(x.graph(), 12), {4, 3});
+  const Value part = slice(slice(scores, 2, 0, 3), 1, 0, 4, 2);
+  const Value y = concatenate({part, part - max(part, {1}, true)}, 1);
+  return flow.with(
+      where(equal(remainder(numbers, numbers + 1), numbers), power(abs(y), sin(y)), maximum(erf(y), rsqrt(y))));
+}
+
 // Between them, these must use every kernel body.
 std::vector<Job> representative_jobs() {
   const DataSet images{.input = normal_array({8, 8, 8, 8}), .target = class_array(8, 10)};
@@ -77,6 +88,10 @@ std::vector<Job> representative_jobs() {
        .model = nn::sequential({nn::dense({.units = 6}), nn::activation(Activation::gelu), slice, nn::softmax()}),
        .loss = nn::mse(),
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::fp32, .clip_norm = 1}},
+      {.train = sequences,
+       .model = {"general", through_general_operations},
+       .loss = nn::mse(),
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}},
       // Tall tiles, with the weights' gradients on chip and off.
       tall(24),
       tall(200),

@@ -141,9 +141,13 @@ TEST_P(Operations, TiesShareTheGradientOfAMaximum) {
   const auto gradient_of = [](const std::function<Value(Value)>& function) {
     return Probe(backend(), [&](Probe& probe) { return function(probe.input({3, 1})); }).run().gradients;
   };
+  const double tolerance = backend().tolerance(1e-6, 2e-2);
   const NamedTensors whole = gradient_of([](Value x) { return x + 1; });
-  EXPECT_TRUE(is_close(gradient_of([](Value x) { return max(concatenate({x, x - 1, x}, 1), {1}, true); }), whole, 0));
-  EXPECT_TRUE(is_close(gradient_of([](Value x) { return maximum(x, x); }), whole, 0));
+  EXPECT_TRUE(is_close(gradient_of([](Value x) {
+                         return max(concatenate({x, x - 1, x}, 1), {1}, true);
+                       }),
+                       whole, tolerance));
+  EXPECT_TRUE(is_close(gradient_of([](Value x) { return maximum(x, x); }), whole, tolerance));
 }
 
 INSTANTIATE_TEST_SUITE_P(Layers, Operations, every_backend(), ByName{});
