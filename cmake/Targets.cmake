@@ -2,6 +2,15 @@ function(lockstep_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${LOCKSTEP_WERROR}>:-Werror>)
 endfunction()
 
+# Most of a build with sanitizers goes into parsing these. Other builds do without, which suits ccache and clang-tidy.
+function(lockstep_precompile target)
+  if(LOCKSTEP_SANITIZE)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <optional> <set> <span> <string>
+      <variant> <vector> <fmt/format.h> ${ARGN})
+  endif()
+endfunction()
+
 # One static library per top-level folder.
 function(lockstep_library name)
   add_library(lockstep_${name} STATIC ${ARGN})
@@ -14,4 +23,5 @@ function(lockstep_library name)
     target_compile_options(lockstep_${name} PRIVATE -mtune=skylake-avx512)
   endif()
   lockstep_warnings(lockstep_${name})
+  lockstep_precompile(lockstep_${name})
 endfunction()

@@ -13,7 +13,11 @@ using Formulas = std::map<std::string, std::function<Value(Value)>>;
 // A row here is a whole activation: its gradient, its fused kernel and its ONNX form follow from the formula.
 Formulas composed_activations() {
   return {
-      {"elu", [](Value x) { return where(less(constant_like(x, 0), x), x, exp(minimum(x, constant_like(x, 0))) - 1); }},
+      {"elu",
+       [](Value x) {
+         const Value is_below = less(x, constant_like(x, 0));
+         return where(is_below, exp(weigh(is_below, x)) - 1, x);  // the inner mask keeps exp() finite
+       }},
       {"mish", [](Value x) { return x * lockstep::activation(Activation::tanh, softplus(x)); }},
       {"softplus", [](Value x) { return softplus(x); }},
   };

@@ -80,6 +80,15 @@ Value tied_table(Probe& probe) {
   return probe.apply(model, Flow{tokens, some_lengths(probe)});
 }
 
+// As the page on operations has it.
+Flow simple_attention(const Scope& scope, const Flow& flow) {
+  const Value x = flow.values;
+  const Value queries = scope.apply(nn::dense({.units = x.cols()}), "queries", flow).values;
+  const Value scores = matmul(queries, transpose(x)) / std::sqrt(x.cols());
+  const Value is_valid = transpose(step_mask(flow.lengths, x.shape()));
+  return flow.with(matmul(softmax(where(is_valid, scores, constant_like(scores, -1e9))), x));
+}
+
 Value dot_product_attention(Value queries, Value keys) {
   return matmul(softmax(matmul(queries, transpose(keys)) * 2), keys);
 }
@@ -120,6 +129,7 @@ std::vector<Row> general_rows() {
       binary_row("matmul_transposed", {3, 5, 4}, {3, 2, 5},
                  [](Value a, Value b) { return matmul(transpose(a), transpose(b)); }),
       binary_row("attention_from_products", {2, 2, 3, 8}, {2, 2, 5, 8}, dot_product_attention),
+      sequence_row("masked_attention_from_products", {"simple_attention", simple_attention}),
       unary_row("sum_of_an_inner_axis", wide, [](Value x) { return sum(x, {1}); }),
       unary_row("sum_of_axes_apart", wide,
                 [](Value x) {

@@ -97,6 +97,19 @@ TEST_P(Operations, FunctionsMatchTheStandardLibrary) {
   check([](Value x) { return power(abs(-x), 1.5F); }, [](double x) { return std::pow(x, 1.5); });
 }
 
+TEST_P(Operations, ComposedActivationsMatchTheirDefinitions) {
+  const Floats points{-5, -0.5F, 0, 2, 100};
+  const auto check = [&](const char* name, double (*reference)(double)) {
+    const Floats got = values_of([&](Probe& probe) {
+      return probe.apply(nn::activation(name), Flow{probe.constant({DType::f32, {1, 5}}, points)});
+    });
+    for (size_t i = 0; i < points.size(); ++i) EXPECT_NEAR(got[i], reference(points[i]), 1e-6) << name;
+  };
+  check("elu", [](double x) { return x > 0 ? x : std::expm1(x); });
+  check("softplus", [](double x) { return std::log1p(std::exp(x)); });
+  check("mish", [](double x) { return x * std::tanh(std::log1p(std::exp(x))); });
+}
+
 // 2^30 + 1 is no float32.
 TEST_P(Operations, IntegersStayExact) {
   constexpr int kLarge = (1 << 30) + 1;
@@ -155,25 +168,17 @@ INSTANTIATE_TEST_SUITE_P(Layers, Operations, every_backend(), ByName{});
 TEST(ShapeRules, NameWhatDoesNotFit) {
   Graph graph({});
   const Value x = graph_input(graph, "x", {DType::f32, {2, 3, 4}});
-  const auto refusal = [](const std::function<Value()>& trace) -> std::string {
-    try {
-      trace();
-    } catch (const InputError& error) {
-      return error.what();
-    }
-    return "";
-  };
-  EXPECT_EQ(refusal([&] { return x + transpose(x); }), "shapes [2, 3, 4] and [2, 4, 3] do not broadcast");
-  EXPECT_EQ(refusal([&] { return matmul(x, x); }), "matmul cannot multiply shapes [2, 3, 4] and [2, 3, 4]");
-  EXPECT_EQ(refusal([&] { return sum(x, {3}); }), "shape [2, 3, 4] has no axis 3");
-  EXPECT_EQ(refusal([&] { return permute(x, {0, 1, 1}); }), "[0, 1, 1] is no order of the axes of shape [2, 3, 4]");
-  EXPECT_EQ(refusal([&] { return slice(x, 1, 2, 4); }),
+  EXPECT_EQ(refusal_of([&] { return x + transpose(x); }), "shapes [2, 3, 4] and [2, 4, 3] do not broadcast");
+  EXPECT_EQ(refusal_of([&] { return matmul(x, x); }), "matmul cannot multiply shapes [2, 3, 4] and [2, 3, 4]");
+  EXPECT_EQ(refusal_of([&] { return sum(x, {3}); }), "shape [2, 3, 4] has no axis 3");
+  EXPECT_EQ(refusal_of([&] { return permute(x, {0, 1, 1}); }), "[0, 1, 1] is no order of the axes of shape [2, 3, 4]");
+  EXPECT_EQ(refusal_of([&] { return slice(x, 1, 2, 4); }),
             "cannot take from 2 up to 4, in steps of 1, along axis 1 of shape [2, 3, 4]");
-  EXPECT_EQ(refusal([&] {
+  EXPECT_EQ(refusal_of([&] {
               return concatenate({x, transpose(x)}, 1);
             }),
             "cannot concatenate shapes [2, 3, 4] and [2, 4, 3] along axis 1");
-  EXPECT_EQ(refusal([&] { return remainder(x, x); }), "remainder takes int32; cast first");
+  EXPECT_EQ(refusal_of([&] { return remainder(x, x); }), "remainder takes int32; cast first");
 }
 
 }  // namespace
