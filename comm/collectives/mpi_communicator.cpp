@@ -18,15 +18,16 @@ constexpr size_t kMessageBytes = size_t{56} << 10U;
 template <DType Type>
 void add_up(const std::vector<Bytes>& terms, Bytes sums) {
   constexpr Layout kElements{Type, 0, 1, 1};
-  const int count = static_cast<int>(sums.size() / size_of(Type));
+  const size_t count = sums.size() / size_of(Type);
   std::array<float, 1024> run{};
-  for (int first = 0; first < count; first += std::ssize(run)) {
-    const int length = std::min<int>(run.size(), count - first);
+  for (size_t first = 0; first < count; first += run.size()) {
+    const auto length = static_cast<int>(std::min(run.size(), count - first));
+    const size_t at = first * size_of(Type);
     run.fill(0);
     for (const Bytes term : terms) {
-      for (int i = 0; i < length; ++i) run[i] += kElements.load(term.data(), first + i);
+      for (int i = 0; i < length; ++i) run[i] += kElements.load(&term[at], i);
     }
-    for (int i = 0; i < length; ++i) kElements.store(sums.data(), first + i, 0, run[i]);
+    for (int i = 0; i < length; ++i) kElements.store(&sums[at], i, 0, run[i]);
   }
 }
 

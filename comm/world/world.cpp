@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <numeric>
 #include <optional>
 
@@ -150,8 +151,19 @@ std::vector<std::string> World::all_gather(const std::string& mine) const {
 std::vector<float> World::gather(std::span<const float> mine) const {
   if (size_ == 1) return {mine.begin(), mine.end()};
   std::vector<float> all(is_root() ? mine.size() * size_ : 0);
-  const int count = static_cast<int>(mine.size());
-  check_mpi(MPI_Gather(mine.data(), count, MPI_FLOAT, all.data(), count, MPI_FLOAT, 0, all_->get()), "MPI_Gather");
+  // Rank by rank, since MPI_Gather would count a whole part in an int.
+  if (!is_root()) {
+    in_pieces(mine, [&](const float* piece, int count) {
+      check_mpi(MPI_Send(piece, count, MPI_FLOAT, 0, 0, all_->get()), "MPI_Send");
+    });
+    return all;
+  }
+  std::ranges::copy(mine, all.begin());
+  for (int from = 1; from < size_; ++from) {
+    in_pieces(std::span(all).subspan(from * mine.size(), mine.size()), [&](float* piece, int count) {
+      check_mpi(MPI_Recv(piece, count, MPI_FLOAT, from, 0, all_->get(), MPI_STATUS_IGNORE), "MPI_Recv");
+    });
+  }
   return all;
 }
 

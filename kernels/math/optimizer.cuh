@@ -14,6 +14,11 @@ struct UpdateScalars {
   int is_first;
 };
 
+struct GroupRates {
+  static constexpr int kMostGroups = 127;  // so that a byte can name a weight's group and say whether it decays
+  float lr, weight_decay;
+};
+
 struct Optimizer {
   static constexpr int kMostMoments = 3;
 
@@ -62,10 +67,9 @@ struct Optimizer {
     return {scheduled_lr / (1 + (t - 1) * lr_decay), unbiased(beta1), sqrtf(unbiased(beta2)), update == 1 ? 1 : 0};
   }
 
-  // The new weight. Updates `state`, which has kMostMoments entries.
+  // The new weight, under a weight decay of `decay`. Updates `state`, which has kMostMoments entries.
   LOCKSTEP_INLINE float updated(float weight, float gradient, float* state, const UpdateScalars& now,
-                                bool decays) const {
-    const float decay = decays ? weight_decay : 0;
+                                float decay) const {
     if (kind == OptimizerKind::adamw) return weight * (1 - now.lr * decay) - now.lr * adam(gradient, state, now);
     return weight - now.lr * direction(gradient + decay * weight, state, now);
   }

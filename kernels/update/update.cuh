@@ -82,6 +82,7 @@ struct DecideUpdate {
   Normalize normalize;
   int total_steps, parts;
   float clip_norm;  // 0: no clipping
+  int has_groups;   // then the scalars have a rate of 1, for each group to multiply by its own
 
   static constexpr int items() { return 1; }
   static constexpr TeamShape team() { return {256}; }
@@ -97,12 +98,13 @@ struct DecideUpdate {
     // Gradients are those of the summed loss: dividing here lets the divisor travel with them.
     const float divisor = totals.batch.divisor(normalize);
     const float norm = sqrtf(squares) / divisor;
-    const float lr = optimizer.lr * state.plateau_factor *
-                     schedule.multiplier(cursor.step, cursor.sharding.steps_per_epoch(), total_steps);
+    const float cuts = schedule.limited(state.plateau_factor);
+    const float multiplier = schedule.multiplier(cursor.step, cursor.sharding.steps_per_epoch(), total_steps);
+    const float lr = optimizer.lr * cuts * multiplier;
     state.skip = norm <= -kLowest && !totals.requests.void_the_step() ? 0 : 1;
     state.updates += 1 - state.skip;
     state.gradient_scale = (clip_norm > 0 ? smaller(clip_norm / (norm + 1e-6F), 1.0F) : 1) / divisor;
-    state.scalars = optimizer.scalars(lr, state.updates);
+    state.scalars = optimizer.scalars(has_groups != 0 ? cuts * multiplier : lr, state.updates);
     buffers.as<StepRecord>(4)[cursor.step % kStepRecords] = {totals.batch.loss / divisor, lr, norm, state.skip,
                                                              totals.requests};
     cursor.advance();
@@ -131,52 +133,101 @@ struct RecordNorm {
   }
 };
 
-// UpdateState, gradients, a byte for each kSpan flat weights that says if they decay
+// A run of weights, of which a kernel's item takes four: 16 bytes per thread, so that a warp's accesses leave no gaps.
+struct WeightRun {
+  static constexpr int kWidth = 4;
+  using Floats = Vector<float, kWidth>;
+  int count, copied;  // the last `copied` weights have a bf16 copy
+
+  LOCKSTEP_INLINE void store_copy(void* copies, int item, const Floats& weights) const {
+    using Pairs = Vector<unsigned, kWidth / 2>;
+    const int copy = item - (count - copied) / kWidth;
+    if (copy < 0) return;
+    write_as(static_cast<Pairs*>(copies) + copy,
+             Pairs{{bf16_pair(weights.at[0], weights.at[1]), bf16_pair(weights.at[2], weights.at[3])}});
+  }
+};
+
+// UpdateState, gradients, a mark() for each kSpan weights, and GroupRates for each group if there are any
 // -> weights, each moment (all in place), and the weights' bf16 copy if there is one
 struct UpdateWeights {
   static constexpr const char* kName = "UpdateWeights";
   static constexpr const char* kHeader = "kernels/update/update.cuh";
-  static constexpr int kWidth = 4;  // 16 bytes per thread, so that a warp's accesses leave no gaps
   static constexpr int kSpan = 128;
   Optimizer optimizer;
-  int count, copied;  // the last `copied` weights have a bf16 copy
-  int first;          // in the flat buffer
+  WeightRun run;
+  int first;  // where the run starts in the span of the first mark
+  int has_groups;
 
-  constexpr int items() const { return count / kWidth; }
+  static constexpr unsigned char mark(int group, bool decays) {
+    return static_cast<unsigned char>(2 * group + (decays ? 1 : 0));
+  }
+
+  constexpr int items() const { return run.count / WeightRun::kWidth; }
   static constexpr TeamShape team() { return {}; }
 
   template <class Team>
   LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
-    using Floats = Vector<float, kWidth>;
-    const UpdateState now = *buffers.as<UpdateState>(0);
+    using Floats = WeightRun::Floats;
+    const int output = 3 + has_groups;
+    UpdateState now = *buffers.as<UpdateState>(0);
     const auto gradients = read_as<Floats>(buffers.as<Floats>(1) + item);
-    auto weights = read_as<Floats>(buffers.as<Floats>(3) + item);
-    const bool decays =
-        optimizer.decay_norms_and_biases != 0 || buffers.as<unsigned char>(2)[(first + item * kWidth) / kSpan] != 0;
+    auto weights = read_as<Floats>(buffers.as<Floats>(output) + item);
+    const bool is_uniform = optimizer.decay_norms_and_biases != 0 && has_groups == 0;
+    const int marked =
+        is_uniform ? mark(0, true) : buffers.as<unsigned char>(2)[(first + item * WeightRun::kWidth) / kSpan];
+    float decay = optimizer.weight_decay;
+    if (has_groups != 0) {
+      const GroupRates rates = buffers.as<GroupRates>(3)[marked / 2];
+      now.scalars.lr *= rates.lr;
+      decay = rates.weight_decay;
+    }
+    if (marked % 2 == 0) decay = 0;
     Floats moments[Optimizer::kMostMoments] = {};
     LOCKSTEP_UNROLL
     for (int m = 0; m < Optimizer::kMostMoments; ++m) {
-      if (m < optimizer.moments()) moments[m] = read_as<Floats>(buffers.as<Floats>(4 + m) + item);
+      if (m < optimizer.moments()) moments[m] = read_as<Floats>(buffers.as<Floats>(output + 1 + m) + item);
     }
     LOCKSTEP_UNROLL
-    for (int i = 0; i < kWidth; ++i) {
+    for (int i = 0; i < WeightRun::kWidth; ++i) {
       float state[] = {moments[0].at[i], moments[1].at[i], moments[2].at[i]};
-      weights.at[i] =
-          optimizer.updated(weights.at[i], gradients.at[i] * now.gradient_scale, state, now.scalars, decays);
+      weights.at[i] = optimizer.updated(weights.at[i], gradients.at[i] * now.gradient_scale, state, now.scalars, decay);
       LOCKSTEP_UNROLL
       for (int m = 0; m < Optimizer::kMostMoments; ++m) moments[m].at[i] = state[m];
     }
     if (now.skip != 0) return;
-    write_as(buffers.as<Floats>(3) + item, weights);
+    write_as(buffers.as<Floats>(output) + item, weights);
     LOCKSTEP_UNROLL
     for (int m = 0; m < Optimizer::kMostMoments; ++m) {
-      if (m < optimizer.moments()) write_as(buffers.as<Floats>(4 + m) + item, moments[m]);
+      if (m < optimizer.moments()) write_as(buffers.as<Floats>(output + 1 + m) + item, moments[m]);
     }
-    const int copy = item - (count - copied) / kWidth;
-    if (copy < 0) return;
-    using Pairs = Vector<unsigned, kWidth / 2>;
-    write_as(buffers.as<Pairs>(4 + optimizer.moments()) + copy,
-             Pairs{{bf16_pair(weights.at[0], weights.at[1]), bf16_pair(weights.at[2], weights.at[3])}});
+    run.store_copy(buffers.at[output + 1 + optimizer.moments()], item, weights);
+  }
+};
+
+// UpdateState, the updated weights -> their moving average (in place), and its bf16 copy if there is one
+// As in PyTorch's AveragedModel, the average starts at the weights of the first update.
+struct AverageWeights {
+  static constexpr const char* kName = "AverageWeights";
+  static constexpr const char* kHeader = "kernels/update/update.cuh";
+  WeightRun run;
+  float decay;
+
+  constexpr int items() const { return run.count / WeightRun::kWidth; }
+  static constexpr TeamShape team() { return {}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int item, const Team& /*team*/, const Buffers& buffers) const {
+    using Floats = WeightRun::Floats;
+    const UpdateState now = *buffers.as<UpdateState>(0);
+    const auto weights = read_as<Floats>(buffers.as<Floats>(1) + item);
+    auto average = read_as<Floats>(buffers.as<Floats>(2) + item);
+    if (now.skip != 0) return;
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < WeightRun::kWidth; ++i)
+      average.at[i] = now.updates == 1 ? weights.at[i] : average.at[i] + (1 - decay) * (weights.at[i] - average.at[i]);
+    write_as(buffers.as<Floats>(2) + item, average);
+    run.store_copy(buffers.at[3], item, average);
   }
 };
 

@@ -8,6 +8,7 @@
 #include "launch/job/yaml/job_yaml.hpp"
 #include "runtime/formats/words/names.hpp"
 #include "runtime/replica/pass.hpp"
+#include "runtime/replica/share_of_data.hpp"
 #include "runtime/run_folder/run_folder.hpp"
 
 namespace lockstep {
@@ -107,7 +108,7 @@ void TrainedModel::adopt_classes(const Rank& rank, const DataSet& set, const Nam
   if (found == job.schema.classes) return;
   rank.world.together([&] {
     Replica replica(rank, job);
-    Loader loader(*rank.device, set, replica.sharding_for(set, false), false);
+    Loader loader(*rank.device, set, sharding_for(rank, job, set, false), false);
     const int outputs = Pass(replica, loader, false).output().values.cols();
     if (std::ssize(found) == std::max(2, outputs)) return;
     refuse(

@@ -1,6 +1,7 @@
 #include "runtime/exchange/costs.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/convolution/convolution.hpp"
 #include "kernels/matmul/matmul.hpp"
@@ -32,19 +33,27 @@ double seconds_for(const Node& node, const Speeds& speeds) {
 
 StepCosts blank_costs(const Parameters& parameters) {
   StepCosts costs;
-  costs.floats = parameters.floats();
-  std::ranges::transform(parameters.all(), std::back_inserter(costs.starts), &Parameter::offset);
+  costs.floats = parameters.floats(Bank::trainable);
+  for (const Parameter* parameter : parameters.trainable()) costs.starts.push_back(parameter->placement.offset);
   costs.ready.resize(costs.starts.size());
   // A norm has two statistics, and with `sync` two collectives.
-  costs.pauses = parameters.statistics.differ_between_ranks ? 1 : parameters.statistics.all.size();
+  const auto is_measured = [](const Parameter* tensor) { return tensor->placement.bank == Bank::statistics; };
+  costs.pauses =
+      parameters.statistics.differ_between_ranks ? 1 : std::ranges::count_if(parameters.tensors(), is_measured);
   return costs;
 }
 
 void note_write(StepCosts& costs, const Place& place, const Region& gradients, double time) {
   const size_t offset = place.offset / sizeof(float);
   if (place.region.get() != &gradients || offset >= costs.floats) return;
-  for (size_t index = 0; index < costs.starts.size() && costs.starts[index] <= offset; ++index)
-    costs.ready[index] = std::max(costs.ready[index], time);
+  double& ready = costs.ready[std::ranges::upper_bound(costs.starts, offset) - costs.starts.begin() - 1];
+  ready = std::max(ready, time);
+}
+
+// A bucket that starts at a parameter also waits for those after it.
+void wait_for_later_parameters(StepCosts& costs) {
+  std::partial_sum(costs.ready.rbegin(), costs.ready.rend(), costs.ready.rbegin(),
+                   [](double a, double b) { return std::max(a, b); });
 }
 
 double length_ms(const std::vector<TaskTime>& times) { return std::ranges::max(times, {}, &TaskTime::end_ms).end_ms; }
@@ -62,6 +71,7 @@ StepCosts estimate_costs(const KernelGraph& graph, const Parameters& parameters,
     for (const Buffer output : node.outputs)
       note_write(costs, graph.storage(output).place, gradients, costs.backward_end + (on_gpu ? seconds : 0));
   }
+  wait_for_later_parameters(costs);
   for (double& ready : costs.ready) ready = std::min(ready, costs.backward_end);
   costs.read_per_float = sizeof(float) / speeds.bytes;
   costs.update_per_float = (3 + 2 * moments) * costs.read_per_float;
@@ -88,6 +98,7 @@ StepCosts measure_costs(Program& program, double step_seconds, const Parameters&
       quickest_read = std::min(quickest_read, scale * (times[index].end_ms - times[index].start_ms) / read);
     }
   }
+  wait_for_later_parameters(costs);
   costs.update_per_float = (step_seconds - costs.backward_end) / floats;
   costs.read_per_float = std::min(quickest_read, costs.update_per_float / 3);
   return costs;

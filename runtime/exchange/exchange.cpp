@@ -24,27 +24,21 @@ Exchange::Exchange(Replica& replica, int total_steps)
       options_(exchange_options(replica.job.settings, link_ != nullptr ? link_->ranks : 1,
                                 replica.job.settings.link.value_or(replica.rank.usual_link()))) {}
 
-std::optional<TouchedRows> Exchange::as_rows(Buffer parameter, Buffer gradient) {
+std::optional<TouchedRows> Exchange::as_rows(const Parameter& table, Buffer gradient) {
   // Sharded weights travel whole in any case.
   if (link_ == nullptr || options_.sharded || !replica_.job.settings.touched_rows) return std::nullopt;
-  const std::optional<TouchedRows> rows = TouchedRows::find(parameter, gradient);
+  const std::optional<TouchedRows> rows = TouchedRows::find(table, gradient);
   if (!rows) return std::nullopt;
-  if (!is_planned_ && rows->are_smaller(options_.ranks, options_.type)) {
-    // Up to the next parameter, so that the padding between them makes no bucket.
-    const std::vector<Parameter>& all = replica_.parameters.all();
-    const auto next = std::ranges::upper_bound(all, rows->offset(), {}, &Parameter::offset);
-    options_.tables.push_back({rows->offset(), next == all.end() ? replica_.parameters.floats() : next->offset});
-  }
-  return std::ranges::count(options_.tables, rows->offset(), &Bucket::begin) > 0 ? rows : std::nullopt;
+  const Bucket run = StepSums::gradient_of(table);
+  if (!is_planned_ && rows->are_smaller(options_.ranks, options_.type)) options_.tables.push_back(run);
+  return std::ranges::count(options_.tables, run.begin, &Bucket::begin) > 0 ? rows : std::nullopt;
 }
 
 void Exchange::plan(const KernelGraph& graph) {
-  const Parameters& parameters = replica_.parameters;
   const int moments = replica_.job.optimizer.moments();
-  costs_ = estimate_costs(graph, parameters, *gradients_, moments);
+  costs_ = estimate_costs(graph, replica_.parameters, *sums_.region(), moments);
   schedule_ = plan_exchange(costs_, options_);
-  if (options_.type == DType::bf16) bf16_gradients_->bytes = parameters.floats() * size_of(DType::bf16);
-  decays_->bytes = parameters.floats() / UpdateWeights::kSpan;
+  if (options_.type == DType::bf16) bf16_gradients_->bytes = sums_.gradients().size() * size_of(DType::bf16);
   size_t held = 0;
   for (const Bucket& run : held_by(0)) held += run.size();
   while (std::ssize(moments_) < moments) moments_.push_back(make_region(held * sizeof(float)));
@@ -56,21 +50,11 @@ void Exchange::append(KernelGraph& graph, Buffer cursor, const std::vector<Touch
   if (!std::exchange(is_planned_, true)) collectives_ = std::move(collectives);
 }
 
-void Exchange::mark_decaying_weights() {
-  static_assert(Parameters::kAlignment % UpdateWeights::kSpan == 0);
-  std::vector<unsigned char> decays(decays_->bytes);
-  for (const Parameter& parameter : replica_.parameters.all()) {
-    std::fill_n(&decays[parameter.offset / UpdateWeights::kSpan],
-                ceil_div<size_t>(parameter.stored.stored_elements(), UpdateWeights::kSpan), parameter.shape.size() > 1);
-  }
-  replica_.device().copy_now(decays_->data(replica_.device()), decays.data(), decays.size());
-}
-
 void Exchange::allocate() {
-  if (replica_.job.optimizer.decay_norms_and_biases == 0) mark_decaying_weights();
+  rates_.upload(replica_.device());
   if (link_ == nullptr) return;
-  std::vector travelling{gradients_, bf16_gradients_};
-  if (options_.sharded) travelling.push_back(replica_.parameters.weights());
+  std::vector travelling{sums_.region(), bf16_gradients_};
+  if (options_.sharded) travelling.push_back(replica_.parameters.raw().f32);
   for (const auto& entry : gathered_) travelling.push_back(entry.second);
   for (const auto& region : travelling) {
     if (region->bytes > 0) region->memory = link_->allocate(replica_.device(), region->bytes);
@@ -78,7 +62,7 @@ void Exchange::allocate() {
 }
 
 std::vector<Bucket> Exchange::held_by(int rank) const {
-  if (!options_.sharded) return {{0, replica_.parameters.floats()}};
+  if (!options_.sharded) return {sums_.gradients()};
   std::vector runs{schedule_.remainder};
   for (const Bucket& bucket : schedule_.buckets) runs.push_back(bucket.part(rank, options_.ranks));
   return runs;
@@ -92,7 +76,7 @@ std::vector<float> Exchange::own_part(std::span<const float> whole) const {
 }
 
 std::vector<float> Exchange::join_parts(std::span<const float> parts) const {
-  std::vector<float> whole(replica_.parameters.floats());
+  std::vector<float> whole(sums_.gradients().size());
   for (int rank = 0; rank < options_.ranks; ++rank) {
     for (const Bucket& run : held_by(rank)) {
       std::ranges::copy(parts.first(run.size()), whole.data() + run.begin);

@@ -2,10 +2,13 @@
 
 #include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "comm/buckets/schedule.hpp"
 #include "kernels/update/update.cuh"
+#include "runtime/exchange/rate_table.hpp"
+#include "runtime/exchange/step_sums.hpp"
 #include "runtime/exchange/touched_rows.hpp"
 #include "runtime/replica/replica.hpp"
 
@@ -17,16 +20,16 @@ class Exchange {
  public:
   Exchange(Replica& replica, int total_steps);
 
-  // The parameters' gradients, then StepTotals, which so can travel in the first bucket.
-  const std::shared_ptr<Region>& gradients() const { return gradients_; }
+  StepSums& sums() { return sums_; }
+  const StepSums& sums() const { return sums_; }
   const std::shared_ptr<Region>& state() const { return state_; }
   const std::shared_ptr<Region>& records() const { return records_; }
-  // Each holds own_part() of a buffer that mirrors the flat weights.
+  // Each holds own_part() of a buffer that mirrors the trainable weights.
   const std::vector<std::shared_ptr<Region>>& moments() const { return moments_; }
   size_t optimizer_bytes() const { return moments_.empty() ? 0 : moments_.size() * moments_.front()->bytes; }
 
   // What to send in place of `gradient`, if that is less. The first program decides for all.
-  std::optional<TouchedRows> as_rows(Buffer parameter, Buffer gradient);
+  std::optional<TouchedRows> as_rows(const Parameter& table, Buffer gradient);
   // Ends `graph`, whose backward pass has written all gradients but those of `tables`.
   void append(KernelGraph& graph, Buffer cursor, const std::vector<TouchedRows>& tables);
   // Before the programs are loaded: takes the buffers that travel from the link.
@@ -45,10 +48,9 @@ class Exchange {
  private:
   friend class StepEnding;
 
-  // The runs of the flat weights that `rank` updates, in the order in which its moments lie.
+  // The runs of the trainable weights that `rank` updates, in the order in which its moments lie.
   std::vector<Bucket> held_by(int rank) const;
   void plan(const KernelGraph& graph);
-  void mark_decaying_weights();
 
   Replica& replica_;
   Communicator* link_;
@@ -59,10 +61,11 @@ class Exchange {
   ExchangeSchedule schedule_;
   std::vector<Collective> collectives_;
 
-  std::shared_ptr<Region> gradients_ = make_region(0), bf16_gradients_ = make_region(0);
-  std::map<std::pair<size_t, DType>, std::shared_ptr<Region>> gathered_;  // tokens and rows, by table
+  StepSums sums_{replica_.parameters};
+  std::shared_ptr<Region> bf16_gradients_ = make_region(0);
+  std::map<std::pair<std::string, DType>, std::shared_ptr<Region>> gathered_;  // tokens and rows, by table
   std::vector<std::shared_ptr<Region>> moments_;
-  std::shared_ptr<Region> decays_ = make_region(0);  // as UpdateWeights reads it
+  RateTable rates_{replica_.job, replica_.parameters};
   std::shared_ptr<Region> state_ = make_region(sizeof(UpdateState));
   std::shared_ptr<Region> records_ = make_region(kStepRecords * sizeof(StepRecord), MemoryKind::host);
 };

@@ -19,6 +19,16 @@ Place place_of(const std::shared_ptr<Region>& region, const Bucket& run, DType t
   return {region, run.begin * size_of(type), run.size() * size_of(type)};
 }
 
+// A kernel counts its weights in 32 bits, so a longer run takes several. An empty one takes none.
+std::vector<Bucket> pieces_of(const Bucket& run) {
+  constexpr size_t kLongest = 2'000'000'000;
+  static_assert(kLongest % kPack == 0);
+  std::vector<Bucket> pieces;
+  for (size_t begin = run.begin; begin < run.end; begin += kLongest)
+    pieces.push_back({begin, std::min(begin + kLongest, run.end)});
+  return pieces;
+}
+
 }  // namespace
 
 StepEnding::StepEnding(Exchange& exchange, KernelGraph& graph, Buffer cursor)
@@ -26,7 +36,8 @@ StepEnding::StepEnding(Exchange& exchange, KernelGraph& graph, Buffer cursor)
       options_(exchange.options_),
       schedule_(exchange.schedule_),
       replica_(exchange.replica_),
-      gradients_(exchange.gradients_),
+      parameters_(replica_.parameters),
+      gradients_(exchange.sums_.region()),
       graph_(graph),
       cursor_(cursor),
       awaited_(std::span(schedule_.buckets).first(schedule_.awaited)),
@@ -40,6 +51,7 @@ std::vector<Collective> StepEnding::append(const std::vector<TouchedRows>& table
   });
   decide();
   options_.sharded ? update_sharded() : update_whole();
+  if (parameters_.keeps_average()) average();
   settle_statistics();
   return collectives_;
 }
@@ -71,8 +83,9 @@ void StepEnding::reduce_awaited(const std::vector<TouchedRows>& tables) {
     const Buffer tokens = gather(rows, rows.tokens);
     const Buffer gradients = gather(rows, rows.gradient);
     // In the order of the global batch, as on one rank.
-    emit::sum_by_token(tokens, gradients,
-                       graph_.persistent(rows.table.spec(), gradients_, rows.offset() * sizeof(float)));
+    emit::sum_by_token(
+        tokens, gradients,
+        graph_.persistent(rows.table->stored, gradients_, StepSums::gradient_of(*rows.table).begin * sizeof(float)));
   }
   for (const Bucket& table : options_.tables) sum_squares(table, summed_);
 }
@@ -88,21 +101,26 @@ void StepEnding::close() {
   const Bucket& remainder = schedule_.remainder;
   send(Kind::all_reduce, gradients_,
        schedule_.totals_ride ? squares : Bucket{totals().begin - remainder.size(), totals().end});
-  if (remainder.size() > 0) sum_squares(remainder, summed_);
+  sum_squares(remainder, summed_);
 }
 
 void StepEnding::decide() {
   const Job& job = replica_.job;
-  const DecideUpdate decision{job.optimizer,          job.schedule,    job.loss.normalize,
-                              exchange_.total_steps_, summed_.parts(), job.settings.clip_norm};
+  const DecideUpdate decision{job.optimizer,
+                              job.schedule,
+                              job.loss.normalize,
+                              exchange_.total_steps_,
+                              summed_.parts(),
+                              job.settings.clip_norm,
+                              exchange_.rates_.has_groups() ? 1 : 0};
   graph_.add(portable(decision), {view(gradients_, totals()), graph_.opaque(summed_.region)},
              {graph_.opaque(exchange_.state_), cursor_, graph_.opaque(exchange_.records_)});
 }
 
 void StepEnding::settle_statistics() {
-  const Statistics& statistics = replica_.parameters.statistics;
-  if (statistics.all.empty()) return;
-  const Bucket all{0, statistics.floats()};
+  const StatisticRegions& statistics = parameters_.statistics;
+  const Bucket all{0, parameters_.floats(Bank::statistics)};
+  if (all.size() == 0) return;
   const Buffer pending = view(statistics.pending, all);
   const Peers peers = statistics.differ_between_ranks ? replica_.peers() : Peers{};
   const Buffer offered = peers.ranks > 1 ? emit::copy(pending) : pending;
@@ -112,12 +130,9 @@ void StepEnding::settle_statistics() {
 }
 
 void StepEnding::update_whole() {
-  const bool has_copy = replica_.compute_type == DType::bf16;
-  const auto update_run = [&](const Bucket& run) {
-    if (run.size() > 0) update(run, run.begin, has_copy);
-  };
+  const auto update_run = [&](const Bucket& run) { update(run, run.begin, true); };
   // All that lies around the late buckets is there already.
-  size_t end = replica_.parameters.floats();
+  size_t end = exchange_.sums_.gradients().end;
   for (const Bucket& bucket : late_) update_run({bucket.end, std::exchange(end, bucket.begin)});
   update_run({0, end});
   if (late_.empty()) return;
@@ -135,18 +150,26 @@ void StepEnding::update_whole() {
 }
 
 void StepEnding::update_sharded() {
-  const Parameters& parameters = replica_.parameters;
-  const bool has_copy = replica_.compute_type == DType::bf16;
+  const WeightRegions& weights = parameters_.raw();
   size_t held = schedule_.remainder.size();
-  if (held > 0) update(schedule_.remainder, 0, has_copy);
+  update(schedule_.remainder, 0, true);
   for (const Bucket& bucket : schedule_.buckets) {
     update(own(bucket), std::exchange(held, held + own(bucket).size()), false);
-    graph_.on(Lane::communication, [&] { send(Kind::all_gather, parameters.weights(), bucket); });
+    graph_.on(Lane::communication, [&] { send(Kind::all_gather, weights.f32, bucket); });
   }
-  if (!has_copy) return;
   for (const Bucket& bucket : schedule_.buckets) {
-    if (const Bucket part = copied(bucket); part.size() > 0)
-      emit::assign(copy_of(part), view(parameters.weights(), part));
+    for (const Bucket& piece : pieces_of(copied(bucket)))
+      emit::assign(copy_of(weights, piece), view(weights.f32, piece));
+  }
+}
+
+// Each rank averages all weights, also where it has updated only its part.
+void StepEnding::average() {
+  for (const Bucket& run : pieces_of(exchange_.sums_.gradients())) {
+    std::vector averaged{view(parameters_.used().f32, run)};
+    const WeightRun weights = add_copy(parameters_.used(), run, averaged);
+    graph_.add(portable(AverageWeights{weights, replica_.job.settings.ema}),
+               {graph_.opaque(exchange_.state_), view(parameters_.raw().f32, run)}, averaged);
   }
 }
 
@@ -164,15 +187,16 @@ void StepEnding::reduce(const Bucket& bucket) {
     return send(kind, gradients_, {bucket.begin, has_totals ? totals().end : bucket.end});
   }
   const std::shared_ptr<Region>& narrow = exchange_.bf16_gradients_;
-  emit::assign(view(narrow, bucket, DType::bf16), view(gradients_, bucket));
+  for (const Bucket& piece : pieces_of(bucket)) emit::assign(view(narrow, piece, DType::bf16), view(gradients_, piece));
   send(kind, narrow, bucket, DType::bf16);
-  emit::assign(view(gradients_, own(bucket)), view(narrow, own(bucket), DType::bf16));
+  for (const Bucket& piece : pieces_of(own(bucket)))
+    emit::assign(view(gradients_, piece), view(narrow, piece, DType::bf16));
 }
 
 // [rows, cols] of each rank -> [ranks x rows, cols]
 Buffer StepEnding::gather(const TouchedRows& table, Buffer mine) {
   const Spec all{mine.type(), {int64_t{options_.ranks} * mine.rows(), mine.cols()}};
-  std::shared_ptr<Region>& region = exchange_.gathered_[{table.offset(), mine.type()}];
+  std::shared_ptr<Region>& region = exchange_.gathered_[{table.table->name, mine.type()}];
   if (!region) region = make_region(all.bytes());  // the first program has the widest batches
   emit::assign(graph_.persistent(mine.spec(), region, exchange_.link_->rank * mine.spec().bytes()), mine);
   send(Kind::all_gather, region, {0, all.stored_elements()}, all.type);
@@ -180,40 +204,52 @@ Buffer StepEnding::gather(const TouchedRows& table, Buffer mine) {
 }
 
 void StepEnding::sum_squares(const Bucket& run, Squares& squares) {
-  const Buffer gradients = view(gradients_, run);
-  const SumSquares sum{gradients.layout()};
-  const Place parts{squares.region, squares.region->bytes, sum.items() * sizeof(float)};
-  squares.region->bytes += parts.bytes;
-  graph_.add(portable(sum), {gradients}, {graph_.opaque(parts)});
+  for (const Bucket& piece : pieces_of(run)) {
+    const Buffer gradients = view(gradients_, piece);
+    const SumSquares sum{gradients.layout()};
+    const Place parts{squares.region, squares.region->bytes, sum.items() * sizeof(float)};
+    squares.region->bytes += parts.bytes;
+    graph_.add(portable(sum), {gradients}, {graph_.opaque(parts)});
+  }
 }
 
-void StepEnding::update(const Bucket& run, size_t first_moment, bool writes_bf16) {
-  std::vector updated{view(replica_.parameters.weights(), run)};
-  for (const auto& moment : exchange_.moments_)
-    updated.push_back(view(moment, {first_moment, first_moment + run.size()}));
-  const Bucket part = writes_bf16 ? copied(run) : Bucket{0, 0};
-  if (part.size() > 0) updated.push_back(copy_of(part));
-  const Optimizer& rule = replica_.job.optimizer;
-  const int first = rule.decay_norms_and_biases != 0 ? 0 : static_cast<int>(run.begin);  // equal runs share a kernel
-  graph_.add(portable(UpdateWeights{rule, static_cast<int>(run.size()), static_cast<int>(part.size()), first}),
-             {graph_.opaque(exchange_.state_), view(gradients_, run), graph_.opaque(exchange_.decays_)}, updated);
+void StepEnding::update(const Bucket& whole, size_t first_moment, bool writes_bf16) {
+  RateTable& rates = exchange_.rates_;
+  for (const Bucket& run : pieces_of(whole)) {
+    const size_t held = first_moment + run.begin - whole.begin;
+    std::vector updated{view(parameters_.raw().f32, run)};
+    for (const auto& moment : exchange_.moments_) updated.push_back(view(moment, {held, held + run.size()}));
+    const WeightRun weights =
+        writes_bf16 ? add_copy(parameters_.raw(), run, updated) : WeightRun{static_cast<int>(run.size()), 0};
+    const size_t marked = rates.is_uniform() ? 0 : run.begin;  // equal runs share a kernel
+    std::vector inputs{graph_.opaque(exchange_.state_), view(gradients_, run), graph_.opaque(rates.marks_from(marked))};
+    if (rates.has_groups()) inputs.push_back(graph_.opaque(rates.rates()));
+    const auto first = static_cast<int>(marked % UpdateWeights::kSpan);
+    graph_.add(portable(UpdateWeights{replica_.job.optimizer, weights, first, rates.has_groups() ? 1 : 0}), inputs,
+               updated);
+  }
 }
 
-// The end of `run` that has a bf16 copy.
+// Appends the bf16 copy of `run` to a kernel's `outputs`, if there is one.
+WeightRun StepEnding::add_copy(const WeightRegions& regions, const Bucket& run, std::vector<Buffer>& outputs) {
+  const Bucket part = copied(run);
+  if (part.size() > 0) outputs.push_back(copy_of(regions, part));
+  return {static_cast<int>(run.size()), static_cast<int>(part.size())};
+}
+
+// The end of `run` that has a bf16 copy. In float32 that is none.
 Bucket StepEnding::copied(const Bucket& run) const {
-  return {std::clamp(replica_.parameters.copies_begin(), run.begin, run.end), run.end};
+  return {std::clamp(parameters_.copies_begin(), run.begin, run.end), run.end};
 }
 
-Buffer StepEnding::copy_of(const Bucket& run) {
-  const size_t begin = replica_.parameters.copies_begin();
-  return view(replica_.parameters.bf16_weights(), {run.begin - begin, run.end - begin}, DType::bf16);
+Buffer StepEnding::copy_of(const WeightRegions& regions, const Bucket& run) {
+  const size_t begin = parameters_.copies_begin();
+  return view(regions.bf16, {run.begin - begin, run.end - begin}, DType::bf16);
 }
 
 Bucket StepEnding::own(const Bucket& bucket) const {
   return options_.sharded ? bucket.part(exchange_.link_->rank, options_.ranks) : bucket;
 }
-
-Bucket StepEnding::totals() const { return {replica_.parameters.floats(), replica_.parameters.floats() + kPack}; }
 
 Buffer StepEnding::view(const std::shared_ptr<Region>& region, const Bucket& run, DType type) {
   return graph_.persistent({type, {static_cast<int64_t>(run.size() / kPack), kPack}}, region,

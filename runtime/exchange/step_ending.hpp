@@ -27,23 +27,26 @@ class StepEnding {
   void settle_statistics();
   void update_whole();
   void update_sharded();
+  void average();
 
   void send(Collective::Kind kind, const std::shared_ptr<Region>& region, const Bucket& run, DType type = DType::f32);
   void reduce(const Bucket& bucket);
   Buffer gather(const TouchedRows& table, Buffer mine);
   void sum_squares(const Bucket& run, Squares& squares);
-  void update(const Bucket& run, size_t first_moment, bool writes_bf16);
+  void update(const Bucket& whole, size_t first_moment, bool writes_bf16);
+  WeightRun add_copy(const WeightRegions& regions, const Bucket& run, std::vector<Buffer>& outputs);
   Bucket copied(const Bucket& run) const;
-  Buffer copy_of(const Bucket& run);
+  Buffer copy_of(const WeightRegions& regions, const Bucket& run);
 
   Bucket own(const Bucket& bucket) const;
-  Bucket totals() const;
+  Bucket totals() const { return exchange_.sums_.totals(); }
   Buffer view(const std::shared_ptr<Region>& region, const Bucket& run, DType type = DType::f32);
 
   Exchange& exchange_;
   const ExchangeOptions& options_;
   const ExchangeSchedule& schedule_;
   const Replica& replica_;
+  const Parameters& parameters_;
   const std::shared_ptr<Region>& gradients_;
   KernelGraph& graph_;
   Buffer cursor_;

@@ -5,15 +5,15 @@
 
 namespace lockstep {
 
-std::optional<TouchedRows> TouchedRows::find(Buffer table, Buffer table_gradient) {
-  const Node* sum = table.graph().producer(table_gradient);
+std::optional<TouchedRows> TouchedRows::find(const Parameter& table, Buffer table_gradient) {
+  const Node* sum = table_gradient.graph().producer(table_gradient);
   if (body_of<SumByToken>(sum) == nullptr) return std::nullopt;
-  return TouchedRows{table, sum->inputs.front(), sum->inputs.back()};
+  return TouchedRows{&table, sum->inputs.front(), sum->inputs.back()};
 }
 
 bool TouchedRows::are_smaller(int ranks, DType type) const {
   // An all-reduce moves its bytes twice.
-  return ranks * (tokens.spec().bytes() + gradient.spec().bytes()) < 2 * table.spec().with_type(type).bytes() &&
+  return ranks * (tokens.spec().bytes() + gradient.spec().bytes()) < 2 * table->stored.with_type(type).bytes() &&
          ranks * gradient.spec().stored_elements() <= kMostElements;
 }
 

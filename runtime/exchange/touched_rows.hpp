@@ -3,19 +3,17 @@
 
 #include <optional>
 
-#include "runtime/compiler/graph/kernel_graph.hpp"
+#include "runtime/compiler/store/parameters.hpp"
 
 namespace lockstep {
 
 struct TouchedRows {
-  Buffer table;
+  const Parameter* table;
   Buffer tokens, gradient;  // of this rank's looked-up rows
 
   // Empty unless one look-up gives the whole of `table_gradient`, which rules out tied and shared tables.
-  static std::optional<TouchedRows> find(Buffer table, Buffer table_gradient);
+  static std::optional<TouchedRows> find(const Parameter& table, Buffer table_gradient);
 
-  // The table's, in floats.
-  size_t offset() const { return table.graph().storage(table).place.offset / sizeof(float); }
   // Whether all ranks' rows are fewer bytes on the link than an all-reduce of the table in `type`.
   bool are_smaller(int ranks, DType type) const;
 };

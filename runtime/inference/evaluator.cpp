@@ -8,6 +8,7 @@
 #include "runtime/data/schema/weights.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
 #include "runtime/replica/preparation.hpp"
+#include "runtime/replica/share_of_data.hpp"
 
 namespace lockstep {
 namespace {
@@ -28,7 +29,8 @@ NamedValues Metrics::named(const std::string& set) const {
 
 Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
     : replica_(replica),
-      loader_(replica.device(), set, replica.sharding_for(set, false), resident, {}, replica.weight_unit()),
+      loader_(replica.device(), set, sharding_for(replica.rank, replica.job, set, false), resident, {},
+              replica.units.of_weights()),
       scaled_totals_(replica.job.schema.target_scaling.mean.size() > 1 ? make_region(totals_->bytes) : nullptr),
       widths_(set, loader_.sharding(), loader_.sharding().steps_per_epoch(), replica.job.model.takes_any_width) {
   for (const int width : widths_.all()) {
@@ -47,7 +49,8 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
   for (auto& event : batch_ends_) event = replica.device().make_event(false);
 }
 
-Evaluator::Evaluator(Replica& replica, const DataSet& set) : Evaluator(replica, set, replica.has_room_for({set})) {}
+Evaluator::Evaluator(Replica& replica, const DataSet& set)
+    : Evaluator(replica, set, has_room_for(replica.rank, replica.job, {set})) {}
 
 std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& set, bool new_replica) {
   const World& world = replica.rank.world;
@@ -60,8 +63,7 @@ std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& s
     }
     evaluator->loader().load();
   });
-  if (new_replica) replica.load_weights_for(evaluator->programs());
-  replica.start(evaluator->programs());
+  new_replica ? replica.start_inference(evaluator->programs()) : replica.start(evaluator->programs());
   return evaluator;
 }
 

@@ -20,8 +20,7 @@ class NextTokenModel {
   NextTokenModel(const Rank& rank, const Job& job, int width)
       : replica_(rank, job), width_(width), tokens_(make_region(width * sizeof(int), MemoryKind::host)) {
     rank.world.together([&] { plan(); });
-    replica_.load_weights_for({program_.get()});
-    replica_.start({program_.get()});
+    replica_.start_inference({program_.get()});
   }
 
   // The logits for the token after `text`. A stateful model must be shown each longer text in turn.

@@ -10,6 +10,7 @@
 #include "runtime/formats/bytes/watched_file.hpp"
 #include "runtime/process/stop_signals.hpp"
 #include "runtime/replica/pass.hpp"
+#include "runtime/replica/share_of_data.hpp"
 
 namespace lockstep {
 namespace {
@@ -40,9 +41,9 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
     if (probabilities && !job.loss.probabilities)
       refuse("a model trained with {} gives no probabilities", job.loss.name);
     // When files are streamed, each rank decodes only its own share.
-    const bool resident = !holds_image_files(*set.input) && replica_.has_room_for({set});
+    const bool resident = !holds_image_files(*set.input) && has_room_for(replica_.rank, replica_.job, {set});
     loader_ = std::make_unique<Loader>(device, job.schema.scaling.apply(with_gaps_filled(set, job.schema)),
-                                       replica_.sharding_for(set, false), resident);
+                                       sharding_for(replica_.rank, replica_.job, set, false), resident);
     Pass pass(replica_, *loader_, false);
     const Buffer values = pass.predictions(probabilities);
     shape_ = values.shape();
@@ -55,8 +56,7 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
     loader_->load();
     for (auto& event : copied_) event = device.make_event(false);
   });
-  replica_.load_weights_for({program_.get()});
-  replica_.start({program_.get()});
+  replica_.start_inference({program_.get()});
 }
 
 void Predictor::launch(int64_t turn) {

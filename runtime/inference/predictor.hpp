@@ -7,6 +7,7 @@
 #include <span>
 
 #include "runtime/compiler/program/program.hpp"
+#include "runtime/data/loading/loader.hpp"
 #include "runtime/formats/arrays/row_writer.hpp"
 #include "runtime/inference/output_ring.hpp"
 #include "runtime/replica/replica.hpp"

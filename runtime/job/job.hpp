@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "comm/collectives/link.hpp"
 #include "comm/world/watchdog.hpp"
@@ -12,6 +13,7 @@
 #include "kernels/math/schedule.cuh"
 #include "layers/catalog/losses.hpp"
 #include "layers/model/layer.hpp"
+#include "runtime/compiler/store/patterns.hpp"
 #include "runtime/data/columns/column.hpp"
 #include "runtime/data/schema/source.hpp"
 #include "runtime/data/text/corpus.hpp"
@@ -26,9 +28,15 @@ struct EarlyStop {
   std::string metric = "valid_loss";
 };
 
+// Tensors with rates of their own. What is not given is the optimizer's.
+struct OptimizerGroup {
+  Patterns match{};
+  std::optional<float> lr{}, weight_decay{};
+};
+
 // In the order of their enums.
 inline constexpr std::array kOptimizerNames{"sgd", "adam", "adamw", "rmsprop", "adagrad", "adadelta"};
-inline constexpr std::array kScheduleNames{"constant", "cosine", "linear", "exponential", "plateau"};
+inline constexpr std::array kScheduleNames{"constant", "cosine", "linear", "exponential", "plateau", "wsd"};
 
 // The `train` section of a job file; docs/job-file.md gives the meaning of each key.
 struct TrainSettings {
@@ -42,6 +50,9 @@ struct TrainSettings {
   float clip_norm = 0;
   std::filesystem::path init_file{};  // weights, a checkpoint or a run folder
   std::optional<Initializer> init{};  // for all parameters, in place of each layer's own
+  Patterns fresh{};                   // tensors that are drawn in spite of `init_file`
+  Patterns freeze{};                  // tensors that never change
+  float ema = 0;                      // the decay of an average of the weights; 0 keeps none
   int log_every = 50;
   float bucket_mb = 0;       // 0: from the layers' costs and the link
   bool stream_data = false;  // stream even a data set that would fit on the device
@@ -59,6 +70,7 @@ struct Job {
   Layer model{};
   Loss loss{};
   Optimizer optimizer{};
+  std::vector<OptimizerGroup> optimizer_groups{};  // the first match counts
   Schedule schedule{};
   TrainSettings settings{};
   std::shared_ptr<const Vocabulary> vocabulary{};  // for a text corpus

@@ -177,7 +177,8 @@ Buffer Pass::score(Buffer totals, Buffer requests, Buffer scaled_totals) {
   };
   kernels_.on(side_lane(2), [&] {
     const bool is_scaled = static_cast<bool>(job_.schema.target_scaling);
-    add_up(is_scaled ? scored.terms * lower_.input(replica_.target_unit(kernels_).variance) : scored.terms, totals);
+    add_up(is_scaled ? scored.terms * lower_.input(replica_.units.of_targets(kernels_).variance) : scored.terms,
+           totals);
     if (scaled_totals) add_up(scored.terms, scaled_totals);
   });
   has_hits_ = static_cast<bool>(scored.hits);
@@ -190,7 +191,7 @@ Buffer Pass::predictions(bool probabilities) {
   Value values = cast(output_.values, DType::f32);
   if (probabilities) values = job_.loss.probabilities(values);
   if (job_.schema.target_scaling) {
-    const TargetUnit unit = replica_.target_unit(kernels_);
+    const TargetUnit unit = replica_.units.of_targets(kernels_);
     values = values * lower_.input(unit.deviation) + lower_.input(unit.mean);
   }
   if (output_.lengths) values = weigh(step_mask(output_.lengths, values.shape()), values);

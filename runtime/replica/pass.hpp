@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/compiler/lowering/lowering.hpp"
+#include "runtime/data/loading/loader.hpp"
 #include "runtime/data/schema/validation.hpp"
 #include "runtime/replica/replica.hpp"
 

@@ -42,20 +42,15 @@ NamedTensors tensors_in(const fs::path& path) {
   return weights_in(std::move(*newest));
 }
 
-const Parameter* find(const Parameters& parameters, const std::string& name) {
-  const Parameter* found = parameters.find(name);
-  return found != nullptr ? found : parameters.statistics.find(name);
-}
-
 // PyTorch counts a norm's batches, which a fixed momentum does not need.
 bool is_batch_count(const Parameters& parameters, const std::string& name) {
   const std::string layer = name.substr(0, name.rfind('.') + 1);
-  return name == layer + "num_batches_tracked" && parameters.statistics.find(layer + "running_mean") != nullptr;
+  return name == layer + "num_batches_tracked" && parameters.find(layer + "running_mean") != nullptr;
 }
 
 // torch.compile and DistributedDataParallel put their own names before a module's. A layer may have such a name too.
 std::string unwrapped(std::string name, const Parameters& parameters) {
-  const auto is_known = [&] { return find(parameters, name) != nullptr || is_batch_count(parameters, name); };
+  const auto is_known = [&] { return parameters.find(name) != nullptr || is_batch_count(parameters, name); };
   if (!is_known()) boost::erase_all(name, "_orig_mod.");
   while (!is_known() && name.starts_with("module.")) name.erase(0, name.find('.') + 1);
   return name;
@@ -104,17 +99,19 @@ std::optional<fs::path> run_around(const fs::path& weights) {
   return is_named_so ? std::optional(path.parent_path()) : std::nullopt;
 }
 
-NamedTensors read_weights(const fs::path& path, const Parameters& parameters) {
+NamedTensors read_weights(const fs::path& path, const Parameters& parameters, const Patterns& fresh) {
   NamedTensors tensors;
   for (auto& [stored, tensor] : tensors_in(path)) {
     const std::string name = unwrapped(stored, parameters);
+    if (matches(fresh, name)) continue;
     if (!tensors.try_emplace(name, std::move(tensor)).second)
       refuse("{} holds tensor {} twice, once as {}; remove one", path.string(), name, stored);
   }
-  for (const Parameter& parameter : parameters.all()) check_holds(tensors, parameter, path);
-  for (const Parameter& figures : parameters.statistics.all) check_holds(tensors, figures, path);
+  for (const Parameter* wanted : parameters.tensors()) {
+    if (!matches(fresh, wanted->name)) check_holds(tensors, *wanted, path);
+  }
   for (const auto& [name, tensor] : tensors) {
-    if (find(parameters, name) == nullptr && !is_batch_count(parameters, name))
+    if (parameters.find(name) == nullptr && !is_batch_count(parameters, name))
       refuse("{} holds tensor {}, which the model lacks; remove it or add its layer", path.string(), name);
   }
   return tensors;

@@ -48,7 +48,7 @@ Alone measure_alone(const Rank& rank, Job job, Measurement& result) {
   const Exchange& exchange = plan.step().exchange();
   result.optimizer_bytes = exchange.optimizer_bytes();
   Alone alone{exchange.estimated_costs(), measure_costs(plan.step().final_program(), 1e-3 * result.alone_ms,
-                                                        plan.replica().parameters, *exchange.gradients())};
+                                                        plan.replica().parameters, *exchange.sums().region())};
   if (const int all = rank.device->gpu().multiprocessors; all > 0)
     alone.measured.link_share = static_cast<double>(kLinkMultiprocessors) / all;
   return alone;

@@ -46,13 +46,13 @@ struct Trained {
 Trained train_in_memory(const Rank& rank, const Job& job) {
   Plan plan(rank, job);
   plan.start();
-  Trained trained{plan.replica().download_state(), {}, {}};
+  Trained trained{plan.replica().weights.download().trainable, {}, {}};
   const Watchdog::Phase training(rank.world.watchdog(), kTraining);
   for (int step = 0; step < kSteps; ++step) {
     if (const auto finished = plan.step().launch()) trained.losses.push_back(finished->record.loss);
   }
   while (const auto finished = plan.step().finish_oldest()) trained.losses.push_back(finished->record.loss);
-  trained.end = plan.replica().download_state();
+  trained.end = plan.replica().weights.download().trainable;
   return trained;
 }
 

@@ -211,10 +211,10 @@ void TrainingLoop::mark_metrics() {
 // The checkpoint that follows, also after an error, must hold the last weights.
 void TrainingLoop::score_test_set() {
   Replica& replica = plan_.replica();
-  const std::vector<float> last = job_.keeps_best() ? replica.download_state() : std::vector<float>{};
+  const HostWeights last = job_.keeps_best() ? replica.weights.download() : HostWeights{};
   const bool has_best = job_.keeps_best() && checkpointer_.adopt_best();
   const auto restore = [&] {
-    if (has_best) replica.adopt_weights(last);
+    if (has_best) replica.weights.adopt(last);
   };
   const NamedValues figures = evaluate(*plan_.test(), "test", restore);
   restore();

@@ -30,7 +30,7 @@ void prevent_fusion(KernelGraph& graph) {
 
 // The flat buffer of weights or gradients as one row.
 Layout flat_layout(const Parameters& parameters, DType type) {
-  return Spec{type, {static_cast<int64_t>(parameters.floats())}}.layout();
+  return Spec{type, {static_cast<int64_t>(parameters.floats(Bank::trainable))}}.layout();
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& opt
 
   projection_ = shuffled_grid(static_cast<int>(element_count(output.shape)), 1, 0);
   for (float& factor : projection_) factor += 0.3F;  // with a mean of 0, a lone bias would have no gradient
-  gradients_->bytes = parameters_.weights()->bytes;
+  gradients_->bytes = parameters_.raw().f32->bytes;
   Gradients::derive(lower_(result * constant(output, projection_)), [&](Buffer parameter, Buffer gradient) {
     emit::assign(kernels_.persistent(parameter.spec(), gradients_, kernels_.storage(parameter).place.offset), gradient);
   });
@@ -90,12 +90,12 @@ NamedTensors Probe::point() const {
 }
 
 Reading Probe::run(const NamedTensors& values) {
-  std::vector<float> flat(parameters_.floats());
+  std::vector<float> flat(parameters_.floats(Bank::trainable));
   for (const Parameter& parameter : parameters_.all()) parameter.pack(values.at(parameter.name).values, flat);
-  upload(*parameters_.weights(), flat_layout(parameters_, DType::f32), flat);
+  upload(*parameters_.raw().f32, flat_layout(parameters_, DType::f32), flat);
   const std::vector copied(flat.begin() + static_cast<ptrdiff_t>(parameters_.copies_begin()), flat.end());
   if (kernels_.compute_type() == DType::bf16 && !copied.empty())
-    upload(*parameters_.bf16_weights(), Spec{DType::bf16, {std::ssize(copied)}}.layout(), copied);
+    upload(*parameters_.raw().bf16, Spec{DType::bf16, {std::ssize(copied)}}.layout(), copied);
   program_->launch();
 
   Reading reading{download(*output_, output_layout_), 0, {}};

@@ -11,7 +11,7 @@ Job read_recipe(const Entry& root, int run_format, DataKeys& data,
     const Entry model = keys.required("model");
     const Entry settings = keys.required("train");
     job.loss = read_loss(keys.required("loss"), run_format);
-    job.optimizer = read_optimizer(keys.required("optimizer"));
+    job.optimizer = read_optimizer(keys.required("optimizer"), job.optimizer_groups);
     job.schedule = read_schedule(keys.or_default("schedule", "constant"));
     keys.refuse_unknown_keys();
     data = read_data(sets);

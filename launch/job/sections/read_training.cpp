@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/section_options.hpp"
@@ -45,6 +46,22 @@ void read_rule_options(Section& keys, Optimizer& rule) {
       break;
     case OptimizerKind::adadelta: number("rho", rule.rho, kFraction); break;
   }
+}
+
+Patterns read_patterns(const Entry& entry) {
+  Patterns patterns;
+  std::ranges::transform(entry.one_or_more(), std::back_inserter(patterns), &Entry::text);
+  return patterns;
+}
+
+OptimizerGroup read_group(const Entry& entry) {
+  OptimizerGroup group;
+  entry.section([&](Section& keys) {
+    group.match = read_patterns(keys.required("match"));
+    if (const auto lr = keys.find("lr")) group.lr = lr->number(kNotNegative);
+    if (const auto decay = keys.find("weight_decay")) group.weight_decay = decay->number(kNotNegative);
+  });
+  return group;
 }
 
 void read_init(const Entry& entry, TrainSettings& settings) {
@@ -107,11 +124,13 @@ Loss read_loss(const Entry& entry, int run_format) {
   return loss;
 }
 
-Optimizer read_optimizer(const Entry& entry) {
+Optimizer read_optimizer(const Entry& entry, std::vector<OptimizerGroup>& groups) {
   Optimizer rule;
   entry.choice({kOptimizerNames.begin(), kOptimizerNames.end()}, [&](size_t index, Section& keys) {
     rule = Optimizer::of(static_cast<OptimizerKind>(index));
     read_rule_options(keys, rule);
+    if (const auto listed = keys.find("groups"))
+      std::ranges::transform(listed->list(), std::back_inserter(groups), read_group);
   });
   return rule;
 }
@@ -122,6 +141,13 @@ Schedule read_schedule(const Entry& entry) {
   entry.choice({kScheduleNames.begin(), kScheduleNames.end()}, [&](size_t index, Section& keys) {
     schedule.kind = static_cast<ScheduleKind>(index);
     schedule.warmup = keys.whole("warmup", schedule.warmup, kNotNegative);
+    if (const auto least = schedule.kind != ScheduleKind::constant ? keys.find("min_factor") : std::nullopt)
+      schedule.min_factor = least->number({0, 1});
+    if (schedule.kind == ScheduleKind::wsd) {
+      schedule.decay = keys.number("decay", schedule.decay, kPositive);
+      if (schedule.decay > 1 && schedule.decay != std::floor(schedule.decay))
+        keys.required("decay").refuse("expected a number of steps, or below 1 their share of the run");
+    }
     if (schedule.kind == ScheduleKind::exponential) {
       schedule.factor = keys.required("factor").number(kFactor);
       schedule.after_epoch = keys.whole("after_epoch", schedule.after_epoch, kNotNegative);
@@ -155,6 +181,9 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     settings.recompute = keys.flag("recompute", settings.recompute);
     if (const auto clip_norm = keys.find("clip_norm")) settings.clip_norm = clip_norm->number(kPositive);
     if (const auto init = keys.find("init")) read_init(*init, settings);
+    if (const auto fresh = keys.find("fresh")) settings.fresh = read_patterns(*fresh);
+    if (const auto freeze = keys.find("freeze")) settings.freeze = read_patterns(*freeze);
+    if (const auto ema = keys.find("ema")) settings.ema = ema->number(kFraction);
     settings.log_every = keys.whole("log_every", settings.log_every, kPositive);
     read_exchange(keys, settings);
     settings.stream_data = keys.flag("stream_data", settings.stream_data);

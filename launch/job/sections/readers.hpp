@@ -24,7 +24,7 @@ YAML::Node fitted_node(const Schema& schema);
 constexpr int kVocabularyOfEmbedding = -1;
 Layer read_model(const Entry& entry, int vocabulary);
 Loss read_loss(const Entry& entry, int run_format);
-Optimizer read_optimizer(const Entry& entry);
+Optimizer read_optimizer(const Entry& entry, std::vector<OptimizerGroup>& groups);
 Schedule read_schedule(const Entry& entry);
 TrainSettings read_settings(const Entry& entry, bool is_stateful);
 // train.timeout alone, which must hold before anything large is read.

@@ -2,7 +2,10 @@
 #include "kernels/batch_norm/normalize.cuh"
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
+#include "layers/ops/elementwise.hpp"
+#include "layers/ops/reshape.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
+#include "runtime/compiler/lowering/state.hpp"
 
 namespace lockstep {
 namespace {
@@ -54,23 +57,34 @@ Buffer recall(const Batch& batch, const Operands& inputs, float eps) {
   });
 }
 
-// The weight and the bias get this rank's sums, like any other parameter. The input needs those of all ranks.
-void differentiate(Gradients& gradients, const Batch& batch, const Operands& inputs, Buffer scaling, Buffer dy,
-                   const Peers& peers) {
-  KernelGraph& graph = batch.x.graph();
-  const Buffer sums = graph.compute(portable(BatchNormSums{{batch.summing}}), {batch.presence, dy, batch.x, scaling},
-                                    batch.floats(2 * batch.summing.parts));
-  const Buffer of_bias = graph.temporary(inputs.bias.spec());
-  const Buffer of_weight = graph.temporary(inputs.weight.spec());
-  const Buffer totals = graph.temporary(batch.floats(2));
-  graph.add(portable(BatchNormTotals{batch.parts(batch.summing.parts)}), {sums, scaling}, {of_bias, of_weight, totals});
-  gradients.add(batch.x, [&] {
-    if (peers.ranks > 1) peers.sum(totals);
-    return graph.compute(portable(BatchNormGradient{{batch.writing}}), {batch.presence, dy, batch.x, scaling, totals},
-                         batch.x.spec());
-  });
-  gradients.add(inputs.bias, [&] { return of_bias; });
-  gradients.add(inputs.weight, [&] { return of_weight; });
+// This rank's sums over the batch.
+struct Sums {
+  Buffer of_bias, of_weight;
+  Buffer totals;  // both again, [2, channels]
+
+  Sums(const Batch& batch, const Operands& inputs, Buffer scaling, Buffer dy) {
+    KernelGraph& graph = batch.x.graph();
+    const Buffer parts = graph.compute(portable(BatchNormSums{{batch.summing}}), {batch.presence, dy, batch.x, scaling},
+                                       batch.floats(2 * batch.summing.parts));
+    of_bias = graph.temporary(inputs.bias.spec());
+    of_weight = graph.temporary(inputs.weight.spec());
+    totals = graph.temporary(batch.floats(2));
+    graph.add(portable(BatchNormTotals{batch.parts(batch.summing.parts)}), {parts, scaling},
+              {of_bias, of_weight, totals});
+  }
+};
+
+// Through the batch's own statistics, which takes the sums of all ranks.
+Buffer measured_gradient(const Batch& batch, Buffer scaling, Buffer dy, Buffer totals, const Peers& peers) {
+  if (peers.ranks > 1) peers.sum(totals);
+  return batch.x.graph().compute(portable(BatchNormGradient{{batch.writing}}),
+                                 {batch.presence, dy, batch.x, scaling, totals}, batch.x.spec());
+}
+
+// Running statistics are constants, so the norm only scales each channel.
+Buffer recalled_gradient(Lowering& lower, Buffer scaling, Buffer dy) {
+  const Value scale = slice(lower.input(scaling), 0, kScaleRow, kScaleRow + 1);
+  return lower.in_compute_type(lower.input(dy) * reshape(scale, {scaling.cols()}));
 }
 
 std::vector<Buffer> lower_batch_norm(Lowering& lower, const Operation& op) {
@@ -80,17 +94,24 @@ std::vector<Buffer> lower_batch_norm(Lowering& lower, const Operation& op) {
       lower(op["running_variance"]),  lower(op["lengths"]), around.cursor};
   const auto momentum = op.get<float>("momentum"), eps = op.get<float>("eps");
   const Peers peers = op.flag("sync") ? around.peers : Peers{};
-  if (!op.flag("sync")) around.parameters.statistics.differ_between_ranks = true;
+  const bool measures = lower.target().training && !has_frozen_statistics(op, around.parameters);
+  if (measures && !op.flag("sync")) around.parameters.statistics.differ_between_ranks = true;
   const Batch batch(inputs);
   KernelGraph& graph = batch.x.graph();
-  if (graph.target().training && batch.x.rows() == 1 && peers.ranks == 1)
+  if (measures && batch.x.rows() == 1 && peers.ranks == 1)
     refuse("it gets one value for each channel at a time, which has no variance; raise train.batch or micro_batch");
-  const Buffer scaling =
-      graph.target().training ? measure(batch, inputs, momentum, eps, peers) : recall(batch, inputs, eps);
+  const Buffer scaling = measures ? measure(batch, inputs, momentum, eps, peers) : recall(batch, inputs, eps);
   const Buffer y =
       graph.compute(portable(BatchNormalize{batch.writing}), {batch.presence, batch.x, scaling}, batch.x.spec());
-  graph.define_gradient({batch.x, inputs.weight, inputs.bias}, {y}, [=](Gradients& gradients) {
-    differentiate(gradients, batch, inputs, scaling, gradients.of(y), peers);
+  graph.define_gradient({batch.x, inputs.weight, inputs.bias}, {y}, [=, &lower](Gradients& gradients) {
+    const Buffer dy = gradients.of(y);
+    const Sums sums(batch, inputs, scaling, dy);
+    gradients.add(batch.x, [&] {
+      return measures ? measured_gradient(batch, scaling, dy, sums.totals, peers)
+                      : recalled_gradient(lower, scaling, dy);
+    });
+    gradients.add(inputs.bias, [&] { return sums.of_bias; });
+    gradients.add(inputs.weight, [&] { return sums.of_weight; });
   });
   return {y};
 }

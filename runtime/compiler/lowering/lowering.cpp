@@ -57,7 +57,8 @@ void Lowering::lower_new_operations() {
   buffers_.resize(graph_.value_count());
   for (size_t index = first; index < end; ++index) {
     for (const Value operand : operations[index].operands) {
-      if (operand && operand.producer().is("parameter")) parameter_readers_[operand.id()].push_back(&operations[index]);
+      if (operand && (operand.producer().is("parameter") || operand.producer().is("statistic")))
+        parameter_readers_[operand.id()].push_back(&operations[index]);
     }
   }
   with_setting(is_lowering_, true, [&] {

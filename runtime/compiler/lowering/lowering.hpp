@@ -45,7 +45,7 @@ class Lowering {
   // With a gradient.
   Buffer reshaped(Buffer buffer, const Shape& shape);
 
-  // While a parameter is lowered: the operations that read it.
+  // While a parameter or a statistic is lowered: the operations that read it.
   const std::vector<const Operation*>& readers_of(Value parameter) { return parameter_readers_[parameter.id()]; }
 
  private:

@@ -1,5 +1,7 @@
 #include "kernels/recurrence/recurrence.hpp"
 
+#include <algorithm>
+
 #include "kernels/matmul/matmul.hpp"
 #include "layers/ops/linear.hpp"
 #include "layers/ops/recurrence.hpp"
@@ -53,7 +55,10 @@ class SweepKernels {
 
   std::vector<Buffer> forward(Lowering& lower) {
     Sweep sweep = sweep_;
-    const bool taped = graph_->target().training;
+    const std::vector inputs{in_.x, in_.weight_ih, in_.weight_hh, in_.bias_ih, in_.bias_hh, in_.first.h, in_.first.c};
+    const bool taped = graph_->target().training && std::ranges::any_of(inputs, [&](Buffer input) {
+                         return input && graph_->storage(input).needs_gradient;
+                       });
     sweep.keeps_tape = taped ? 1 : 0;
     const Buffer projected = graph_->without_gradients([&] {
       return graph_->on(twin_lane(), [&] {
@@ -65,8 +70,7 @@ class SweepKernels {
              sequence(sweep.memory(), taped && sweep.cell.has_memory())};
     add(sweep, in_.first, {projected, in_.bias_hh},
         {out_.last.h, out_.last.c, out_.sequence, tape_.gates, tape_.previous, tape_.memory});
-    graph_->define_gradient({in_.x, in_.weight_ih, in_.weight_hh, in_.bias_ih, in_.bias_hh, in_.first.h, in_.first.c},
-                            {out_.sequence, out_.last.h, out_.last.c},
+    graph_->define_gradient(inputs, {out_.sequence, out_.last.h, out_.last.c},
                             [*this](Gradients& gradients) { backward(gradients); });
     return {out_.sequence, out_.last.h, out_.last.c};
   }

@@ -1,3 +1,5 @@
+#include "runtime/compiler/lowering/state.hpp"
+
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
@@ -21,22 +23,32 @@ std::vector<Buffer> lower_parameter(Lowering& lower, const Operation& op) {
   };
   const auto convolution = std::ranges::find_if(readers, convolves);
   Parameters& store = lower.surroundings().parameters;
+  const Shape stored =
+      convolution == readers.end() ? value.shape() : stored_filter_shape(**convolution, lower.target());
   const Parameter& parameter =
-      store.declare(op.get<std::string>("name"), op.get<Shape>("file_shape"),
-                    convolution == readers.end() ? value.shape() : stored_filter_shape(**convolution, lower.target()),
-                    op.get<Initializer>("initializer"), !std::ranges::all_of(readers, looks_up));
+      store.declare({.name = op.get<std::string>("name"),
+                     .shape = op.get<Shape>("file_shape"),
+                     .stored = {DType::f32, stored},
+                     .initializer = op.get<Initializer>("initializer"),
+                     .working_type = std::ranges::all_of(readers, looks_up) ? DType::f32 : lower.target().compute_type},
+                    lower.target().training);
   return {store.buffer_of(parameter, lower.kernels())};
 }
 
 std::vector<Buffer> lower_statistic(Lowering& lower, const Operation& op) {
-  Statistics& all = lower.surroundings().parameters.statistics;
-  const Parameter& figures = all.declare(op.get<std::string>("name"), op.result().cols(), op.get<float>("value"));
-  return {lower.kernels().persistent(figures.stored, lower.target().training ? all.pending : all.settled,
-                                     figures.offset * sizeof(float))};
+  Parameters& store = lower.surroundings().parameters;
+  const bool is_measured =
+      lower.target().training && std::ranges::none_of(lower.readers_of(op.result()), [&](const Operation* reader) {
+        return reader->is("batch_norm") && has_frozen_statistics(*reader, store);
+      });
+  const Parameter& figures =
+      store.declare_statistic(op.get<std::string>("name"), op.result().cols(), op.get<float>("value"), is_measured);
+  return {store.buffer_of(figures, lower.kernels())};
 }
 
 std::vector<Buffer> lower_assign(Lowering& lower, const Operation& op) {
-  emit::assign(lower(op["destination"]), lower(op["x"]));
+  const Value destination = op["destination"];
+  if (!is_frozen(destination, lower.surroundings().parameters)) emit::assign(lower(destination), lower(op["x"]));
   return {};
 }
 
@@ -70,6 +82,11 @@ std::vector<Buffer> lower_carry(Lowering& lower, const Operation& op) {
 }
 
 }  // namespace
+
+bool is_frozen(Value tensor, const Parameters& store) {
+  const Operation& op = tensor.producer();
+  return (op.is("parameter") || op.is("statistic")) && store.freezes(op.get<std::string>("name"));
+}
 
 LoweringRules state_rules() {
   return {{"parameter", lower_parameter},

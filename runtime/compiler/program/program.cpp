@@ -43,10 +43,6 @@ void Program::place_temporaries(const KernelGraph& graph, const std::shared_ptr<
   }
 }
 
-void Program::move_inputs(const std::function<void(Place&)>& move) {
-  for (Task& task : tasks_) std::ranges::for_each(task.reads, move);
-}
-
 void Program::load() {
   const auto address = [&](const Place& place) {
     return place.region ? place.region->data(device_) + place.offset : nullptr;

@@ -29,8 +29,6 @@ class Program {
 
   const std::vector<Task>& tasks() const { return tasks_; }
 
-  // Before load(): lets `move` change the place of each input.
-  void move_inputs(const std::function<void(Place&)>& move);
   // Allocates memory and loads kernels. Does not communicate.
   void load();
   // Collective if the program holds collectives. Leaves parameters and all other state as they are.

@@ -1,72 +1,79 @@
 #pragma once
 
-#include <map>
-#include <memory>
-#include <span>
+#include <array>
+#include <deque>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "layers/graph/initializer.hpp"
 #include "runtime/compiler/graph/kernel_graph.hpp"
+#include "runtime/compiler/store/parameter.hpp"
+#include "runtime/compiler/store/patterns.hpp"
 
 namespace lockstep {
 
-struct Parameter {
-  std::string name;
-  Shape shape;    // as PyTorch has it
-  Spec stored;    // as kernels have it; a shape of rank 4 has its channels moved last
-  size_t offset;  // in floats, into the flat buffers
-  Initializer initializer;
-
-  // Conversions between PyTorch's element order and the stored one, with its padding.
-  void pack(std::span<const float> values, std::span<float> flat) const;
-  std::vector<float> unpack(std::span<const float> flat) const;
-
-  // In PyTorch's order. Depends on the seed and the name alone.
-  std::vector<float> draw(const Initializer& how, unsigned seed) const;
+struct StoreRules {
+  Patterns freeze{};
+  std::vector<Patterns> groups{};  // the optimizer's; the first match counts
+  bool keeps_average = false;      // of the trainable weights, which programs that do not train then read
 };
 
-// Figures that training measures instead of learning, such as a running mean, in a flat buffer of their own.
-struct Statistics {
-  std::vector<Parameter> all;
+// The device's side of Bank::statistics.
+struct StatisticRegions {
   // A step works on `pending`. At its end that replaces `settled`, or if the step is skipped, the other way round.
   std::shared_ptr<Region> settled = make_region(0), pending = make_region(0);
   bool differ_between_ranks = false;  // then the ranks settle on their mean
-
-  // Adds `count` figures that start as `value`, or returns those of that name.
-  const Parameter& declare(const std::string& name, int64_t count, float value);
-  const Parameter* find(const std::string& name) const;
-  size_t floats() const { return settled->bytes / sizeof(float); }
 };
 
-// A model's weights, in one flat buffer in the order of first use. Gradients and optimizer state mirror it.
+// The store of a model's tensors. It decides where each one lies, and allocates nothing.
 class Parameters {
  public:
-  // Adds the parameter, or returns the one of that name.
-  const Parameter& declare(const std::string& name, const Shape& shape, const Shape& stored,
-                           const Initializer& initializer, bool wants_copy = true);
-  // Its weights in `graph`, with their copy in the compute type if they have one.
-  Buffer buffer_of(const Parameter& parameter, KernelGraph& graph) const;
-
-  const std::vector<Parameter>& all() const { return list_; }
-  const Parameter* find(const std::string& name) const;
-  size_t floats() const { return floats_; }
-
-  const std::shared_ptr<Region>& weights() const { return weights_; }
-  // Mirrors the weights from copies_begin() on. Tables at the start, which are only looked up, need no copy.
-  size_t copies_begin() const { return copies_begin_; }
-  const std::shared_ptr<Region>& bf16_weights() const { return bf16_weights_; }
-
-  // Each parameter starts at a multiple of this: 256 bytes in bf16.
+  // Each weight starts at a multiple of this: 256 bytes in bf16.
   static constexpr size_t kAlignment = 128;
 
-  Statistics statistics;
+  explicit Parameters(StoreRules rules = {});
+  Parameters(const Parameters&) = delete;
+  Parameters& operator=(const Parameters&) = delete;
+
+  // These add the tensor, or return the one of that name. It is frozen unless its first use is in training, so a model
+  // that only infers is frozen as a whole. A table that is only looked up needs no `working_type` but float32.
+  const Parameter& declare(Parameter parameter, bool training);
+  const Parameter& declare_statistic(const std::string& name, int64_t count, float value, bool training);
+  // Whether the rules say that the tensor of this name never changes.
+  bool freezes(const std::string& name) const { return matches(rules_.freeze, name); }
+
+  // The tensor as the kernels of `graph` read it, with its working copy if it has one.
+  Buffer buffer_of(const Parameter& parameter, KernelGraph& graph) const;
+  // The reverse, for a trainable one.
+  const Parameter& owner_of(Buffer weights) const;
+
+  // The weights, frozen or not, without the statistics.
+  const std::deque<Parameter>& all() const { return weights_; }
+  const std::vector<const Parameter*>& trainable() const { return trainable_; }
+  // All that a file of weights holds.
+  const std::vector<const Parameter*>& tensors() const { return tensors_; }
+  const Parameter* find(const std::string& name) const;
+
+  size_t floats(Bank bank) const { return floats_.at(static_cast<size_t>(bank)); }
+  // Bank::trainable as the optimizer leaves it, and as evaluation reads it. They are the same without an average.
+  const WeightRegions& raw() const { return raw_; }
+  const WeightRegions& used() const { return used_; }
+  bool keeps_average() const { return rules_.keeps_average; }
+  // Their bf16 regions mirror the bank from here on: tables at its start, which are only looked up, have no copy.
+  size_t copies_begin() const { return copies_begin_; }
+
+  StatisticRegions statistics;
 
  private:
-  std::vector<Parameter> list_;
-  std::map<std::string, size_t> index_;
-  size_t floats_ = 0, copies_begin_ = 0;
-  std::shared_ptr<Region> weights_ = make_region(0), bf16_weights_ = make_region(0);
+  const Parameter& add(std::deque<Parameter>& list, Parameter parameter, Bank bank, size_t size);
+
+  StoreRules rules_;
+  std::deque<Parameter> weights_, statistics_;
+  std::vector<const Parameter*> trainable_, tensors_;
+  std::unordered_map<std::string, const Parameter*> by_name_;
+  std::array<size_t, 3> floats_{};
+  size_t copies_begin_ = 0;
+  WeightRegions raw_, used_;
 };
 
 }  // namespace lockstep

@@ -15,6 +15,7 @@ namespace {
 using nlohmann::json;
 
 constexpr uint64_t kLongestHeader = 100'000'000;
+constexpr uint64_t kMostInTensor = uint64_t{1} << 56U;  // so that its bytes can be counted
 
 struct Entry {
   std::string name;
@@ -36,7 +37,7 @@ Entry read_entry(const std::string& name, const json& fields, const std::string&
               fields.at("data_offsets").at(1)};
   const auto count = static_cast<uint64_t>(element_count(entry.shape));
   const bool is_negative = std::ranges::any_of(entry.shape, [](int64_t size) { return size < 0; });
-  if (is_negative || count > kMostElements || entry.end < entry.begin ||
+  if (is_negative || count > kMostInTensor || entry.end < entry.begin ||
       entry.end - entry.begin != count * entry.encoding.bytes) {
     refuse("{} is damaged: the size of tensor {} does not match its shape {}", file, name, to_text(entry.shape));
   }

@@ -4,6 +4,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
+#include "runtime/replica/initial_weights.hpp"
 
 namespace lockstep {
 namespace {
@@ -20,7 +21,7 @@ Checkpointer::Checkpointer(Plan& plan, RunFolder* folder, Facts identity)
       identity_(std::move(identity)),
       goes_by_clock_(folder != nullptr && plan.replica().job.settings.checkpoint_every <= 0),
       next_save_(Clock::now() + kInterval),
-      best_{plan.replica().state_floats() * sizeof(float), MemoryKind::host},
+      best_{plan.replica().weights.copy_bytes(), MemoryKind::host},
       writers_(plan.replica().rank.world.duplicate()) {
   const Job& job = plan.replica().job;
   plan.replica().rank.world.together([&] {
@@ -45,7 +46,7 @@ bool Checkpointer::wants_save() {
 // An epoch can take milliseconds, so this neither waits nor writes.
 void Checkpointer::keep_best() {
   if (!best_.memory) return;
-  plan_.replica().copy_state(best_.memory.get());
+  plan_.replica().weights.enqueue_copy(best_);
   has_new_best_ = true;
 }
 
@@ -53,21 +54,20 @@ bool Checkpointer::adopt_best() {
   Replica& replica = plan_.replica();
   const World& world = replica.rank.world;
   wait();
-  std::vector<float> best;
+  HostWeights best;
   world.together([&] {
     if (folder_ == nullptr) return;
     const std::filesystem::path file = folder_->path() / RunFolder::kBestWeightsFile;
     if (has_new_best_) {
-      best = replica.download(best_);
+      best = replica.weights.read_copy(best_);
     } else if (std::filesystem::exists(file)) {
-      best = replica.state_in(file);
+      best = stored_weights(replica.parameters, file);
     }
   });
-  bool has_best = !best.empty();
+  bool has_best = !best.trainable.empty();
   world.broadcast(std::as_writable_bytes(std::span(&has_best, 1)));
   if (!has_best) return false;
-  best.resize(replica.state_floats());
-  replica.adopt_weights(std::move(best));
+  replica.weights.adopt(std::move(best));
   return true;
 }
 
@@ -76,8 +76,8 @@ void Checkpointer::save(const RunState& run) {
   const Watchdog::Phase saving(writers_.watchdog(), kSaving);
   wait();
   Snapshot snapshot = take_snapshot(plan_, run);
-  std::vector<float> best;
-  if (std::exchange(has_new_best_, false)) best = plan_.replica().download(best_);
+  HostWeights best;
+  if (std::exchange(has_new_best_, false)) best = plan_.replica().weights.read_copy(best_);
   written_ = writer_.submit([this, snapshot = std::move(snapshot), best = std::move(best)]() mutable {
     try {
       write(std::move(snapshot), best);
@@ -99,7 +99,7 @@ void Checkpointer::wait() {
   plan_.replica().rank.world.together([&] { written_.get(); });
 }
 
-void Checkpointer::write(Snapshot snapshot, const std::vector<float>& best) {
+void Checkpointer::write(Snapshot snapshot, const HostWeights& best) {
   const int step = snapshot.run.steps_done;
   writers_.together(check_no_change_was_overlooked);
   const std::vector<std::string> checksums = writers_.all_gather(snapshot.replica_checksum());
@@ -114,10 +114,11 @@ void Checkpointer::write(Snapshot snapshot, const std::vector<float>& best) {
   }
   // The checkpoint comes last, since it vouches for the other files.
   folder_->metrics().sync();
-  if (!best.empty())
-    write_safetensors(folder_->destination(RunFolder::kBestWeightsFile), plan_.replica().unpack_state(best));
+  const Parameters& parameters = plan_.replica().parameters;
+  if (!best.trainable.empty())
+    write_safetensors(folder_->destination(RunFolder::kBestWeightsFile), unpack_weights(parameters, best));
   if (snapshot.run.is_final)
-    write_safetensors(folder_->destination(RunFolder::kWeightsFile), plan_.replica().unpack_state(snapshot.flat[0]));
+    write_safetensors(folder_->destination(RunFolder::kWeightsFile), unpack_weights(parameters, snapshot.weights));
   Checkpoint checkpoint = to_checkpoint(plan_, std::move(snapshot));
   checkpoint.job.insert(identity_.begin(), identity_.end());
   folder_->checkpoints().add(step, checkpoint);

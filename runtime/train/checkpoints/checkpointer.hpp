@@ -32,7 +32,7 @@ class Checkpointer {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void write(Snapshot snapshot, const std::vector<float>& best);
+  void write(Snapshot snapshot, const HostWeights& best);
 
   Plan& plan_;
   RunFolder* folder_;

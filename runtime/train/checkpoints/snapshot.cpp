@@ -11,7 +11,10 @@ namespace {
 constexpr std::string_view kKernelPrefix = "the kernel for ";
 constexpr const char* kOwesValidation = "owes_validation";  // optional, so that the format stays the same
 
-std::string flat_prefix(size_t index) { return index == 0 ? "weights/" : fmt::format("moment{}/", index - 1); }
+// Whoever only wants the model reads the first, so with train.ema that is the average.
+constexpr const char *kWeightsPrefix = "weights/", *kRawPrefix = "raw/";
+
+std::string moment_prefix(size_t index) { return fmt::format("moment{}/", index); }
 
 const std::vector<float>& values_of(const Checkpoint& checkpoint, const std::string& name, const Shape& shape) {
   const auto found = checkpoint.tensors.find(name);
@@ -29,12 +32,14 @@ void copy_rows(const float* from, size_t from_pitch, float* to, size_t to_pitch,
 
 std::string Snapshot::replica_checksum() const {
   Checksum checksum;
-  for (const std::vector<float>& values : std::span(flat).first(is_sharded ? 1 : flat.size())) checksum.add(values);
+  checksum.add(weights.trainable).add(weights.raw).add(weights.statistics);
+  for (const std::vector<float>& values : std::span(moments).first(is_sharded ? 0 : moments.size()))
+    checksum.add(values);
   return checksum.add(fmt::format("{} {} {}", run.steps_done, update.updates, update.plateau_factor)).text();
 }
 
 void Snapshot::gather(const World& world) {
-  for (size_t index = 1; is_sharded && index < flat.size(); ++index) flat[index] = world.gather(flat[index]);
+  for (size_t index = 0; is_sharded && index < moments.size(); ++index) moments[index] = world.gather(moments[index]);
   for (auto& entry : carried) entry.second = world.gather(entry.second);
 }
 
@@ -43,13 +48,14 @@ Snapshot take_snapshot(Plan& plan, const RunState& run) {
   Loader& loader = plan.step().loader();
   Snapshot snapshot{run, plan.step().update_state()};
   snapshot.is_sharded = plan.step().exchange().options().sharded;
-  snapshot.flat.push_back(replica.download_state());
-  for (const auto& moment : plan.step().exchange().moments()) snapshot.flat.push_back(replica.download(*moment));
+  snapshot.weights = replica.weights.download();
+  for (const auto& moment : plan.step().exchange().moments())
+    snapshot.moments.push_back(download_floats(replica.device(), *moment));
   const int share = loader.sharding().share;
   for (const auto& [name, units] : loader.carried().units) {
     std::vector<float>& lanes = snapshot.carried[name] = std::vector<float>(static_cast<size_t>(share) * units);
-    copy_rows(replica.download(*loader.carried().stores.at(name)).data(), pitch_for(units), lanes.data(), units, share,
-              units);
+    copy_rows(download_floats(replica.device(), *loader.carried().stores.at(name)).data(), pitch_for(units),
+              lanes.data(), units, share, units);
   }
   return snapshot;
 }
@@ -64,11 +70,11 @@ RunState restore_snapshot(Plan& plan, Snapshot snapshot) {
   step.set_update_state(snapshot.update);
   step.loader().seek(snapshot.run.steps_done);
 
-  snapshot.flat.resize(1 + step.exchange().moments().size(), std::vector<float>(replica.parameters.floats()));
-  snapshot.flat[0].resize(replica.state_floats());
-  replica.adopt_weights(std::move(snapshot.flat[0]));
-  for (size_t index = 1; const auto& moment : step.exchange().moments()) {
-    std::vector<float>& values = snapshot.flat[index++];
+  replica.weights.adopt(std::move(snapshot.weights));
+  snapshot.moments.resize(step.exchange().moments().size());
+  for (size_t index = 0; const auto& moment : step.exchange().moments()) {
+    std::vector<float> values = std::move(snapshot.moments[index++]);
+    values.resize(replica.parameters.floats(Bank::trainable));
     world.broadcast(std::as_writable_bytes(std::span(values)));
     device.copy_now(moment->data(device), step.exchange().own_part(values).data(), moment->bytes);
   }
@@ -94,11 +100,16 @@ Checkpoint to_checkpoint(Plan& plan, Snapshot snapshot) {
   snapshot.run.for_each_field(
       [&](const char* name, auto value) { checkpoint.numbers[name] = static_cast<double>(value); });
   if (snapshot.run.owes_validation) checkpoint.numbers[kOwesValidation] = 1;
-  for (size_t index = 1; snapshot.is_sharded && index < snapshot.flat.size(); ++index)
-    snapshot.flat[index] = plan.step().exchange().join_parts(snapshot.flat[index]);
-  checkpoint.tensors = plan.replica().unpack_state(std::exchange(snapshot.flat[0], {}), flat_prefix(0));
-  for (size_t index = 1; index < snapshot.flat.size(); ++index)
-    checkpoint.tensors.merge(plan.replica().unpack(std::exchange(snapshot.flat[index], {}), flat_prefix(index)));
+  const Parameters& parameters = plan.replica().parameters;
+  checkpoint.tensors = unpack_weights(parameters, snapshot.weights, kWeightsPrefix);
+  if (parameters.keeps_average())
+    checkpoint.tensors.merge(unpack_trainable(parameters, snapshot.weights.raw, kRawPrefix));
+  snapshot.weights = {};
+  for (size_t index = 0; index < snapshot.moments.size(); ++index) {
+    std::vector<float> moment = std::move(snapshot.moments[index]);
+    if (snapshot.is_sharded) moment = plan.step().exchange().join_parts(moment);
+    checkpoint.tensors.merge(unpack_trainable(parameters, moment, moment_prefix(index)));
+  }
   Loader& loader = plan.step().loader();
   for (auto& [name, lanes] : snapshot.carried) {
     const Shape shape{loader.sharding().batch, loader.carried().units.at(name)};
@@ -124,16 +135,15 @@ Snapshot from_checkpoint(Plan& plan, const Checkpoint& checkpoint) {
   });
   snapshot.run.owes_validation = checkpoint.numbers.contains(kOwesValidation);
   const Parameters& parameters = plan.replica().parameters;
-  for (size_t index = 0; index <= plan.step().exchange().moments().size(); ++index) {
-    std::vector<float>& flat = snapshot.flat.emplace_back(parameters.floats());
-    for (const Parameter& parameter : parameters.all())
-      parameter.pack(values_of(checkpoint, flat_prefix(index) + parameter.name, parameter.shape), flat);
-  }
-  snapshot.flat[0].resize(plan.replica().state_floats());
-  for (const Parameter& figures : parameters.statistics.all) {
-    figures.pack(values_of(checkpoint, flat_prefix(0) + figures.name, figures.shape),
-                 std::span(snapshot.flat[0]).subspan(parameters.floats()));
-  }
+  const auto under = [&checkpoint](const std::string& prefix) {
+    return [&checkpoint, prefix](const Parameter& tensor) {
+      return values_of(checkpoint, prefix + tensor.name, tensor.shape);
+    };
+  };
+  snapshot.weights = pack_weights(parameters, under(kWeightsPrefix));
+  if (parameters.keeps_average()) snapshot.weights.raw = pack_trainable(parameters, under(kRawPrefix));
+  for (size_t index = 0; index < plan.step().exchange().moments().size(); ++index)
+    snapshot.moments.push_back(pack_trainable(parameters, under(moment_prefix(index))));
   Loader& loader = plan.step().loader();
   for (const auto& [name, units] : loader.carried().units)
     snapshot.carried[name] = values_of(checkpoint, "carried/" + name, {loader.sharding().batch, units});

@@ -14,7 +14,8 @@ namespace lockstep {
 struct Snapshot {
   RunState run{};
   UpdateState update{};
-  std::vector<std::vector<float>> flat{};               // the model's state, then each of the optimizer's moments
+  HostWeights weights{};
+  std::vector<std::vector<float>> moments{};            // the optimizer's
   std::map<std::string, std::vector<float>> carried{};  // [lanes, units]: this rank's lanes, or all on the root
   bool is_sharded = false;  // whether the moments are this rank's parts, or on the root those of all ranks in a row
   Tuning tuning{};          // only in one that comes from a checkpoint

@@ -47,6 +47,22 @@ void note_schedule(Facts& facts, const Schedule& schedule) {
   note(facts, "schedule.factor", schedule.factor);
   note(facts, "schedule.after_epoch", schedule.after_epoch);
   note(facts, "schedule.patience", schedule.patience);
+  note(facts, "schedule.min_factor", schedule.min_factor);
+  note(facts, "schedule.decay", schedule.decay);
+}
+
+void note_fine_tuning(Facts& facts, const Job& job) {
+  const auto as_list = [](const Patterns& patterns) { return fmt::format("[{}]", fmt::join(patterns, ", ")); };
+  facts["train.freeze"] = as_list(job.settings.freeze);
+  if (!job.settings.fresh.empty()) facts["train.fresh"] = as_list(job.settings.fresh);
+  note(facts, "train.ema", job.settings.ema);
+  note(facts, "the number of optimizer.groups", job.optimizer_groups.size());
+  for (size_t index = 0; const OptimizerGroup& group : job.optimizer_groups) {
+    const std::string key = fmt::format("optimizer.groups.{}.", index++);
+    facts[key + "match"] = as_list(group.match);
+    note(facts, key + "lr", group.lr.value_or(job.optimizer.lr));
+    note(facts, key + "weight_decay", group.weight_decay.value_or(job.optimizer.weight_decay));
+  }
 }
 
 void note_augmentation(Facts& facts, const Augmentation& all) {
@@ -64,7 +80,7 @@ void note_model(Facts& facts, Plan& plan) {
   std::vector<std::string> kinds;
   for (const LayerSummary& layer : plan.step().summary()) kinds.push_back(layer.kind);
   facts["model"] = fmt::format("[{}]", fmt::join(kinds, ", "));
-  const std::vector<Parameter>& parameters = plan.replica().parameters.all();
+  const auto& parameters = plan.replica().parameters.all();
   note(facts, "the number of parameter tensors", parameters.size());
   for (const Parameter& parameter : parameters) facts["the shape of " + parameter.name] = to_text(parameter.shape);
 }
@@ -90,6 +106,7 @@ Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std
   note(facts, "loss.label_smoothing", job.loss.label_smoothing);
   note_optimizer(facts, job.optimizer);
   note_schedule(facts, job.schedule);
+  note_fine_tuning(facts, job);
   note(facts, "train.batch", job.settings.batch);
   note(facts, "train.seed", job.settings.seed);
   note(facts, "train.shuffle", plan.step().loader().sharding().shuffle != 0);

@@ -6,6 +6,9 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/schema/weights.hpp"
+#include "runtime/replica/initial_weights.hpp"
+#include "runtime/replica/kernel_choice.hpp"
+#include "runtime/replica/share_of_data.hpp"
 #include "runtime/train/step/identity.hpp"
 
 namespace lockstep {
@@ -34,7 +37,7 @@ Plan::Plan(const Rank& rank, const Job& job, bool resumes) {
   rank.world.together([&] {
     if (job.settings.timeout >= 1) rank.world.watchdog().set_timeout(job.settings.timeout);
     check_sets(job);
-    resident_ = Replica(rank, job).has_room_for({job.train, job.valid, job.test});
+    resident_ = has_room_for(rank, job, {job.train, job.valid, job.test});
     build(rank, job);
     const size_t room = rank.device->free_bytes() / rank.ranks_in_memory();
     if (device_bytes() > room && std::exchange(resident_, false)) build(rank, job);
@@ -55,7 +58,7 @@ Plan::Plan(const Rank& rank, const Job& job, bool resumes) {
     check_data("train", job.train, step_->rules());
     if (valid_) check_data("valid", job.valid, valid_->rules());
     if (test_) check_data("test", job.test, test_->rules());
-    initial_weights_ = resumes ? std::vector<float>(replica_->state_floats()) : replica_->initial_weights();
+    if (rank.world.is_root() && !resumes) initial_weights_ = initial_weights(replica_->parameters, job.settings);
   });
   check_ranks_agree(*this);
 }
@@ -90,14 +93,14 @@ void Plan::build(const Rank& rank, const Job& job) {
 
 void Plan::start(const Tuning& kept) {
   const Watchdog::Phase preparing(replica_->rank.world.watchdog(), kPreparing);
-  replica_->tune(kept);
+  replica_->tuning = choose_kernels(replica_->rank, kept);
   replica_->rank.world.together([&] {
     step_->exchange().allocate();
     step_->loader().load();
     for (Evaluator* evaluator : evaluators()) evaluator->loader().load();
-    for (Program* program : programs()) program->load();
+    replica_->load(programs());
   });
-  replica_->adopt_weights(std::move(initial_weights_));
+  replica_->weights.adopt(std::move(initial_weights_));
   step_->set_update_state({});
   step_->loader().seek(0);
   const Watchdog::Phase rehearsing(replica_->rank.world.watchdog(), kRehearsing);

@@ -40,7 +40,7 @@ class Plan {
   std::unique_ptr<Replica> replica_;
   std::unique_ptr<TrainingStep> step_;
   std::unique_ptr<Evaluator> valid_, test_;
-  std::vector<float> initial_weights_;
+  HostWeights initial_weights_;
   std::map<std::string, Checksum> part_checksums_;
 };
 

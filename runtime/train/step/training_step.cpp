@@ -6,7 +6,8 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/marked_range.hpp"
 #include "runtime/compiler/graph/gradients.hpp"
-#include "runtime/compiler/graph/maps.hpp"
+#include "runtime/replica/fine_tuning.hpp"
+#include "runtime/replica/share_of_data.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,8 +26,8 @@ int count_steps(const TrainSettings& settings, const Sharding& sharding) {
 
 TrainingStep::TrainingStep(Replica& replica, bool resident)
     : replica_(replica),
-      loader_(replica.device(), replica.job.train, replica.sharding_for(replica.job.train, true), resident,
-              replica.job.augmentation, replica.weight_unit()),
+      loader_(replica.device(), replica.job.train, sharding_for(replica.rank, replica.job, replica.job.train, true),
+              resident, replica.job.augmentation, replica.units.of_weights()),
       total_steps_(count_steps(replica.job.settings, loader_.sharding())),
       exchange_(replica, total_steps_),
       widths_(loader_.set(), loader_.sharding(), total_steps_, replica.job.model.takes_any_width) {
@@ -44,18 +45,21 @@ TrainingStep::TrainingStep(Replica& replica, bool resident)
 std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
   Pass pass(replica_, loader_, true, width);
   KernelGraph& graph = pass.kernels();
-  const size_t floats = replica_.parameters.floats();
-  if (floats == 0) refuse("the model has nothing to train; add a layer with weights, such as dense");
-  exchange_.gradients()->bytes = accumulated_->bytes = floats * sizeof(float) + sizeof(StepTotals);
+  check_fine_tuning(replica_.job, replica_.parameters);
+  const MicroBatch which = loader_.sharding().micro_batches == 1 ? MicroBatch::only
+                           : is_final                            ? MicroBatch::last
+                                                                 : MicroBatch::earlier;
+  StepSums& sums = exchange_.sums();
 
   const Buffer totals = graph.temporary({DType::f32, {sizeof(StepTotals) / sizeof(float)}});
   const Buffer terms = pass.score(totals, graph.opaque(requests_));
-  graph.on(graph.producer(totals)->lane, [&] { deposit(totals, floats * sizeof(float), is_final); });
+  graph.on(graph.producer(totals)->lane, [&] { sums.add_totals(totals, which); });
   std::vector<TouchedRows> tables;
-  Gradients::derive(terms, [&](Buffer parameter, Buffer gradient) {
-    const auto rows = loader_.sharding().micro_batches == 1 ? exchange_.as_rows(parameter, gradient) : std::nullopt;
+  Gradients::derive(terms, [&](Buffer weights, Buffer gradient) {
+    const Parameter& parameter = replica_.parameters.owner_of(weights);
+    const auto rows = which == MicroBatch::only ? exchange_.as_rows(parameter, gradient) : std::nullopt;
     if (rows) return tables.push_back(*rows);
-    deposit(gradient, graph.storage(parameter).place.offset, is_final);
+    sums.add_gradient(parameter, gradient, which);
   });
   if (is_final) {
     exchange_.append(graph, pass.cursor(), tables);
@@ -65,22 +69,6 @@ std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
   if (summary_.empty()) summary_ = pass.trace().summary;
   rules_ = pass.rules();
   return std::make_unique<Program>(graph, replica_.device(), replica_.arena);
-}
-
-// Puts a micro-batch's `part` of a sum at `offset` bytes into the flat buffers.
-void TrainingStep::deposit(Buffer part, size_t offset, bool is_final) {
-  KernelGraph& graph = part.graph();
-  const std::shared_ptr<Region>& gradients = exchange_.gradients();
-  if (loader_.sharding().micro_batches > 1) {
-    const Buffer so_far = graph.persistent(part.spec(), accumulated_, offset);
-    emit::assign(is_final ? graph.persistent(part.spec(), gradients, offset) : so_far, emit::add(so_far, part));
-    if (is_final) emit::assign(so_far, emit::full(graph, part.spec(), 0));
-  } else if (graph.storage(part).is_persistent()) {
-    emit::assign(graph.persistent(part.spec(), gradients, offset), part);
-  } else {
-    graph.storage(part).place = {gradients, offset, graph.storage(part).bytes()};  // its kernel writes straight there
-    graph.storage(part).is_free_until_written = true;
-  }
 }
 
 void TrainingStep::capture() {
@@ -191,17 +179,17 @@ const Parameter& TrainingStep::find_bad_gradient(int step) {
   launch();
   finish_oldest();
   const Watchdog::Phase scoring(replica_.rank.world.watchdog(), kScoring);
-  const std::vector<float> flat = replica_.download(*exchange_.gradients());
-  const std::vector<Parameter>& parameters = replica_.parameters.all();
+  const std::vector<float> flat = download_floats(replica_.device(), *exchange_.sums().region());
+  const std::vector<const Parameter*>& parameters = replica_.parameters.trainable();
   // Finite gradients can overflow the norm together; then the largest is to blame.
   std::vector<double> sizes;
-  for (const Parameter& parameter : parameters) {
+  for (const Parameter* parameter : parameters) {
     float squares = 0;
-    for (const float gradient : parameter.unpack(flat)) squares += gradient * gradient;
+    for (const float gradient : parameter->unpack(flat)) squares += gradient * gradient;
     sizes.push_back(std::isnan(squares) ? INFINITY : squares);
   }
   replica_.rank.world.sum(sizes);  // with a sharded optimizer, each rank has seen other sums
-  return parameters[std::ranges::max_element(sizes) - sizes.begin()];
+  return *parameters[std::ranges::max_element(sizes) - sizes.begin()];
 }
 
 }  // namespace lockstep

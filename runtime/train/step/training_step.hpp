@@ -63,7 +63,6 @@ class TrainingStep {
   };
 
   std::unique_ptr<Program> plan(int width, bool is_final);
-  void deposit(Buffer part, size_t offset, bool is_final);
   void ask(int step, const Requests& requests);
   std::byte* carried_before(int step, const std::string& name);
   void enqueue(int step);
@@ -76,7 +75,6 @@ class TrainingStep {
   DataRules rules_;
 
   Exchange exchange_;
-  std::shared_ptr<Region> accumulated_ = make_region(0);  // mirrors the gradients
   std::shared_ptr<Region> requests_ = make_region(kStepRecords * sizeof(Requests), MemoryKind::host);
   Widths widths_;
   std::vector<Programs> by_width_;

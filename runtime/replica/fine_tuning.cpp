@@ -1,0 +1,56 @@
+#include "runtime/replica/fine_tuning.hpp"
+
+#include <algorithm>
+
+#include "kernels/core/error.hpp"
+#include "runtime/formats/words/names.hpp"
+
+namespace lockstep {
+namespace {
+
+void check_each_matches(const Patterns& patterns, const std::string& key, const Names& names) {
+  const auto is_met = [&](const Patterns& one) {
+    return std::ranges::any_of(names, [&](const std::string& name) { return matches(one, name); });
+  };
+  for (const std::string& pattern : patterns) {
+    if (is_met({pattern})) continue;
+    if (is_met({pattern + ".*"}))
+      refuse("{}: {} matches no tensor; for all tensors of that layer, write '{}.*'", key, shown(pattern), pattern);
+    refuse("{}: {} matches no tensor; the model has {}", key, shown(pattern), listed(names));
+  }
+}
+
+void check_groups(const std::vector<OptimizerGroup>& groups, const Names& names) {
+  if (std::ssize(groups) > GroupRates::kMostGroups)
+    refuse("the optimizer has {} groups, past the limit of {}; merge some", groups.size(), GroupRates::kMostGroups);
+  for (size_t index = 0; const OptimizerGroup& group : groups) {
+    const std::string key = fmt::format("the optimizer's groups.{}", index++);
+    if (group.match.empty()) refuse("{} has no pattern in `match`", key);
+    if (!(group.lr.value_or(0) >= 0 && group.weight_decay.value_or(0) >= 0))
+      refuse("{}: lr and weight_decay must be 0 or more", key);
+    check_each_matches(group.match, key + ".match", names);
+  }
+}
+
+}  // namespace
+
+StoreRules store_rules_of(const Job& job) {
+  StoreRules rules{.freeze = job.settings.freeze, .keeps_average = job.settings.ema > 0};
+  for (const OptimizerGroup& group : job.optimizer_groups) rules.groups.push_back(group.match);
+  return rules;
+}
+
+void check_fine_tuning(const Job& job, const Parameters& parameters) {
+  const TrainSettings& settings = job.settings;
+  if (parameters.all().empty()) refuse("the model has nothing to train; add a layer with weights, such as dense");
+  Names names;
+  for (const Parameter* tensor : parameters.tensors()) names.push_back(tensor->name);
+  check_each_matches(settings.freeze, "train.freeze", names);
+  check_each_matches(settings.fresh, "train.fresh", names);
+  check_groups(job.optimizer_groups, names);
+  if (parameters.trainable().empty())
+    refuse("train.freeze matches all of the model's weights, so there is nothing to train; leave a layer out of it");
+  if (!(settings.ema >= 0 && settings.ema < 1)) refuse("train.ema must be from 0 to below 1, not {}", settings.ema);
+}
+
+}  // namespace lockstep
