@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import yaml
 
 from conftest import assert_same_model, csv_text, fitted
 from test_images import SMALL, SOFTMAX, noise, save
@@ -74,3 +75,18 @@ def test_what_cannot_be_matched_is_refused(folder, random, sorted_run):
     folder.refuses_data(data_with(folder, [header, *ROWS]), "pets/004.png", "more/004.png")
     run = folder.train(data_with(folder, [header, *ROWS, ("more/004.png", "eel")]), SMALL, SOFTMAX)
     assert fitted(run)["examples"] == "8"
+
+
+@pytest.mark.parametrize("labels, loss, classes", [
+    (KINDS, SOFTMAX, ["cat", "dog", "eel"]),
+    ([11, 211, 13, 13, 211, 11, 211], SOFTMAX, ["11", "13", "211"]),
+    ([0.5, 1.25, 7, 3.5, 2, 9.75, 4], "mse", []),
+])
+def test_init_takes_a_table_of_labels(folder, random, labels, loss, classes):
+    for i in range(21):
+        save(noise(random, 9, 9), folder / f"pets/{i:03}.png")
+    data_with(folder, [("file", "label"), *((f"{i:03}.png", labels[i % 7]) for i in reversed(range(21)))])
+    folder.run("init", "pets", "--target", "labels.csv")
+    assert yaml.safe_load((folder / "job.yaml").read_text())["loss"] == loss
+    folder.run("train", "job.yaml", "--out", "run", "--set", "train.steps=2")
+    assert fitted(folder / "run").get("classes", []) == classes

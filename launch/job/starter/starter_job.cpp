@@ -158,10 +158,7 @@ std::string job_for(Draft draft, const fs::path& folder, HostStore& store) {
 
 std::string starter_job(const fs::path& data, const std::string& target, const fs::path& folder) {
   HostStore store;
-  if (is_image_path(data)) {
-    if (!target.empty()) refuse("the classes of images are the names of their folders; drop --target");
-    return job_for_images(data, folder, store);
-  }
+  if (is_image_path(data)) return job_for_images(data, target, folder, store);
   const FileKind kind = kind_of_file(data);
   if (kind == FileKind::table) return job_for(draft_for_table(data, target), folder, store);
   return job_for(kind == FileKind::array ? draft_for_array(data, target) : draft_for_archive(data, target, store),

@@ -78,7 +78,9 @@ std::optional<size_t> find_value(const Names& values, const std::string& text) {
   auto found = std::ranges::find(values, text);
   if (found == values.end()) {
     const std::string plain = plain_form(text);
-    if (std::ranges::count(values, plain, plain_form) == 1) found = std::ranges::find(values, plain, plain_form);
+    const auto twin = std::ranges::find(values, plain, plain_form);
+    if (twin != values.end() && std::ranges::find(twin + 1, values.end(), plain, plain_form) == values.end())
+      found = twin;
   }
   if (const double number = parse_number(text); found == values.end() && !std::isnan(number))
     found = std::ranges::find(values, number, [](const std::string& value) { return parse_number(value); });
