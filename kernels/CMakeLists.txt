@@ -1,11 +1,13 @@
 lockstep_library(kernels
   attention/attention.cpp
+  convolution/convolution.cpp
   convolution/tiles.cpp
   convolution/unfolded.cpp
   core/cards.cpp
   core/device.cpp
   core/fallback.cpp
   core/spec.cpp
+  core/turns.cpp
   devices/cpu_device.cpp
   joined/joined.cpp
   map/interpreter.cpp

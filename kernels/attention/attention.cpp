@@ -6,12 +6,38 @@
 #include "kernels/attention/hopper.cuh"
 #include "kernels/core/fallback.hpp"
 #include "kernels/core/portable.hpp"
+#include "kernels/core/spec.hpp"
+#include "kernels/core/turns.hpp"
 
 namespace lockstep {
 namespace {
 
 std::shared_ptr<const Routine> general_routine(const AttentionProblem& problem) {
   return problem.is_backward ? portable(AttendGradient{problem.shape}) : portable(Attend{problem.shape});
+}
+
+int64_t elements_per_example(const AttentionShape& shape) { return int64_t{shape.steps} * shape.projected().pitch; }
+
+// That keep cuDNN within 32-bit offsets. Turns take a multiple of 4, so that their lengths start at one of 16 bytes.
+int examples_at_once(const AttentionShape& shape) {
+  const auto most = static_cast<int>(kLargestCount / elements_per_example(shape));
+  return most >= shape.batch ? shape.batch : most / 4 * 4;
+}
+
+Kernel prepare_cudnn(Device& device, const AttentionProblem& problem) {
+  const AttentionShape& shape = problem.shape;
+  const int at_once = examples_at_once(shape);
+  const int64_t steps = int64_t{at_once} * shape.steps;
+  const int64_t projected = steps * shape.projected().pitch * size_of(shape.type);
+  const int64_t mixed = steps * shape.mixed().pitch * size_of(shape.type);
+  const int64_t lengths = int64_t{at_once} * size_of(DType::i32);
+  std::vector strides{projected, lengths, lengths, mixed, steps * shape.heads * size_of(DType::f32)};
+  if (problem.is_backward) strides.insert(strides.end(), {mixed, projected});
+  return in_turns(shape.batch, at_once, strides, [&](int examples) {
+    AttentionProblem part = problem;
+    part.shape.batch = examples;
+    return device.prepare(part);
+  });
 }
 
 class CudnnAttentionRoutine : public Routine {
@@ -21,7 +47,7 @@ class CudnnAttentionRoutine : public Routine {
 
   Kernel prepare(Device& device) const override {
     return with_fallback(
-        device, [&] { return device.prepare(problem_); },
+        device, [&] { return prepare_cudnn(device, problem_); },
         [&device, problem = problem_] { return general_routine(problem)->prepare(device); });
   }
 
@@ -73,6 +99,7 @@ bool suits_cudnn(const AttentionShape& shape, const GpuTraits& gpu) {
 }  // namespace
 
 std::shared_ptr<const Routine> attention_routine(const AttentionProblem& problem, const GpuTraits& gpu) {
+  if (examples_at_once(problem.shape) == 0) return general_routine(problem);
   // cuDNN's repeatable gradient passes all scores through memory.
   if (problem.is_backward && gpu.capability == 90 && problem.shape.type == DType::bf16 &&
       problem.shape.head_size == HopperAttendGradient::kTile)

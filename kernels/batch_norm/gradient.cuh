@@ -18,6 +18,15 @@ struct IncomingGradient {
     unsigned mask;
   };
 
+  template <class Names>
+  void name_operands(Names& names) const {
+    if (plain > 0) names.reads("dy");
+    if (plain > 1) names.reads("second_dy");
+    if (unpools != 0) names.reads("pooled_dy");
+    if (unpools != 0 && pool.takes_max != 0) names.reads("winners");
+    if (masks != 0) names.reads("mask");
+  }
+
   constexpr int count() const { return plain + unpools * (1 + pool.takes_max) + masks; }
 
   template <class Team>
@@ -48,6 +57,14 @@ struct NormGradientPass {
     IncomingGradient::Loaded incoming;
     Pack x[kMostNorms];
   };
+
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("presence");
+    incoming.name_operands(names);
+    if (norms > 0) names.reads("x", "scaling");
+    if (norms > 1) names.reads("second_x", "second_scaling");
+  }
 
   constexpr int x_buffer(int norm) const { return 1 + incoming.count() + 2 * norm; }
   constexpr int end() const { return x_buffer(norms); }
@@ -86,6 +103,14 @@ struct BatchNormSums {
   static constexpr const char* kHeader = "kernels/batch_norm/gradient.cuh";
   NormGradientPass pass;
   int keeps_gradient = 0;
+
+  template <class Names>
+  void name_operands(Names& names) const {
+    pass.name_operands(names);
+    if (pass.norms > 0) names.writes("sums");
+    if (pass.norms > 1) names.writes("second_sums");
+    if (keeps_gradient != 0) names.writes("kept_dy");
+  }
 
   constexpr int items() const { return pass.strips.items(); }
   constexpr TeamShape team() const { return pass.strips.team(); }
@@ -152,6 +177,16 @@ struct BatchNormGradient {
   static constexpr const char* kName = "BatchNormGradient";
   static constexpr const char* kHeader = "kernels/batch_norm/gradient.cuh";
   NormGradientPass pass;
+
+  template <class Names>
+  void name_operands(Names& names) const {
+    pass.name_operands(names);
+    names.reads("totals");
+    names.writes("dx");
+    if (pass.norms == 1) return;
+    names.reads("second_totals");
+    names.writes("second_dx");
+  }
 
   constexpr int items() const { return pass.strips.items(); }
   constexpr TeamShape team() const { return pass.strips.team(); }

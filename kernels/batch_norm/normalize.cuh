@@ -28,6 +28,15 @@ struct BatchNormalize {
   Strips strips;
   int adds = 0, scales_addend = 0, relu = 0, writes_mask = 0;
 
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("presence", "x", "scaling");
+    if (adds != 0) names.reads("addend");
+    if (scales_addend != 0) names.reads("addend_scaling");
+    names.writes("y");
+    if (writes_mask != 0) names.writes("mask");
+  }
+
   constexpr int items() const { return strips.items(); }
   constexpr TeamShape team() const { return strips.team(); }
 
@@ -67,6 +76,12 @@ struct BatchNormalizePool {
   static constexpr int kMostTaps = 16;
   Strips strips;  // of the output
   PoolGeometry pool;
+
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("presence", "x", "scaling");
+    names.writes("y", "winners");
+  }
 
   constexpr int items() const { return strips.items(); }
   constexpr TeamShape team() const { return strips.team(); }

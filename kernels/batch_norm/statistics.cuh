@@ -50,6 +50,12 @@ struct BatchMoments {
   static constexpr const char* kHeader = "kernels/batch_norm/statistics.cuh";
   Strips strips;
 
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("presence", "x");
+    names.writes("moments");
+  }
+
   constexpr int items() const { return strips.items(); }
   constexpr TeamShape team() const { return strips.team(); }
 

@@ -1,5 +1,7 @@
 #include "kernels/convolution/candidates.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "kernels/convolution/unfolded.hpp"

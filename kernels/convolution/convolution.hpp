@@ -1,9 +1,5 @@
 #pragma once
 
-#include <fmt/core.h>
-
-#include <array>
-
 #include "kernels/core/routine.hpp"
 #include "kernels/math/layout.cuh"
 #include "kernels/math/window.cuh"
@@ -30,18 +26,18 @@ struct ConvolutionProblem {
   }
 };
 
+// How many examples an engine gets at a time, which keeps each tensor within 32-bit offsets. Refuses if one is too
+// many.
+int examples_at_once(const ConvolutionProblem& problem);
+
+// If the batch takes several turns, a filter's gradient is a part from each, one after the other.
 class ConvolutionRoutine : public Routine {
  public:
   explicit ConvolutionRoutine(const ConvolutionProblem& problem) : problem_(problem) {}
 
-  std::string name() const override {
-    constexpr std::array kNames = {"Convolution input gradient", "Convolution filter gradient", "Convolution"};
-    const auto& [height, width] = problem_.window;
-    return fmt::format("{} {}x{}x{}", kNames.at(static_cast<size_t>(problem_.result)),
-                       problem_.batch * height.output() * width.output(), problem_.filters,
-                       problem_.window.taps() * problem_.channels / problem_.groups);
-  }
-  Kernel prepare(Device& device) const override { return device.prepare(problem_); }
+  std::string name() const override;
+  OperandNames operand_names() const override;
+  Kernel prepare(Device& device) const override;
   const ConvolutionProblem& problem() const { return problem_; }
 
  private:

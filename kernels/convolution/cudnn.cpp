@@ -1,7 +1,10 @@
 // Convolution through cuDNN's graph API.
 #include "kernels/convolution/cudnn.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <vector>
 

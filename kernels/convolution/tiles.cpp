@@ -22,7 +22,8 @@ bool can_copy(const WindowAxis& axis) {
 }  // namespace
 
 std::optional<Tiles> tiles_for(const ConvolutionProblem& p, const GpuTraits& gpu) {
-  if (gpu.capability != 90 || p.type != DType::bf16 || p.groups != 1 || p.result == ConvolutionResult::filter)
+  if (gpu.capability != 90 || p.type != DType::bf16 || p.groups != 1 || p.result == ConvolutionResult::filter ||
+      examples_at_once(p) < p.batch)
     return std::nullopt;
   const auto& [height, width] = p.window;
   Tiles tiles{p.window, p.batch, p.channels, p.filters, 0, gpu.multiprocessors};

@@ -10,12 +10,12 @@ MatmulProblem product_of(const ConvolutionProblem& p) {
   const int pixels = p.batch * p.window.height.output() * p.window.width.output();
   const int terms = p.window.taps() * (p.channels / p.groups);
   const int filters = p.filters / p.groups;
-  const auto operand = [&](int pitch, int group_stride) {
+  const auto operand = [&](int pitch, int64_t group_stride) {
     return MatmulOperand{pitch, false, p.groups > 1 ? group_stride : 0};
   };
   const auto transposed = [](MatmulOperand given) { return MatmulOperand{given.pitch, true, given.group_stride}; };
   const MatmulOperand patches = operand(p.groups * terms, terms);
-  const MatmulOperand filter = operand(terms, filters * terms);
+  const MatmulOperand filter = operand(terms, int64_t{filters} * terms);
   const MatmulOperand output = operand(p.filters, filters);
   MatmulProblem product{pixels, filters, terms, patches, transposed(filter), output};
   if (p.result == ConvolutionResult::image) product = {pixels, terms, filters, output, filter, patches};

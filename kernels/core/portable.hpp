@@ -1,6 +1,7 @@
 // Runs one kernel body on either device. A body is a struct of 4-byte fields in a .cuh file, with kName, kHeader,
 // items(), team() and operator()(item, team, buffers). The CPU loops over the items; NVRTC specializes it for a GPU.
 // Where finding an item costs a CPU more than its work, the body may add on_host(buffers) with plain loops.
+// A body that passes look into adds name_operands(names), which fills an OperandNames.
 #pragma once
 
 #include <cstring>
@@ -60,6 +61,11 @@ class PortableRoutine : public Routine {
   const Body& body() const { return body_; }
   std::string name() const override { return Body::kName; }
   Kernel prepare(Device& device) const override { return prepare_portable(device, body_); }
+  OperandNames operand_names() const override {
+    OperandNames names;
+    if constexpr (requires { body_.name_operands(names); }) body_.name_operands(names);
+    return names;
+  }
   std::optional<PortableBody> row_wise_body() const override {
     if constexpr (requires { Body::kIsRowWise; }) return described(body_);
     return std::nullopt;

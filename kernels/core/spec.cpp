@@ -31,10 +31,15 @@ Spec Spec::with_cols(int64_t count) const {
 
 void Spec::check_size() const {
   if (shape.empty() || element_count(shape) <= 0) refuse("a tensor of shape {} is empty", to_text(shape));
-  if (element_count(shape) > kMostElements) {
-    refuse("a tensor of shape {} is past the limit of {} elements; make the layer smaller or set train.micro_batch",
-           to_text(shape), kMostElements);
-  }
+  const auto refuse_past = [&](int64_t limit, const char* what) {
+    refuse("a tensor of shape {} is past the limit of {} {}; make the layer smaller or set train.micro_batch",
+           to_text(shape), limit, what);
+  };
+  if (element_count(shape) > kMostTensorElements) refuse_past(kMostTensorElements, "elements");
+  if (shape.back() > kLargestCount) refuse_past(kLargestCount, "elements along the last axis");
+  if (element_count(shape) / shape.back() > kLargestCount) refuse_past(kLargestCount, "rows");
+  if (int64_t{rows()} * layout().packs() > kLargestCount)
+    refuse_past(kMostTensorElements, "elements, with each row padded to a multiple of 8");
 }
 
 }  // namespace lockstep

@@ -12,8 +12,10 @@ namespace lockstep {
 
 using Shape = std::vector<int64_t>;
 
-// Kernels index with 32 bits. The margin keeps rounded-up counts in range.
-constexpr int64_t kMostElements = 2'000'000'000;
+// Kernels count rows, columns and packs with 32 bits. The margin keeps rounded-up counts in range.
+constexpr int64_t kLargestCount = 2'000'000'000;
+// Addresses have 64 bits, so a tensor may have as many elements as that many packs hold.
+constexpr int64_t kMostTensorElements = kLargestCount * kPack;
 
 // The product of the sizes. It saturates instead of overflowing.
 int64_t element_count(std::span<const int64_t> shape);
@@ -37,7 +39,9 @@ struct Spec {
   Spec with_type(DType other) const { return {other, shape}; }
   Spec with_cols(int64_t count) const;
 
-  // Refuses an empty tensor and one past kMostElements.
+  // Whether an int can number its elements, as some of the faster kernels need.
+  bool has_32_bit_offsets() const { return stored_elements() <= kLargestCount; }
+  // Refuses an empty tensor, and one with more than kLargestCount rows, columns or packs.
   void check_size() const;
 
   bool operator==(const Spec&) const = default;

@@ -77,6 +77,12 @@ struct SumByToken {
   static constexpr int kWarp = 32;
   Layout gradient, table;
 
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("tokens", "spans", "rows");
+    names.writes("sums");
+  }
+
   constexpr int column_tiles() const { return ceil_div(table.packs(), kWarp); }
   constexpr int items() const { return table.rows * column_tiles(); }
   static constexpr TeamShape team() { return {kWarp}; }

@@ -22,6 +22,15 @@ struct LayerNorm {
   float eps;
   int adds = 0;
 
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads(adds != 0 ? "first" : "x", "weight", "bias");
+    names.writes("y", "statistics");
+    if (adds == 0) return;
+    names.reads("second");
+    names.writes("x");
+  }
+
   constexpr int items() const { return x.rows; }
   constexpr TeamShape team() const { return {power_of_two_for(ceil_div(x.packs(), 4), 512)}; }
   constexpr int own_packs() const { return ceil_div(x.packs(), team().size); }
@@ -64,6 +73,14 @@ struct LayerNormGradient {
   static constexpr int kRowsAtOnce = kPack / 2;  // their two sums each make one pack for the team to reduce
   Layout x, gradient, weight, parts;
   int adds = 0, sums_dx = 0;
+
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("dy", "x", "statistics", "weight");
+    if (adds != 0) names.reads("addend");
+    names.writes("dx", "weight_parts", "bias_parts");
+    if (sums_dx != 0) names.writes("dx_parts");
+  }
 
   static constexpr int team_size(const Layout& x) { return power_of_two_for(x.packs(), 512); }
   // Enough to fill a GPU, and few enough that summing them costs little.

@@ -96,7 +96,7 @@ std::optional<Kernel> Cublas::prepare(const MatmulProblem& p, int rank) const {
     const float one = 1;
     const float zero = 0;
     const auto start = [&](int buffer, const MatmulOperand& operand, DType type) {
-      return call.buffers.as<char>(buffer) + ptrdiff_t{operand.offset} * size_of(type);
+      return call.buffers.as<char>(buffer) + operand.offset * size_of(type);
     };
     void* c = start(p.output_buffer(), p.c, p.output_type);
     LOCKSTEP_CHECK(cublasLtMatmul(handle, plan->product.get(), &one, start(1, p.b, p.input_type), plan->b.get(),

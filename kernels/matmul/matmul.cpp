@@ -12,4 +12,11 @@ std::string MatmulRoutine::name() const {
                                      : "");
 }
 
+OperandNames MatmulRoutine::operand_names() const {
+  OperandNames names{{"a", "b"}, {"c"}};
+  if (problem_.bias) names.reads("bias");
+  if (problem_.keeps_gelu_input) names.writes("gelu_input");
+  return names;
+}
+
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "kernels/core/routine.hpp"
 #include "kernels/math/layout.cuh"
 
@@ -9,8 +11,8 @@ namespace lockstep {
 struct MatmulOperand {
   int pitch = 0;
   bool transposed = false;
-  int group_stride = 0;
-  int offset = 0;
+  int64_t group_stride = 0;
+  int64_t offset = 0;
 };
 
 // a, b, bias [n] (if any, in the output's type) -> c [m, n] = relu?(op(a) [m, k] x op(b) [k, n] + bias)
@@ -33,6 +35,7 @@ class MatmulRoutine : public Routine {
  public:
   explicit MatmulRoutine(const MatmulProblem& problem) : problem_(problem) {}
   std::string name() const override;
+  OperandNames operand_names() const override;
   Kernel prepare(Device& device) const override { return device.prepare(problem_); }
   const MatmulProblem& problem() const { return problem_; }
 

@@ -67,6 +67,13 @@ struct Pool {
   static constexpr const char* kHeader = "kernels/pool/pool.cuh";
   PoolGeometry shape;
 
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("x");
+    names.writes("y");
+    if (shape.takes_max != 0) names.writes("winners");
+  }
+
   constexpr int items() const { return shape.output.rows * shape.output.packs(); }
   static constexpr TeamShape team() { return {}; }
 
@@ -91,6 +98,13 @@ struct Unpool {
   static constexpr const char* kName = "Unpool";
   static constexpr const char* kHeader = "kernels/pool/pool.cuh";
   PoolGeometry shape;
+
+  template <class Names>
+  void name_operands(Names& names) const {
+    names.reads("pooled_dy");
+    if (shape.takes_max != 0) names.reads("winners");
+    names.writes("dx");
+  }
 
   constexpr int items() const { return shape.input.rows * shape.input.packs(); }
   static constexpr TeamShape team() { return {}; }

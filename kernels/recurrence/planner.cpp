@@ -2,6 +2,7 @@
 // Costs are in microseconds, fitted to benchmarks/recurrence on an H100 to about 11%.
 #include <algorithm>
 
+#include "kernels/core/spec.hpp"
 #include "kernels/recurrence/recurrence.hpp"
 
 namespace lockstep {
@@ -68,6 +69,7 @@ std::optional<PersistentSweep> first_that_pays(const std::vector<PersistentSweep
 std::vector<PersistentSweep> persistent_plans(const Sweep& sweep, const GpuTraits& gpu, int sharers) {
   std::vector<PersistentSweep> plans;
   if (gpu.capability != 90 || sweep.type != DType::bf16 || sweep.units == 1) return plans;
+  if (int64_t{sweep.wide().rows} * sweep.wide().pitch > kLargestCount) return plans;  // they have 32-bit offsets
   for (int units = 8; units <= kMostUnitsPerBlock; units += 8) {
     if (units > 8 && ceil_div(sweep.units, units) == ceil_div(sweep.units, units - 8)) continue;
     for (int streams = 1; streams <= ceil_div(sweep.batch, kTileSequences); ++streams) {

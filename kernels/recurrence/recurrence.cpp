@@ -22,7 +22,7 @@ MatmulProblem phase_product(const Sweep& sweep, int phase) {
   const MatmulOperand unit_side{CellStep::unit_side(sweep).pitch};
   const MatmulOperand weight{.pitch = sweep.weight().pitch,
                              .transposed = sweep.backward == 0,
-                             .offset = Cell::first_gate(phase) * sweep.units * sweep.weight().pitch};
+                             .offset = int64_t{Cell::first_gate(phase)} * sweep.units * sweep.weight().pitch};
   if (sweep.backward != 0) return {sweep.batch, units, gates, gate_side, weight, unit_side, sweep.type, sweep.type};
   return {sweep.batch, gates, units, unit_side, weight, gate_side, sweep.type, sweep.type};
 }

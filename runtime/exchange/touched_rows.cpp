@@ -14,7 +14,7 @@ std::optional<TouchedRows> TouchedRows::find(const Parameter& table, Buffer tabl
 bool TouchedRows::are_smaller(int ranks, DType type) const {
   // An all-reduce moves its bytes twice.
   return ranks * (tokens.spec().bytes() + gradient.spec().bytes()) < 2 * table->stored.with_type(type).bytes() &&
-         ranks * gradient.spec().stored_elements() <= kMostElements;
+         ranks * gradient.spec().stored_elements() <= kLargestCount;
 }
 
 }  // namespace lockstep

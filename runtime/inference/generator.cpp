@@ -27,7 +27,7 @@ class NextTokenModel {
   std::span<const float> after(std::span<const int> text) {
     Device& device = replica_.device();
     const auto window = text.last(std::min<size_t>(text.size(), width_));
-    const Cursor cursor{Sharding::of(kMostElements, 1, 0, 1, 0, false, 0), static_cast<int>(text.size()) - 1};
+    const Cursor cursor{Sharding::of(kMostExamples, 1, 0, 1, 0, false, 0), static_cast<int>(text.size()) - 1};
     write_as(cursor_->data(device), cursor);
     write_as(length_->data(device), static_cast<int>(window.size()));
     std::memcpy(tokens_->data(device), window.data(), window.size_bytes());

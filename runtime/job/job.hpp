@@ -3,6 +3,7 @@
 #include <array>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@
 #include "runtime/formats/models/checkpoint.hpp"
 
 namespace lockstep {
+
+constexpr int64_t kMostSteps = kLargestCount;
 
 enum class Precision { automatic, fp32, bf16 };
 
@@ -63,6 +66,7 @@ struct TrainSettings {
   bool overlap = true, shard_optimizer = false, bf16_gradients = false, touched_rows = true;
   int spare_multiprocessors = kLinkMultiprocessors;
   std::filesystem::path trace_file{};  // from --trace
+  std::set<std::string> skip_passes{};
 };
 
 struct Job {

@@ -20,7 +20,12 @@ class Replica {
 
   Device& device() const { return *rank.device; }
   Target target(bool training) const {
-    return {compute_type, device().kind(), training, device().gpu(), training && job.settings.recompute};
+    return {compute_type,
+            device().kind(),
+            training,
+            device().gpu(),
+            training && job.settings.recompute,
+            job.settings.skip_passes};
   }
   Peers peers() const;
 

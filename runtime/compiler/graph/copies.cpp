@@ -37,7 +37,8 @@ Buffer copy_strided(Buffer x, const std::vector<Axis>& axes, const Axis& first =
   std::vector merged{axes.back()};
   for (auto axis = axes.rbegin() + 1; axis != axes.rend(); ++axis) {
     Axis& inner = merged.back();
-    if (merged.size() > 1 && axis->rows == inner.size * inner.rows && axis->cols == inner.size * inner.cols) {
+    if (merged.size() > 1 && axis->rows == int64_t{inner.size} * inner.rows &&
+        axis->cols == int64_t{inner.size} * inner.cols) {
       inner.size *= axis->size;
     } else if (axis->size > 1) {
       merged.push_back(*axis);
@@ -64,7 +65,7 @@ std::optional<std::pair<int64_t, int64_t>> swapped_runs(const Shape& view, const
                    element_count(std::span(view).subspan(order[first])));
 }
 
-bool suits_rearrange(Buffer x) { return is_float(x.type()) && element_count(x.shape()) <= kMostElements; }
+bool suits_rearrange(Buffer x) { return is_float(x.type()) && element_count(x.shape()) <= kLargestCount; }
 
 }  // namespace
 

@@ -11,6 +11,49 @@ const Spec& Buffer::spec() const {
   return graph_->storage(*this).spec;
 }
 
+int Node::position_of(std::string_view name) const {
+  const OperandNames names = routine->operand_names();
+  if (const auto input = std::ranges::find(names.inputs, name); input != names.inputs.end())
+    return static_cast<int>(input - names.inputs.begin());
+  const auto output = std::ranges::find(names.outputs, name);
+  if (output == names.outputs.end()) fail("{} has no operand named {}", routine->name(), name);
+  return static_cast<int>(std::ssize(inputs) + (output - names.outputs.begin()));
+}
+
+Buffer Node::operator[](std::string_view name) const {
+  const size_t position = position_of(name);
+  return position < inputs.size() ? inputs[position] : outputs.at(position - inputs.size());
+}
+
+NamedBuffers Node::named() const {
+  const OperandNames names = routine->operand_names();
+  NamedBuffers buffers;
+  for (size_t i = 0; i < names.inputs.size(); ++i) buffers[names.inputs[i]] = inputs.at(i);
+  for (size_t i = 0; i < names.outputs.size(); ++i) buffers[names.outputs[i]] = outputs.at(i);
+  return buffers;
+}
+
+void Node::become(std::shared_ptr<const Routine> other, const NamedBuffers& buffers) {
+  routine = std::move(other);
+  const auto picked = [&](const std::vector<std::string_view>& names) {
+    std::vector<Buffer> found;
+    for (const std::string_view name : names) {
+      const auto entry = buffers.find(name);
+      if (entry == buffers.end() || !entry->second) fail("{} was given no {}", routine->name(), name);
+      found.push_back(entry->second);
+    }
+    return found;
+  };
+  const OperandNames names = routine->operand_names();
+  inputs = picked(names.inputs);
+  outputs = picked(names.outputs);
+}
+
+void Node::extend(std::shared_ptr<const Routine> other, NamedBuffers changes) {
+  changes.merge(named());
+  become(std::move(other), changes);
+}
+
 Buffer KernelGraph::make(Storage storage) {
   storage.spec.check_size();
   storages_.push_back(std::make_unique<Storage>(std::move(storage)));
@@ -32,6 +75,12 @@ void KernelGraph::add(std::shared_ptr<const Routine> routine, std::vector<Buffer
     fail("{} has more than {} inputs and outputs", routine->name(), Buffers::kLimit);
   }
   nodes_.push_back({std::move(routine), std::move(inputs), std::move(outputs), lane_, forward_has_ended_, layer_});
+}
+
+void KernelGraph::add(std::shared_ptr<const Routine> routine, const NamedBuffers& buffers) {
+  Node node{};
+  node.become(std::move(routine), buffers);
+  add(std::move(node.routine), std::move(node.inputs), std::move(node.outputs));
 }
 
 Buffer KernelGraph::compute(std::shared_ptr<const Routine> routine, std::vector<Buffer> inputs, Spec output) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -54,12 +56,26 @@ struct Storage {
   size_t bytes() const { return has_zero_rows ? spec.elements_as_weight() * size_of(spec.type) : spec.bytes(); }
 };
 
+using NamedBuffers = std::map<std::string_view, Buffer>;
+
 struct Node {
   std::shared_ptr<const Routine> routine;
   std::vector<Buffer> inputs, outputs;
   Lane lane = Lane::compute;
   bool follows_forward = false;
   std::string layer{};  // for timelines, such as "2 (dense)"; empty outside the model
+
+  // The first output, which for most routines is the only one.
+  Buffer result() const { return outputs.front(); }
+
+  // The rest go by Routine::operand_names(). Positions count the inputs, then the outputs.
+  int position_of(std::string_view name) const;
+  Buffer operator[](std::string_view name) const;
+  NamedBuffers named() const;
+  // Runs `other` instead, on those of `buffers` that it names.
+  void become(std::shared_ptr<const Routine> other, const NamedBuffers& buffers);
+  // The same, for the buffers that it has now, as far as `changes` has no others.
+  void extend(std::shared_ptr<const Routine> other, NamedBuffers changes = {});
 };
 
 // How to turn the gradients of some outputs into those of some inputs.
@@ -99,6 +115,8 @@ class KernelGraph {
 
   // An output that already holds data is updated in place.
   void add(std::shared_ptr<const Routine> routine, std::vector<Buffer> inputs, std::vector<Buffer> outputs);
+  // Takes those of `buffers` that the routine names.
+  void add(std::shared_ptr<const Routine> routine, const NamedBuffers& buffers);
   Buffer compute(std::shared_ptr<const Routine> routine, std::vector<Buffer> inputs, Spec output);
 
   // Ignored unless training and some input needs a gradient. Empty inputs are allowed.
@@ -129,7 +147,7 @@ class KernelGraph {
   size_t buffer_count() const { return storages_.size(); }
   std::vector<Node>& nodes() { return nodes_; }
   const std::vector<Node>& nodes() const { return nodes_; }
-  // Null if no node writes `value`.
+  // Null if no node writes `value`. It searches from the end, so it suits recent values; passes have Uses.
   const Node* producer(Buffer value) const;
 
  private:

@@ -75,4 +75,9 @@ Buffer sum_columns(Buffer x) {
                   Traversal::sum_columns);
 }
 
+Buffer sum_parts(Buffer parts, const Shape& shape) {
+  const Layout total{DType::f32, 1, parts.cols(), parts.spec().pitch()};
+  return parts.graph().compute(sum_of_parts(parts.layout(), total), {parts}, {DType::f32, shape});
+}
+
 }  // namespace lockstep::emit

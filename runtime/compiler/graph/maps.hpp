@@ -32,5 +32,7 @@ void assign(Buffer destination, Buffer x);
 Buffer sum_rows(Buffer x, const Shape& shape);
 inline Buffer sum_all_rows(Buffer x) { return sum_rows(x, {x.cols()}); }
 Buffer sum_columns(Buffer x);
+// Each row of `parts` holds a tensor of `shape` as it is stored.
+Buffer sum_parts(Buffer parts, const Shape& shape);
 
 }  // namespace lockstep::emit

@@ -25,7 +25,7 @@ std::vector<Buffer> lower_attention(Lowering& lower, const Operation& op) {
   };
   const Buffer seen = op.flag("causal") ? steps : lower(at_least_one());
   const Buffer mixed = graph.temporary(result);
-  const Buffer log_sums = graph.temporary({DType::f32, {shape.queries(), 1}});
+  const Buffer log_sums = graph.temporary({DType::f32, {int64_t{shape.batch} * heads * shape.steps, 1}});
   graph.add(attention_routine({shape}, graph.target().gpu), {projected, seen, steps}, {mixed, log_sums});
   return {with_gradient(projected, mixed, [=, &graph](Buffer dy) {
     return graph.compute(attention_routine({shape, true}, graph.target().gpu),

@@ -30,9 +30,19 @@ Buffer image_gradient(ConvolutionProblem problem, Buffer filter, Buffer dy, cons
       window.taps() == 1 && window.height.padding + window.width.padding == 0 && dy.rows() < image.rows();
   problem.result = ConvolutionResult::image;
   if (samples) problem.window = {{window.height.output(), 1, 1, 0, 1}, {window.width.output(), 1, 1, 0, 1}};
-  const Buffer dx = graph.compute(std::make_shared<ConvolutionRoutine>(problem), {filter, dy},
-                                  samples ? dy.spec().with_cols(image.cols()) : image);
+  const Buffer dx = graph.temporary(samples ? dy.spec().with_cols(image.cols()) : image);
+  graph.add(std::make_shared<ConvolutionRoutine>(problem), {{"image", dx}, {"filter", filter}, {"output", dy}});
   return samples ? graph.compute(portable(Unpool{{window, image.layout(), dx.layout(), {}, 0}}), {dx}, image) : dx;
+}
+
+Buffer filter_gradient(ConvolutionProblem problem, Buffer image, Buffer dy, const Spec& filter) {
+  KernelGraph& graph = dy.graph();
+  problem.result = ConvolutionResult::filter;
+  const int turns = ceil_div(problem.batch, examples_at_once(problem));
+  const Buffer parts =
+      graph.temporary(turns == 1 ? filter : Spec{filter.type, {turns, static_cast<int64_t>(filter.stored_elements())}});
+  graph.add(std::make_shared<ConvolutionRoutine>(problem), {{"image", image}, {"filter", parts}, {"output", dy}});
+  return turns == 1 ? parts : emit::sum_parts(parts, filter.shape);
 }
 
 // Filters of the weight past the first `outputs` are zeros, which fill the padding.
@@ -47,16 +57,12 @@ Buffer convolve_with_cudnn(Buffer image, Buffer weight, const Window& window, in
                                    groups,
                                    image.type()};
   const Buffer filter = emit::working_copy(weight);
-  const Buffer y = graph.compute(std::make_shared<ConvolutionRoutine>(forward), {image, filter},
-                                 output_of(image.spec(), window, outputs));
-  graph.define_gradient({image, weight}, {y}, [=, &graph](Gradients& gradients) {
+  const Buffer y = graph.temporary(output_of(image.spec(), window, outputs));
+  graph.add(std::make_shared<ConvolutionRoutine>(forward), {{"image", image}, {"filter", filter}, {"output", y}});
+  graph.define_gradient({image, weight}, {y}, [=](Gradients& gradients) {
     // The rest of the backward pass waits for the image's gradient, so that starts first.
     gradients.add(image, [&] { return image_gradient(forward, filter, gradients.of(y), image.spec()); });
-    gradients.add(weight, [&] {
-      ConvolutionProblem problem = forward;
-      problem.result = ConvolutionResult::filter;
-      return graph.compute(std::make_shared<ConvolutionRoutine>(problem), {image, gradients.of(y)}, filter.spec());
-    });
+    gradients.add(weight, [&] { return filter_gradient(forward, image, gradients.of(y), filter.spec()); });
   });
   return y;
 }

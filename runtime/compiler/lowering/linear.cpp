@@ -14,7 +14,7 @@ MatmulOperand activations(const Spec& spec, int groups, bool transposed = false)
 }
 
 MatmulOperand weights(const Spec& spec, int groups, bool transposed = false) {
-  return {spec.pitch(), transposed, groups > 1 ? spec.rows() / groups * spec.pitch() : 0};
+  return {spec.pitch(), transposed, groups > 1 ? int64_t{spec.rows()} / groups * spec.pitch() : 0};
 }
 
 // Sizes that end within a row's padding halve cuBLASLt's speed or worse, so they take the padding in where they can.

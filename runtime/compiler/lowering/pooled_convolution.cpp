@@ -2,7 +2,6 @@
 
 #include "kernels/convolution/pooled.cuh"
 #include "kernels/core/portable.hpp"
-#include "kernels/map/map.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/image.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
@@ -26,13 +25,8 @@ bool suits_one_kernel(const Convolution& convolution, const Window& pooling) {
          std::max(convolution.window.height.kernel, convolution.window.width.kernel) <=
              PooledGeometry::kLargestKernel &&
          pooling.taps() <= PooledGeometry::kMostPlaces && is_tiled(pooling.height) && is_tiled(pooling.width) &&
-         convolution.image.spec().stored_elements() <= kMostElements;
-}
-
-// parts [count, stored elements of `whole`] -> `whole`
-Buffer sum_into(const Spec& whole, Buffer parts) {
-  const Layout total{DType::f32, 1, parts.cols(), parts.spec().pitch()};
-  return parts.graph().compute(sum_of_parts(parts.layout(), total), {parts}, whole);
+         convolution.image.spec().has_32_bit_offsets() &&
+         output_of(convolution.image.spec(), pooling, weight.rows()).has_32_bit_offsets();
 }
 
 // Over at most `blocks`, whose warps each take tile after tile.
@@ -69,7 +63,7 @@ Buffer in_one_kernel(const Convolution& convolution, Activation kind, const Wind
         graph.temporary({DType::f32, {parts, static_cast<int64_t>(weight.spec().stored_elements())}});
     const Buffer bias_parts = graph.temporary({DType::f32, {parts, y.cols()}});
     graph.add(routine_for(backward), {image, y, gradients.of(y), winners}, {weight_parts, bias_parts});
-    gradients.add(weight, [&] { return sum_into(weight.spec().with_type(DType::f32), weight_parts); });
+    gradients.add(weight, [&] { return emit::sum_parts(weight_parts, weight.shape()); });
     gradients.add(bias, [&] { return emit::sum_all_rows(bias_parts); });
   });
   return y;

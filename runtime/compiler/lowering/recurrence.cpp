@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/error.hpp"
 #include "kernels/matmul/matmul.hpp"
 #include "layers/ops/linear.hpp"
 #include "layers/ops/recurrence.hpp"
@@ -51,6 +52,12 @@ class SweepKernels {
               0,
               0};
     sweep_.cell.approximate = sweep_.type == DType::bf16 ? 1 : 0;
+    if (std::max(shape[0], shape[1]) * sweep_.wide().pitch > kLargestCount) {
+      refuse(
+          "its gates are past the limit of {} elements in one step or in one sequence; make the layer smaller, or "
+          "the sequences shorter, or set train.micro_batch",
+          kLargestCount);
+    }
   }
 
   std::vector<Buffer> forward(Lowering& lower) {
@@ -119,7 +126,7 @@ class SweepKernels {
                                   gates.rows(),
                                   {.pitch = gates.spec().pitch(), .transposed = true, .offset = first},
                                   {fed.spec().pitch()},
-                                  {.pitch = result.spec().pitch(), .offset = first * result.spec().pitch()},
+                                  {.pitch = result.spec().pitch(), .offset = int64_t{first} * result.spec().pitch()},
                                   sweep_.type,
                                   DType::f32};
       graph_->add(std::make_shared<MatmulRoutine>(problem), {gates, fed}, {result});

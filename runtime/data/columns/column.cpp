@@ -45,9 +45,9 @@ Column::Column(Format format) : format_(std::move(format)) {
   if (shape.empty() || std::ranges::min(shape) < 1)
     refuse("{} has shape {}, which holds no examples", name(), to_text(shape));
   const int64_t elements = element_count(example_shape());
-  if (shape[0] > kMostElements || elements > kMostElements) {
-    refuse("{} has shape {}, past the limit of {} examples or values per example", name(), to_text(shape),
-           kMostElements);
+  if (shape[0] > kMostExamples || elements > kLargestCount) {
+    refuse("{} has shape {}, past the limit of {} examples or {} values per example", name(), to_text(shape),
+           kMostExamples, kLargestCount);
   }
   if (format_.type != DType::f32 && format_.type != DType::u8) refuse("{} must give float32 or uint8 values", name());
   example_elements_ = static_cast<int>(elements);

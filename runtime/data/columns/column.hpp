@@ -13,6 +13,7 @@ namespace lockstep {
 
 // Floats hold whole numbers exactly up to here, which bounds classes, tokens and lengths.
 constexpr int kLargestWholeNumber = 1 << 24;
+constexpr int64_t kMostExamples = kLargestCount;
 constexpr float kPixelScale = 1 / 255.0F, kDeepPixelScale = 1 / 65'535.0F;
 
 // One role's values for all examples of a set. Derive from it to train on a source of your own.

@@ -56,8 +56,8 @@ Extent Framing::resized(Extent image) const {
   const Extent least = resize.empty() ? size : extent_of(resize);
   const int64_t width_by_height = int64_t{least.height} * image.width / image.height;
   const int64_t height_by_width = int64_t{least.width} * image.height / image.width;
-  if (width_by_height >= least.width) return {least.height, static_cast<int>(std::min(width_by_height, kMostElements))};
-  return {static_cast<int>(std::min(height_by_width, kMostElements)), least.width};
+  if (width_by_height >= least.width) return {least.height, static_cast<int>(std::min(width_by_height, kLargestCount))};
+  return {static_cast<int>(std::min(height_by_width, kLargestCount)), least.width};
 }
 
 ImageFiles::ImageFiles(const std::string& name, std::filesystem::path folder, Names names, const Framing& framing,

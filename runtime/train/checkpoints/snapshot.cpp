@@ -124,13 +124,13 @@ Snapshot from_checkpoint(Plan& plan, const Checkpoint& checkpoint) {
   for (const auto& [name, choice] : checkpoint.job) {
     if (name.starts_with(kKernelPrefix)) snapshot.tuning[name.substr(kKernelPrefix.size())] = choice;
   }
-  snapshot.update.updates = static_cast<int>(checkpoint.count("updates", kMostElements));
+  snapshot.update.updates = static_cast<int>(checkpoint.count("updates", kMostSteps));
   snapshot.update.plateau_factor = static_cast<float>(checkpoint.number("plateau_factor"));
   snapshot.run.for_each_field([&]<class Field>(const char* name, Field& field) {
     if constexpr (std::is_floating_point_v<Field>) {
       field = checkpoint.number(name);
     } else {
-      field = static_cast<Field>(checkpoint.count(name, sizeof(Field) > sizeof(int) ? 1LL << 53 : kMostElements));
+      field = static_cast<Field>(checkpoint.count(name, sizeof(Field) > sizeof(int) ? 1LL << 53 : kMostSteps));
     }
   });
   snapshot.run.owes_validation = checkpoint.numbers.contains(kOwesValidation);

@@ -18,7 +18,7 @@ constexpr int kShortStepsPerLaunch = 8;
 int count_steps(const TrainSettings& settings, const Sharding& sharding) {
   if ((settings.epochs > 0) == (settings.steps > 0)) refuse("give either train.epochs or train.steps");
   const int64_t steps = settings.steps > 0 ? settings.steps : int64_t{settings.epochs} * sharding.steps_per_epoch();
-  if (steps > kMostElements) refuse("{} steps are past the limit of {}; lower train.epochs", steps, kMostElements);
+  if (steps > kMostSteps) refuse("{} steps are past the limit of {}; lower train.epochs", steps, kMostSteps);
   return static_cast<int>(steps);
 }
 
