@@ -27,7 +27,7 @@ double seconds_for(const Node& node, const Speeds& speeds) {
   if (product == nullptr && convolution == nullptr) return 0.5 * (1 / speeds.launches + bytes / speeds.bytes);
   const auto flops_of = [](const MatmulProblem& p) { return 2.0 * p.m * p.n * p.k * p.groups; };
   const double flops = product != nullptr ? flops_of(product->problem()) : convolution->problem().flops();
-  const double speed = node.inputs[0].type() == DType::bf16 ? speeds.bf16_flops : speeds.fp32_flops;
+  const double speed = node.result().graph().compute_type() == DType::bf16 ? speeds.bf16_flops : speeds.fp32_flops;
   return 1 / speeds.launches + std::max(flops / speed, bytes / speeds.bytes);
 }
 
@@ -64,7 +64,14 @@ StepCosts estimate_costs(const KernelGraph& graph, const Parameters& parameters,
   const bool on_gpu = graph.target().device == DeviceKind::cuda;
   const Speeds& speeds = on_gpu ? kGpu : kCpu;
   StepCosts costs = blank_costs(parameters);
+  std::vector<bool> is_read(graph.buffer_count());
   for (const Node& node : graph.nodes()) {
+    for (const Buffer input : node.inputs) is_read[input.id()] = true;
+  }
+  // Fusion leaves kernels behind that will not run, such as a product that it has added again with its ReLU.
+  const auto is_wanted = [&](Buffer output) { return is_read[output.id()] || graph.storage(output).is_persistent(); };
+  for (const Node& node : graph.nodes()) {
+    if (!node.follows_forward && std::ranges::none_of(node.outputs, is_wanted)) continue;
     const double seconds = seconds_for(node, speeds);
     costs.backward_end += seconds;
     // On a GPU a parameter's gradient shares the device with the rest of backward, and takes twice its time.

@@ -8,7 +8,7 @@ namespace lockstep {
 std::optional<TouchedRows> TouchedRows::find(const Parameter& table, Buffer table_gradient) {
   const Node* sum = table_gradient.graph().producer(table_gradient);
   if (body_of<SumByToken>(sum) == nullptr) return std::nullopt;
-  return TouchedRows{&table, sum->inputs.front(), sum->inputs.back()};
+  return TouchedRows{&table, (*sum)["tokens"], (*sum)["rows"]};
 }
 
 bool TouchedRows::are_smaller(int ranks, DType type) const {

@@ -11,6 +11,7 @@
 #include "kernels/convolution/convolution.hpp"
 #include "kernels/core/cards.hpp"
 #include "kernels/matmul/matmul.hpp"
+#include "runtime/compiler/passes/passes.hpp"
 #include "runtime/train/step/plan.hpp"
 #include "tests/support/fake_gpu.hpp"
 
@@ -62,6 +63,7 @@ void print(const Program& program) {
 
 int main(int count, char** words) {
   using namespace lockstep;
+  verify_after_each_pass();
   return run_ranks([&](const World& world) {
     if (count < 2) refuse("usage: print_plan JOB [KEY=VALUE...]");
     const Job job = read_job(world, words[1], {words + 2, words + count});

@@ -2,16 +2,19 @@
 
 #include <map>
 
+#include "runtime/compiler/passes/passes.hpp"
+
 namespace lockstep::test {
 namespace {
 
 std::map<DeviceKind, Rank> ranks;
 
-// A GPU must be let go before CUDA's own exit handlers run.
-class ReleaseDevices : public testing::Environment {
+class AllTests : public testing::Environment {
+  void SetUp() override { verify_after_each_pass(); }
+  // A GPU must be let go before CUDA's own exit handlers run.
   void TearDown() override { ranks.clear(); }
 };
-[[maybe_unused]] const testing::Environment* const kRelease = testing::AddGlobalTestEnvironment(new ReleaseDevices);
+[[maybe_unused]] const testing::Environment* const kAllTests = testing::AddGlobalTestEnvironment(new AllTests);
 
 }  // namespace
 

@@ -1,9 +1,12 @@
 #include "tests/support/probe.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 #include "kernels/batch/cursor.cuh"
 #include "runtime/compiler/graph/gradients.hpp"
 #include "runtime/compiler/graph/maps.hpp"
-#include "runtime/compiler/passes/matching/dead_nodes.hpp"
+#include "runtime/compiler/passes/passes.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -17,15 +20,11 @@ std::vector<float> shuffled_grid(int count, float bound, unsigned seed) {
   return values;
 }
 
-// Fusion leaves persistent tensors alone.
-void prevent_fusion(KernelGraph& graph) {
-  remove_dead_nodes(graph);
-  for (const Node& node : graph.nodes()) {
-    for (const Buffer output : node.outputs) {
-      const size_t bytes = graph.storage(output).bytes();
-      if (!graph.storage(output).is_persistent()) graph.storage(output).place = {make_region(bytes), 0, bytes};
-    }
-  }
+Target target_for(const Backend& backend, const ProbeOptions& options) {
+  Target target{backend.type, backend.device, true, options.persistent ? backend.rank().device->gpu() : GpuTraits{}};
+  if (!options.fused)
+    std::ranges::copy(pass_names(), std::inserter(target.skipped_passes, target.skipped_passes.end()));
+  return target;
 }
 
 // The flat buffer of weights or gradients as one row.
@@ -37,7 +36,7 @@ Layout flat_layout(const Parameters& parameters, DType type) {
 
 Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& options)
     : device_(*backend.rank().device),
-      kernels_({backend.type, backend.device, true, options.persistent ? device_.gpu() : GpuTraits{}}),
+      kernels_(target_for(backend, options)),
       cursor_(make_region(sizeof(Cursor))),
       lower_(kernels_, {parameters_, kernels_.opaque(cursor_)}),
       trace_{lower_.graph()} {
@@ -53,7 +52,6 @@ Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& opt
   Gradients::derive(lower_(result * constant(output, projection_)), [&](Buffer parameter, Buffer gradient) {
     emit::assign(kernels_.persistent(parameter.spec(), gradients_, kernels_.storage(parameter).place.offset), gradient);
   });
-  if (!options.fused) prevent_fusion(kernels_);
 
   const auto batch = static_cast<int>(output.shape[0]);
   const Cursor cursor{Sharding::of(batch, batch, 0, 1, 0, false, options.seed), options.step};

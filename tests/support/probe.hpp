@@ -14,7 +14,7 @@
 namespace lockstep::test {
 
 struct ProbeOptions {
-  bool fused = true;
+  bool fused = true;  // false skips every pass
   int step = 0;
   unsigned seed = 0;
   bool persistent = true;  // whether a GPU may take its persistent recurrent kernels

@@ -5,6 +5,7 @@
 
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/section_options.hpp"
+#include "runtime/compiler/passes/passes.hpp"
 
 namespace lockstep {
 namespace {
@@ -179,6 +180,10 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     if (const auto micro_batch = keys.find("micro_batch"))
       settings.micro_batch = static_cast<int>(micro_batch->whole(kPositive));
     settings.recompute = keys.flag("recompute", settings.recompute);
+    if (const auto passes = keys.find("skip_passes")) {
+      const std::vector<std::string> names = pass_names();
+      for (const Entry& pass : passes->one_or_more()) settings.skip_passes.insert(names[pass.one_of(names)]);
+    }
     if (const auto clip_norm = keys.find("clip_norm")) settings.clip_norm = clip_norm->number(kPositive);
     if (const auto init = keys.find("init")) read_init(*init, settings);
     if (const auto fresh = keys.find("fresh")) settings.fresh = read_patterns(*fresh);

@@ -19,7 +19,7 @@ Value rearrange(Value x, const Shape& view, const Axes& order, const Shape& shap
 
 }  // namespace
 
-Value join_copies(const Operation& op) {
+Value join_copies(const Operation& op, const ReadCounts& /*reads*/) {
   if (!op.is("reshape") || !op["x"].producer().is("permute")) return {};
   const Operation& permutation = op["x"].producer();
   const Value x = permutation["x"];

@@ -16,7 +16,7 @@ Value pool_first(const Operation& op) {
 
 }  // namespace
 
-Value pool_before_activation(const Operation& op) {
+Value pool_before_activation(const Operation& op, const ReadCounts& /*reads*/) {
   static const OperationKind kPooledConvolution{
       "pooled_convolution", {{"image"}, {"weight"}, {"bias"}}, from_type_and_shape, pool_first};
   if (!op.is("max_pool")) return {};

@@ -15,7 +15,7 @@ bool swaps_last_axes(const Operation& op) {
 
 }  // namespace
 
-Value fold_transposes(const Operation& op) {
+Value fold_transposes(const Operation& op, const ReadCounts& /*reads*/) {
   if (!op.is("matmul")) return {};
   Attributes attributes = op.attributes;
   const auto folded = [&](const char* operand, const char* flag) {

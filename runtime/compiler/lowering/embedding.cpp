@@ -52,7 +52,8 @@ void emit::sum_by_token(Buffer tokens, Buffer rows, Buffer sums) {
   KernelGraph& graph = tokens.graph();
   const Buffer spans =
       graph.compute(portable(TokenSpans{tokens.rows(), sums.rows()}), {tokens}, {DType::i32, {2LL * sums.rows()}});
-  graph.add(portable(SumByToken{rows.layout(), sums.layout()}), {tokens, spans, rows}, {sums});
+  graph.add(portable(SumByToken{rows.layout(), sums.layout()}),
+            {{"tokens", tokens}, {"spans", spans}, {"rows", rows}, {"sums", sums}});
 }
 
 LoweringRules embedding_rules() { return {{"embedding", lower_embedding}, {"add_positions", lower_positions}}; }

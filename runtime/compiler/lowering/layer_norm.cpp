@@ -12,14 +12,21 @@ std::vector<Buffer> lower_layer_norm(Lowering& lower, const Operation& op) {
   const auto eps = op.get<float>("eps");
   const Buffer y = graph.temporary(op.result().spec());
   const Buffer statistics = graph.temporary({DType::f32, {2LL * x.rows(), 1}});
-  graph.add(portable(LayerNorm{x.layout(), y.layout(), weight.layout(), eps}), {x, weight, bias}, {y, statistics});
+  graph.add(portable(LayerNorm{x.layout(), y.layout(), weight.layout(), eps}),
+            {{"x", x}, {"weight", weight}, {"bias", bias}, {"y", y}, {"statistics", statistics}});
   graph.define_gradient({x, weight, bias}, {y}, [=, &graph](Gradients& gradients) {
     const Spec parts{DType::f32, {LayerNormGradient::parts_for(x.layout()), x.cols()}};
     const Buffer dx = graph.temporary(y.spec());
     const Buffer for_weight = graph.temporary(parts);
     const Buffer for_bias = graph.temporary(parts);
     graph.add(portable(LayerNormGradient{x.layout(), y.layout(), weight.layout(), parts.layout()}),
-              {gradients.of(y), x, statistics, weight}, {dx, for_weight, for_bias});
+              {{"dy", gradients.of(y)},
+               {"x", x},
+               {"statistics", statistics},
+               {"weight", weight},
+               {"dx", dx},
+               {"weight_parts", for_weight},
+               {"bias_parts", for_bias}});
     gradients.add(x, [&] { return dx; });
     gradients.add(weight, [&] { return emit::sum_all_rows(for_weight); });
     gradients.add(bias, [&] { return emit::sum_all_rows(for_bias); });

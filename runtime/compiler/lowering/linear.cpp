@@ -28,13 +28,14 @@ int height_of(Buffer weight, int groups) {
                                                                      : weight.rows() / groups;
 }
 
-Buffer multiply(MatmulProblem problem, std::vector<Buffer> inputs, const Spec& result, int groups) {
-  KernelGraph& graph = inputs[0].graph();
+Buffer multiply(MatmulProblem problem, Buffer a, Buffer b, Buffer bias, const Spec& result, int groups) {
+  KernelGraph& graph = a.graph();
   problem.groups = groups;
   problem.input_type = graph.compute_type();
   problem.output_type = result.type;
-  problem.bias = inputs.size() == 3;
-  const Buffer product = graph.compute(std::make_shared<MatmulRoutine>(problem), std::move(inputs), result);
+  problem.bias = static_cast<bool>(bias);
+  const Buffer product = graph.temporary(result);
+  graph.add(std::make_shared<MatmulRoutine>(problem), {{"a", a}, {"b", b}, {"bias", bias}, {"c", product}});
   const int written = problem.c.group_stride == problem.n ? groups * problem.n : problem.n;
   if (written == result.pitch()) return product;
   return emit::copy(product);  // the copy zeroes the rows' ends
@@ -59,12 +60,12 @@ std::vector<Buffer> lower_linear(Lowering& lower, const Operation& op) {
   const DType type = result.type;
   const Buffer x_working = emit::working_copy(x);
   const Buffer weight_working = emit::working_copy(weight);
-  std::vector inputs{x_working, weight_working};
-  if (bias) inputs.push_back(type == graph.compute_type() ? emit::working_copy(bias) : emit::cast(bias, type));
+  Buffer bias_working;
+  if (bias) bias_working = type == graph.compute_type() ? emit::working_copy(bias) : emit::cast(bias, type);
   const Buffer y =
       multiply({x.rows(), height_of(weight_working, groups), width_of(x.spec(), groups), activations(x.spec(), groups),
                 weights(weight.spec(), groups, true), activations(result, groups)},
-               inputs, result, groups);
+               x_working, weight_working, bias_working, result, groups);
   graph.define_gradient({x, weight, bias}, {y}, [=](Gradients& gradients) {
     const Buffer dy = emit::working_copy(gradients.of(y));
     gradients.add(weight, [&] { return emit::linear_weight_gradient(dy, x_working, groups); });
@@ -83,7 +84,7 @@ Buffer emit::linear_weight_gradient(Buffer dy, Buffer x, int groups) {
   const Buffer result =
       multiply({width_of(dy.spec(), groups), width_of(x.spec(), groups), x.rows(), activations(dy.spec(), groups, true),
                 activations(x.spec(), groups), weights(dw, groups)},
-               {dy, x}, dw, groups);
+               dy, x, {}, dw, groups);
   x.graph().storage(result).has_zero_rows = groups == 1;
   return result;
 }
@@ -92,7 +93,7 @@ Buffer emit::linear_input_gradient(Buffer dy, Buffer weight, int groups) {
   const Spec dx = dy.spec().with_cols(static_cast<int64_t>(weight.cols()) * groups);
   return multiply({dy.rows(), width_of(dx, groups), height_of(weight, groups), activations(dy.spec(), groups),
                    weights(weight.spec(), groups), activations(dx, groups)},
-                  {dy, weight}, dx, groups);
+                  dy, weight, {}, dx, groups);
 }
 
 }  // namespace lockstep

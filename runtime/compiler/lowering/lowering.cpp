@@ -2,18 +2,19 @@
 
 #include "kernels/core/error.hpp"
 #include "layers/ops/elementwise.hpp"
-#include "runtime/compiler/fusion/fusion.hpp"
 #include "runtime/compiler/graph/copies.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
+#include "runtime/compiler/passes/passes.hpp"
 
 namespace lockstep {
 
 LoweringRules& lowering_rules() {
   static LoweringRules rules = [] {
     LoweringRules all;
-    for (const auto family : {attention_rules, batch_norm_rules, convolution_rules, elementwise_rules, embedding_rules,
-                              layer_norm_rules, linear_rules, matmul_rules, pooled_convolution_rules, pooling_rules,
-                              recurrence_rules, reduction_rules, reshape_rules, softmax_rules, state_rules})
+    for (const auto family :
+         {attention_rules, batch_norm_rules, convolution_rules, elementwise_rules, embedding_rules, fused_rules,
+          layer_norm_rules, linear_rules, matmul_rules, pooled_convolution_rules, pooling_rules, recurrence_rules,
+          reduction_rules, reshape_rules, softmax_rules, state_rules})
       all.merge(family());
     return all;
   }();
@@ -52,7 +53,7 @@ Buffer Lowering::reshaped(Buffer buffer, const Shape& shape) {
 void Lowering::lower_new_operations() {
   const std::deque<Operation>& operations = graph_.operations();
   if (taken_ == operations.size()) return;
-  if (!is_lowering_) fuse_operations(graph_, taken_, target());
+  if (!is_lowering_) run_passes(graph_, taken_, target());
   const size_t first = std::exchange(taken_, operations.size()), end = taken_;
   buffers_.resize(graph_.value_count());
   for (size_t index = first; index < end; ++index) {

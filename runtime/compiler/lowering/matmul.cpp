@@ -15,7 +15,7 @@ Value for_each_product(Value operand, Shape result) {
 }
 
 MatmulOperand matrices(const Spec& spec, bool transposed) {
-  return {spec.pitch(), transposed, static_cast<int>(spec.shape.rbegin()[1]) * spec.pitch()};
+  return {spec.pitch(), transposed, spec.shape.rbegin()[1] * spec.pitch()};
 }
 
 Value as_linear(const Operation& op) {
@@ -45,7 +45,8 @@ std::vector<Buffer> lower_matmul(Lowering& lower, const Operation& op) {
                                 .input_type = a.type(),
                                 .output_type = product.type,
                                 .groups = result.rows() / rows};
-    const Buffer y = graph.compute(std::make_shared<MatmulRoutine>(problem), {a, b}, product);
+    const Buffer y = graph.temporary(product);
+    graph.add(std::make_shared<MatmulRoutine>(problem), {{"a", a}, {"b", b}, {"c", y}});
     return fills_rows ? y : emit::stretched(y, result, 1);
   })};
 }

@@ -14,13 +14,12 @@ std::vector<Buffer> lower_pool(Lowering& lower, const Operation& op) {
   const Buffer y = graph.temporary(op.result().spec());
   const Spec winners = y.spec().with_type(window.taps() <= 256 ? DType::u8 : DType::i32);
   const PoolGeometry geometry{window, image.layout(), y.layout(), winners.layout(), takes_max ? 1 : 0};
-  std::vector outputs{y};
-  if (takes_max) outputs.push_back(graph.temporary(winners));
-  graph.add(portable(Pool{geometry}), {image}, outputs);
+  const Buffer taps = takes_max ? graph.temporary(winners) : Buffer{};
+  graph.add(portable(Pool{geometry}), {{"x", image}, {"y", y}, {"winners", taps}});
   return {with_gradient(image, y, [=, &graph](Buffer dy) {
-    std::vector inputs = outputs;
-    inputs[0] = dy;
-    return graph.compute(portable(Unpool{geometry}), inputs, image.spec());
+    const Buffer dx = graph.temporary(image.spec());
+    graph.add(portable(Unpool{geometry}), {{"pooled_dy", dy}, {"winners", taps}, {"dx", dx}});
+    return dx;
   })};
 }
 

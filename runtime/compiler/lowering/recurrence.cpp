@@ -129,7 +129,7 @@ class SweepKernels {
                                   {.pitch = result.spec().pitch(), .offset = int64_t{first} * result.spec().pitch()},
                                   sweep_.type,
                                   DType::f32};
-      graph_->add(std::make_shared<MatmulRoutine>(problem), {gates, fed}, {result});
+      graph_->add(std::make_shared<MatmulRoutine>(problem), {{"a", gates}, {"b", fed}, {"c", result}});
     }
     return result;
   }

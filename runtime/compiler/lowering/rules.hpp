@@ -12,6 +12,7 @@ LoweringRules batch_norm_rules();
 LoweringRules convolution_rules();
 LoweringRules elementwise_rules();
 LoweringRules embedding_rules();
+LoweringRules fused_rules();
 LoweringRules layer_norm_rules();
 LoweringRules linear_rules();
 LoweringRules matmul_rules();

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "kernels/core/marked_range.hpp"
-#include "runtime/compiler/passes/rewrite.hpp"
+#include "runtime/compiler/passes/passes.hpp"
 #include "runtime/compiler/program/ordering.hpp"
 #include "runtime/compiler/program/temporaries.hpp"
 
@@ -16,7 +16,7 @@ const char* name_of(Lane lane) {
 }
 
 Program::Program(KernelGraph& graph, Device& device, const std::shared_ptr<Region>& arena) : device_(device) {
-  rewrite(graph);
+  run_passes(graph);
   for (const Node& node : graph.nodes()) {
     const std::string name = node.routine->name();
     tasks_.push_back({name, node.routine->prepare(device), node.lane, node.routine->needs_rehearsal(),

@@ -28,7 +28,7 @@ std::set<size_t> operands_of_long_products(const KernelGraph& graph) {
     if (product == nullptr || 1.0 * product->problem().m * product->problem().n * product->problem().k < kLongProduct)
       continue;
     for (const Buffer input : node.inputs) ids.insert(input.id());
-    ids.insert(node.outputs[0].id());
+    ids.insert(node.result().id());
   }
   return ids;
 }

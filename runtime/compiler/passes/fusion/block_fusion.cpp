@@ -6,8 +6,8 @@
 #include "kernels/layer_norm/layer_norm.cuh"
 #include "kernels/map/store_and_sum.cuh"
 #include "kernels/matmul/matmul.hpp"
-#include "runtime/compiler/passes/matching/dead_nodes.hpp"
 #include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,116 +15,102 @@ namespace {
 // Anything smaller is still in the cache when a side lane sums it.
 constexpr size_t kSmallestSummedInPassing = size_t{16} << 20U;
 
-bool adds_temporaries(const Node& node) {
-  return is_plain_map(&node, Opcode::add) && std::ranges::none_of(node.inputs, is_persistent) &&
-         !is_persistent(node.outputs[0]);
-}
-
-void add_before_norm(KernelGraph& graph, const Uses& uses, int index) {
-  Node& node = graph.nodes()[index];
-  const Buffer x = node.inputs[0];
-  if (uses.writer[x.id()] < 0 || *uses.readers[x.id()].begin() != index) return;
-  Node& sum = graph.nodes()[uses.writer[x.id()]];
-  if (!adds_temporaries(sum)) return;
-  LayerNorm norm = *body_of<LayerNorm>(&node);
-  norm.adds = 1;
-  node.routine = portable(norm);
-  node.inputs[0] = sum.inputs[0];
-  node.inputs.push_back(sum.inputs[1]);
-  node.outputs.push_back(x);
-  sum.outputs.clear();
-}
-
-void add_after_norm_gradient(KernelGraph& graph, const Uses& uses, int index) {
-  Node& node = graph.nodes()[index];
-  const Buffer dx = node.outputs[0];
-  if (uses.readers[dx.id()].size() != 1) return;
-  Node& sum = graph.nodes()[*uses.readers[dx.id()].begin()];
-  if (!adds_temporaries(sum)) return;
-  const Buffer other = sum.inputs[sum.inputs[0] == dx ? 1 : 0];
-  if (uses.writer[other.id()] >= index) return;
-  LayerNormGradient gradient = *body_of<LayerNormGradient>(&node);
-  gradient.adds = 1;
-  node.routine = portable(gradient);
-  node.inputs.push_back(other);
-  node.outputs[0] = sum.outputs[0];
-  sum.outputs.clear();
-}
-
-// cuBLASLt's GELU is too rough for float32.
-void gelu_after_product(KernelGraph& graph, const Uses& uses, Node& node) {
-  const auto* product = routine_of<MatmulRoutine>(&node);
-  if (product == nullptr || graph.target().device != DeviceKind::cuda) return;
-  MatmulProblem problem = product->problem();
-  const Buffer x = node.outputs[0];
-  const std::set<int>& readers = uses.readers[x.id()];
-  if (!problem.bias || problem.relu || x.type() != DType::bf16 || uses.writer[x.id()] < 0 || readers.empty()) return;
-  Node& gelu = graph.nodes()[*readers.begin()];
-  if (!is_plain_map(&gelu, Opcode::activate, Activation::gelu) || is_persistent(gelu.outputs[0])) return;
-  problem.gelu = true;
-  problem.keeps_gelu_input = readers.size() > 1;
-  node.routine = std::make_shared<MatmulRoutine>(problem);
-  node.outputs = std::exchange(gelu.outputs, {});
-  if (problem.keeps_gelu_input) node.outputs.push_back(x);
+bool adds_temporaries(const Node* node) {
+  return is_plain_map(node, Opcode::add) && std::ranges::none_of(node->inputs, is_persistent) &&
+         !is_persistent(node->result());
 }
 
 // The node that sums all rows of `x` into one, at once or from partial sums. Null if there is none.
-Node* total_of(KernelGraph& graph, const Uses& uses, Buffer x) {
+Node* total_of(const Uses& uses, Buffer x) {
   if (is_persistent(x)) return nullptr;
-  for (const int reader : uses.readers[x.id()]) {
-    Node& node = graph.nodes()[reader];
-    const MapRoutine* map = as_plain_total(&node);
-    if (map == nullptr || node.inputs[0] != x || map->expression.domain.rows != x.rows() ||
+  for (Node* node : uses.readers(x)) {
+    const MapRoutine* map = as_plain_total(node);
+    if (map == nullptr || node->inputs != std::vector{x} || map->expression.domain.rows != x.rows() ||
         map->expression.domain.cols != x.cols())
       continue;
-    if (Node* total = map->result.rows == 1 ? &node : total_of(graph, uses, node.outputs[0])) return total;
+    if (Node* total = map->result.rows == 1 ? node : total_of(uses, node->result())) return total;
   }
   return nullptr;
 }
 
-// Lets `total` sum a new output of `producer`, which holds `count` partial sums.
-Layout hand_over_parts(KernelGraph& graph, Node& producer, Node& total, int count) {
-  const Buffer parts = graph.temporary({DType::f32, {count, total.outputs[0].cols()}});
+// Lets `total` sum a new buffer of `count` partial sums, and returns that.
+Buffer sum_parts_instead(Node& total, int count) {
+  const Buffer parts = total.result().graph().temporary({DType::f32, {count, total.result().cols()}});
   total.routine = sum_of_parts(parts.layout(), as_plain_total(&total)->result);
   total.inputs = {parts};
-  producer.outputs.push_back(parts);
-  return parts.layout();
+  return parts;
+}
+
+}  // namespace
+
+void add_before_layer_norm(KernelGraph& graph) {
+  const Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    const auto* norm = body_of<LayerNorm>(&node);
+    Node* sum = norm != nullptr && uses.first_reader(node["x"]) == &node ? uses.writer(node["x"]) : nullptr;
+    if (!adds_temporaries(sum)) continue;
+    LayerNorm body = *norm;
+    body.adds = 1;
+    node.extend(portable(body), {{"first", sum->inputs.front()}, {"second", sum->inputs.back()}});
+    sum->outputs.clear();
+  }
+}
+
+void add_after_layer_norm_gradient(KernelGraph& graph) {
+  const Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    const auto* gradient = body_of<LayerNormGradient>(&node);
+    Node* sum = gradient != nullptr ? uses.sole_reader(node["dx"]) : nullptr;
+    if (!adds_temporaries(sum)) continue;
+    const Buffer addend = input_beside(*sum, node["dx"]);
+    if (uses.writer_index(addend) >= uses.writer_index(node["dx"])) continue;
+    LayerNormGradient body = *gradient;
+    body.adds = 1;
+    node.extend(portable(body), {{"addend", addend}, {"dx", sum->result()}});
+    sum->outputs.clear();
+  }
+}
+
+// cuBLASLt's GELU is too rough for float32.
+void gelu_after_product(KernelGraph& graph) {
+  if (graph.target().device != DeviceKind::cuda) return;
+  const Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    const auto* product = routine_of<MatmulRoutine>(&node);
+    if (product == nullptr) continue;
+    MatmulProblem problem = product->problem();
+    const Buffer x = node["c"];
+    Node* gelu = uses.first_reader(x);
+    if (!problem.bias || problem.relu || x.type() != DType::bf16 || is_persistent(x) ||
+        !is_plain_map(gelu, Opcode::activate, Activation::gelu) || is_persistent(gelu->result()))
+      continue;
+    problem.gelu = true;
+    problem.keeps_gelu_input = uses.sole_reader(x) == nullptr;
+    node.extend(std::make_shared<MatmulRoutine>(problem), {{"c", gelu->result()}, {"gelu_input", x}});
+    gelu->outputs.clear();
+  }
 }
 
 void sum_rows_in_passing(KernelGraph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes()) {
-    const auto* norm = body_of<LayerNormGradient>(&node);
-    const MapRoutine* map = as_map(&node, Traversal::elements);
-    const bool is_large_map = map != nullptr && graph.target().device == DeviceKind::cuda &&
-                              node.outputs[0].spec().bytes() >= kSmallestSummedInPassing &&
-                              node.outputs[0].cols() >= StoreAndSumRows::team().interleave * kPack;
-    Node* total = norm != nullptr || is_large_map ? total_of(graph, uses, node.outputs[0]) : nullptr;
-    if (total == nullptr) continue;
-    if (norm != nullptr) {
-      LayerNormGradient gradient = *norm;
-      gradient.sums_dx = 1;
-      hand_over_parts(graph, node, *total, gradient.parts.rows);
-      node.routine = portable(gradient);
-    } else {
-      const Layout parts = hand_over_parts(graph, node, *total, StoreAndSumRows::parts_for(map->result.rows));
-      node.routine = gpu_only(source_of(StoreAndSumRows{map->expression, map->result, parts}));
+    if (const auto* gradient = body_of<LayerNormGradient>(&node)) {
+      Node* total = total_of(uses, node["dx"]);
+      if (total == nullptr) continue;
+      LayerNormGradient body = *gradient;
+      body.sums_dx = 1;
+      node.extend(portable(body), {{"dx_parts", sum_parts_instead(*total, body.parts.rows)}});
+    } else if (const MapRoutine* map = as_map(&node, Traversal::elements)) {
+      const Buffer y = node.result();
+      const bool pays = graph.target().device == DeviceKind::cuda && y.spec().bytes() >= kSmallestSummedInPassing &&
+                        y.cols() >= StoreAndSumRows::team().interleave * kPack;
+      Node* total = pays ? total_of(uses, y) : nullptr;
+      if (total == nullptr) continue;
+      const Buffer parts = sum_parts_instead(*total, StoreAndSumRows::parts_for(map->result.rows));
+      node.outputs.push_back(parts);
+      node.routine = gpu_only(source_of(StoreAndSumRows{map->expression, map->result, parts.layout()}));
     }
   }
-}
-
-}  // namespace
-
-void fuse_blocks(KernelGraph& graph) {
-  const Uses uses(graph);
-  for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-    if (body_of<LayerNorm>(&graph.nodes()[index]) != nullptr) add_before_norm(graph, uses, index);
-    if (body_of<LayerNormGradient>(&graph.nodes()[index]) != nullptr) add_after_norm_gradient(graph, uses, index);
-    gelu_after_product(graph, uses, graph.nodes()[index]);
-  }
-  remove_dead_nodes(graph);
-  sum_rows_in_passing(graph);
-  remove_dead_nodes(graph);
 }
 
 }  // namespace lockstep

@@ -1,12 +1,12 @@
 #include "runtime/compiler/passes/fusion/map_fusion.hpp"
 
 #include <algorithm>
-#include <set>
+#include <span>
 
 #include "kernels/map/map.hpp"
-#include "kernels/matmul/matmul.hpp"
 #include "runtime/compiler/passes/matching/dead_nodes.hpp"
 #include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,7 +24,7 @@ class Splicer {
     const Expression& source = map_of(node).expression;
     std::vector<int> registers;
     for (Instruction now : std::span(source.code, source.size)) {
-      if (producer != nullptr && now.opcode == Opcode::load && node.inputs[now.operand] == producer->outputs[0]) {
+      if (producer != nullptr && now.opcode == Opcode::load && node.inputs[now.operand] == producer->result()) {
         registers.push_back(append(*producer, nullptr));
         continue;
       }
@@ -76,29 +76,18 @@ bool is_cheap(const Expression& expression) {
          });
 }
 
-bool inputs_change_between(const KernelGraph& graph, int producer, int consumer) {
-  for (const Buffer input : graph.nodes()[producer].inputs) {
-    if (!is_persistent(input)) continue;
-    for (int between = producer + 1; between < consumer; ++between) {
-      for (const Buffer output : graph.nodes()[between].outputs) {
-        if (graph.storage(output).place.overlaps(graph.storage(input).place)) return true;
-      }
-    }
-  }
-  return false;
-}
-
-bool inline_an_input(KernelGraph& graph, const Uses& uses, int index) {
+bool inline_an_input(KernelGraph& graph, const Uses& uses, const Writes& writes, int index) {
   Node& node = graph.nodes()[index];
   const Layout domain = map_of(node).expression.domain;
   for (const Buffer input : node.inputs) {
-    const int writer = uses.writer[input.id()];
+    const int writer = uses.writer_index(input);
     const MapRoutine* map = writer < 0 ? nullptr : as_map(&graph.nodes()[writer], Traversal::elements);
     if (map == nullptr || input.rows() != domain.rows) continue;
     const bool is_broadcast = map->expression.size == 1 && map->expression.code[0].opcode < Opcode::dropout_mask;
     if (input.cols() != domain.cols && !is_broadcast) continue;
-    if (uses.readers[input.id()].size() > 1 && !is_cheap(map->expression)) continue;
-    if (inputs_change_between(graph, writer, index)) continue;
+    if (uses.reader_indices(input).size() > 1 && !is_cheap(map->expression)) continue;
+    const auto has_changed = [&](Buffer x) { return is_persistent(x) && writes.change(x, writer + 1, index); };
+    if (std::ranges::any_of(graph.nodes()[writer].inputs, has_changed)) continue;
     Splicer splicer(domain);
     splicer.append(node, &graph.nodes()[writer]);
     if (splicer.install(node)) return true;
@@ -108,31 +97,16 @@ bool inline_an_input(KernelGraph& graph, const Uses& uses, int index) {
 
 bool inline_inputs(KernelGraph& graph) {
   const Uses uses(graph);
+  const Writes writes(graph.nodes());
   bool changed = false;
   for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-    while (routine_of<MapRoutine>(&graph.nodes()[index]) != nullptr && inline_an_input(graph, uses, index))
+    while (routine_of<MapRoutine>(&graph.nodes()[index]) != nullptr && inline_an_input(graph, uses, writes, index))
       changed = true;
   }
   return changed;
 }
 
 }  // namespace
-
-void fold_relus_into_products(KernelGraph& graph) {
-  const Uses uses(graph);
-  for (Node& node : graph.nodes()) {
-    const auto* product = routine_of<MatmulRoutine>(&node);
-    if (product == nullptr || product->problem().groups > 1 || is_persistent(node.outputs[0])) continue;
-    const std::set<int>& readers = uses.readers[node.outputs[0].id()];
-    if (readers.size() != 1 || !is_plain_map(&graph.nodes()[*readers.begin()], Opcode::activate, Activation::relu))
-      continue;
-    MatmulProblem problem = product->problem();
-    problem.relu = true;
-    node.routine = std::make_shared<MatmulRoutine>(problem);
-    node.outputs = std::exchange(graph.nodes()[*readers.begin()].outputs, {});
-  }
-  remove_dead_nodes(graph);
-}
 
 void merge_maps(KernelGraph& graph) {
   while (inline_inputs(graph)) remove_dead_nodes(graph);

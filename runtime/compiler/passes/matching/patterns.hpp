@@ -2,8 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <set>
-#include <vector>
 
 #include "kernels/core/portable.hpp"
 #include "kernels/map/map.hpp"
@@ -43,43 +41,13 @@ inline bool is_plain_map(const Node* node, Opcode opcode, Activation kind = {}) 
   if (map == nullptr || map->expression.size != arity(opcode) + 1 || node->outputs.size() != 1) return false;
   const Instruction& last = map->expression.code[arity(opcode)];
   return last.opcode == opcode && last.variant == static_cast<int>(kind) && std::ssize(node->inputs) == arity(opcode) &&
-         std::ranges::all_of(node->inputs, [&](Buffer input) { return input.spec() == node->outputs[0].spec(); });
+         std::ranges::all_of(node->inputs, [&](Buffer input) { return input.spec() == node->result().spec(); });
 }
 
-inline std::vector<Node*> readers(Buffer value) {
-  std::vector<Node*> found;
-  for (Node& node : value.graph().nodes()) {
-    if (std::ranges::count(node.inputs, value) > 0) found.push_back(&node);
-  }
-  return found;
+// For a plain map of two inputs.
+inline Buffer input_beside(const Node& node, Buffer one) {
+  return node.inputs.front() == one ? node.inputs.back() : node.inputs.front();
 }
-
-// These two are null for a persistent value, which a rewrite must leave as it is.
-inline Node* sole_reader(Buffer value) {
-  const std::vector<Node*> found = readers(value);
-  return found.size() == 1 && !is_persistent(value) ? found.front() : nullptr;
-}
-
-inline Node* writer(Buffer value) {
-  const Node* found = is_persistent(value) ? nullptr : value.graph().producer(value);
-  std::vector<Node>& nodes = value.graph().nodes();
-  return found == nullptr ? nullptr : &nodes[found - nodes.data()];
-}
-
-// Who writes and who reads each temporary tensor, by index, as the graph stood when this was made.
-struct Uses {
-  explicit Uses(const KernelGraph& graph) : writer(graph.buffer_count(), -1), readers(graph.buffer_count()) {
-    for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-      for (const Buffer input : graph.nodes()[index].inputs) readers[input.id()].insert(index);
-      for (const Buffer output : graph.nodes()[index].outputs) {
-        if (!is_persistent(output)) writer[output.id()] = index;
-      }
-    }
-  }
-
-  std::vector<int> writer;
-  std::vector<std::set<int>> readers;
-};
 
 // Whether two nodes must keep their order.
 inline bool are_ordered(const Node& a, const Node& b) {

@@ -1,56 +1,25 @@
 #include "runtime/compiler/passes/norms/norm_fusion.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "kernels/batch_norm/gradient.cuh"
 #include "kernels/batch_norm/normalize.cuh"
 #include "kernels/core/portable.hpp"
-#include "runtime/compiler/passes/matching/dead_nodes.hpp"
 #include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 
 namespace lockstep {
 namespace {
 
-// Puts `body` in the place of `last`, whose outputs it takes. What it replaces is dead afterwards.
-template <class Body>
-void replace(Node& last, const Body& body, std::vector<Buffer> inputs) {
-  last.routine = portable(body);
-  last.inputs = std::move(inputs);
-}
-
-void absorb_sum_and_relu(KernelGraph& graph, Node& node) {
-  BatchNormalize body = *body_of<BatchNormalize>(&node);
-  Node* reader = sole_reader(node.outputs[0]);
-  std::vector<Buffer> inputs = node.inputs;
-  if (body.relu != 0) return;
-  if (is_plain_map(reader, Opcode::activate, Activation::relu)) {
-    body.relu = 1;
-  } else if (body.adds == 0 && is_plain_map(reader, Opcode::add) && reader->inputs[0] != reader->inputs[1]) {
-    const Buffer addend = reader->inputs[reader->inputs[0] == node.outputs[0] ? 1 : 0];
-    const Node* other = graph.producer(addend);
-    const auto* norm = body_of<BatchNormalize>(other);
-    body.adds = 1;
-    if (norm != nullptr && norm->adds + norm->relu == 0 && sole_reader(addend) != nullptr &&
-        other->inputs[0] == inputs[0]) {
-      body.scales_addend = 1;
-      inputs.insert(inputs.end(), {other->inputs[1], other->inputs[2]});
-    } else {
-      inputs.push_back(addend);
-    }
-  } else {
-    return;
-  }
-  replace(*reader, body, inputs);
-}
-
-// The passes that read one gradient: BatchNormSums, and BatchNormGradient unless the norm's input needs no gradient.
-struct Passes {
+// The kernels that read one gradient: BatchNormSums, and BatchNormGradient unless the norm's input needs no gradient.
+struct Backward {
   Node *sums = nullptr, *gradient = nullptr;
   bool has_other_readers = false;
 
-  explicit Passes(Node& first) : sums(&first) {
-    for (Node* reader : readers(first.inputs[1])) {
-      if (body_of<BatchNormGradient>(reader) != nullptr && reader->inputs[3] == first.inputs[3]) {
+  Backward(const Uses& uses, Node& first) : sums(&first) {
+    for (Node* reader : uses.readers(first["dy"])) {
+      if (body_of<BatchNormGradient>(reader) != nullptr && (*reader)["scaling"] == first["scaling"]) {
         gradient = reader;
       } else if (reader != sums) {
         has_other_readers = true;
@@ -59,129 +28,143 @@ struct Passes {
   }
 };
 
-// Two norms whose outputs were added: the second one's nodes move up, and its passes join the first one's.
-void pair_passes(Node& node) {
-  const std::vector<Node*> all = readers(node.inputs[1]);
-  const auto is_partner = [&](const Node* other) {
-    const auto* sums = body_of<BatchNormSums>(other);
-    return other > &node && sums != nullptr && other->inputs[0] == node.inputs[0] && other->inputs[1] == node.inputs[1];
-  };
-  const auto partner = std::ranges::find_if(all, is_partner);
-  if (partner == all.end()) return;
-  const Passes first(node);
-  const Passes second(**partner);
-  if (first.gradient == nullptr || second.gradient == nullptr || second.sums < first.gradient) return;
-
-  const auto join = [](Node& both, Node& other, auto body) {
-    body.pass.norms = 2;
-    both.routine = portable(body);
-    both.inputs.insert(both.inputs.begin() + 4, other.inputs.begin() + 2, other.inputs.begin() + 4);
-    both.inputs.insert(both.inputs.end(), other.inputs.begin() + 4, other.inputs.end());
-    both.outputs.push_back(other.outputs[0]);
-    other = {};
-  };
-  join(*first.sums, *second.sums, *body_of<BatchNormSums>(first.sums));
-  join(*first.gradient, *second.gradient, *body_of<BatchNormGradient>(first.gradient));
-  std::rotate(first.gradient, second.sums, second.gradient);
+bool sums_one_norm(const Node* node) {
+  const auto* sums = body_of<BatchNormSums>(node);
+  return sums != nullptr && sums->pass.norms == 1;
 }
 
-// The mask that a fused norm writes for the ReLU whose slope `slopes` holds. Empty if it is anything else.
-Buffer mask_for(KernelGraph& graph, Buffer slopes) {
-  const Node* map = graph.producer(slopes);
-  Node* node = is_plain_map(map, Opcode::slope, Activation::relu) ? writer(map->inputs[0]) : nullptr;
+template <class Body>
+void join(Uses& uses, Node& both, Node& other) {
+  Body body = *body_of<Body>(&both);
+  body.pass.norms = 2;
+  NamedBuffers second = other.named();
+  uses.change(other, [&] { other = {}; });
+  uses.change(both, [&] {
+    both.extend(portable(body), {{"second_x", second["x"]},
+                                 {"second_scaling", second["scaling"]},
+                                 {"second_sums", second["sums"]},
+                                 {"second_totals", second["totals"]},
+                                 {"second_dx", second["dx"]}});
+  });
+}
+
+// The second norm's nodes move up, and its kernels join the first one's.
+void pair_with_later_norm(Uses& uses, Node& node) {
+  const std::vector<Node*> all = uses.readers(node["dy"]);
+  const auto partner = std::ranges::find_if(all, [&](const Node* other) {
+    return other > &node && sums_one_norm(other) && (*other)["presence"] == node["presence"] &&
+           (*other)["dy"] == node["dy"];
+  });
+  if (partner == all.end()) return;
+  const Backward first(uses, node);
+  const Backward second(uses, **partner);
+  if (first.gradient == nullptr || second.gradient == nullptr || second.sums < first.gradient) return;
+  join<BatchNormSums>(uses, *first.sums, *second.sums);
+  join<BatchNormGradient>(uses, *first.gradient, *second.gradient);
+  uses.change({first.gradient, second.gradient}, [&] { std::rotate(first.gradient, second.sums, second.gradient); });
+}
+
+// What a norm's incoming gradient is made from.
+struct Sources {
+  IncomingGradient incoming{};
+  NamedBuffers buffers{};
+};
+
+// The mask that a norm writes for the ReLU whose slope `slopes` holds. Empty if it is anything else.
+Buffer mask_for(Uses& uses, Buffer slopes) {
+  const Node* map = uses.writer(slopes);
+  Node* node = is_plain_map(map, Opcode::slope, Activation::relu) ? uses.writer(map->inputs.front()) : nullptr;
   const auto* norm = body_of<BatchNormalize>(node);
   if (norm == nullptr || norm->relu == 0) return {};
   if (norm->writes_mask == 0) {
     BatchNormalize body = *norm;
     body.writes_mask = 1;
-    node->outputs.push_back(graph.temporary({DType::u8, {int64_t{slopes.rows()} * slopes.layout().packs(), 1}}));
-    node->routine = portable(body);
+    const Buffer mask = slopes.graph().temporary({DType::u8, {int64_t{slopes.rows()} * slopes.layout().packs(), 1}});
+    uses.change(*node, [&] { node->extend(portable(body), {{"mask", mask}}); });
   }
-  return node->outputs[1];
+  return (*node)["mask"];
 }
 
 // Describes `gradient` by the sum and the unpooling that make it, where nothing else needs their results.
-std::vector<Buffer> take_apart(Buffer gradient, IncomingGradient& incoming) {
-  const Node* sum = sole_reader(gradient) != nullptr ? writer(gradient) : nullptr;
-  std::vector<Buffer> terms = is_plain_map(sum, Opcode::add) ? sum->inputs : std::vector{gradient};
-  incoming.plain = static_cast<int>(terms.size());
-  for (auto term = terms.begin(); term != terms.end(); ++term) {
-    const Node* node = sole_reader(*term) != nullptr ? writer(*term) : nullptr;
-    const auto* unpool = body_of<Unpool>(node);
-    if (unpool == nullptr || unpool->shape.window.taps() > BatchNormalizePool::kMostTaps) continue;
-    incoming = {incoming.plain - 1, 1, incoming.masks, unpool->shape};
-    terms.erase(term);
-    terms.insert(terms.end(), node->inputs.begin(), node->inputs.end());
-    break;
+Sources take_apart(const Uses& uses, Buffer gradient) {
+  const auto own_writer = [&](Buffer x) { return uses.sole_reader(x) != nullptr ? uses.writer(x) : nullptr; };
+  const Node* sum = own_writer(gradient);
+  Sources sources{{.plain = 0}};
+  for (const Buffer term : is_plain_map(sum, Opcode::add) ? sum->inputs : std::vector{gradient}) {
+    const auto* unpool = body_of<Unpool>(own_writer(term));
+    if (unpool == nullptr || unpool->shape.window.taps() > BatchNormalizePool::kMostTaps ||
+        sources.incoming.unpools != 0) {
+      sources.buffers[sources.incoming.plain++ == 0 ? "dy" : "second_dy"] = term;
+      continue;
+    }
+    sources.incoming.unpools = 1;
+    sources.incoming.pool = unpool->shape;
+    NamedBuffers pooled = own_writer(term)->named();
+    sources.buffers.insert({{"pooled_dy", pooled["pooled_dy"]}, {"winners", pooled["winners"]}});
   }
-  return terms;
+  return sources;
 }
 
-// A max pool that alone reads a norm's ReLU joins that pass, and its winners then stand for the mask too.
-bool absorb_pool(Node& node, Node* pool_node) {
-  const BatchNormalize& norm = *body_of<BatchNormalize>(&node);
-  const auto* pool = body_of<Pool>(pool_node);
-  if (norm.relu == 0 || norm.adds != 0 || norm.strips.presence.ragged != 0 || pool == nullptr ||
-      pool_node->inputs[0] != node.outputs[0] || pool->shape.takes_max == 0 ||
-      pool->shape.window.taps() > BatchNormalizePool::kMostTaps)
-    return false;
-  const Window& window = pool->shape.window;
-  const Strips strips = Strips::for_writing(pool->shape.output, {window.height.output() * window.width.output(), 0});
-  replace(*pool_node, BatchNormalizePool{strips, pool->shape}, node.inputs);
-  return true;
+// Nothing unless `maker` applies the gradient of a ReLU that a norm took in.
+std::optional<Sources> sources_of(Uses& uses, const Node* maker) {
+  if (const auto* unpool = body_of<Unpool>(maker); unpool != nullptr && unpool->shape.takes_max != 0) {
+    const Buffer winners = (*maker)["winners"];
+    if (body_of<BatchNormalizePool>(uses.writer(winners)) == nullptr) return std::nullopt;
+    return Sources{{0, 1, 0, unpool->shape}, {{"pooled_dy", (*maker)["pooled_dy"]}, {"winners", winners}}};
+  }
+  if (!is_plain_map(maker, Opcode::multiply)) return std::nullopt;
+  for (const Buffer slopes : maker->inputs) {
+    const Buffer mask = mask_for(uses, slopes);
+    if (!mask) continue;
+    Sources sources = take_apart(uses, input_beside(*maker, slopes));
+    sources.incoming.masks = 1;
+    sources.buffers["mask"] = mask;
+    return sources;
+  }
+  return std::nullopt;
 }
 
-void absorb_relu_gradient(KernelGraph& graph, Node& node) {
-  BatchNormSums sums = *body_of<BatchNormSums>(&node);
-  Node* product = writer(node.inputs[1]);
-  const Buffer mask = is_plain_map(product, Opcode::multiply) ? mask_for(graph, product->inputs[1]) : Buffer{};
-  if (!mask) return;
-  IncomingGradient& incoming = sums.pass.incoming;
-  std::vector<Buffer> sources = take_apart(product->inputs[0], incoming);
-  const bool is_pool_alone = incoming.plain == 0 && incoming.pool.takes_max != 0;
-  incoming.masks = is_pool_alone && absorb_pool(*writer(mask), writer(sources[1])) ? 0 : 1;
-  if (incoming.masks != 0) sources.push_back(mask);
+template <class Body>
+void read_sources(Uses& uses, Node& node, const Sources& sources) {
+  Body body = *body_of<Body>(&node);
+  body.pass.incoming = sources.incoming;
+  uses.change(node, [&] { node.extend(portable(body), sources.buffers); });
+}
 
-  const auto with_sources = [&](std::vector<Buffer> inputs) {
-    inputs.insert(inputs.erase(inputs.begin() + 1), sources.begin(), sources.end());
-    return inputs;
-  };
-  const Passes passes(node);
-  if (passes.has_other_readers || incoming.plain + incoming.unpools > 1) {
-    sums.keeps_gradient = 1;
-    product->outputs.insert(product->outputs.begin(), node.outputs.begin(), node.outputs.end());
-    replace(*product, sums, with_sources(node.inputs));
-    node = {};
+void take_in_relu(Uses& uses, Node& node) {
+  const Buffer dy = node["dy"];
+  Node* maker = uses.writer(dy);
+  const std::optional<Sources> sources = sources_of(uses, maker);
+  if (!sources) return;
+  const Backward backward(uses, node);
+  read_sources<BatchNormSums>(uses, node, *sources);
+  if (!backward.has_other_readers && sources->incoming.plain + sources->incoming.unpools == 1) {
+    if (backward.gradient != nullptr) read_sources<BatchNormGradient>(uses, *backward.gradient, *sources);
     return;
   }
-  if (passes.gradient != nullptr) {
-    BatchNormGradient body = *body_of<BatchNormGradient>(passes.gradient);
-    body.pass.incoming = incoming;
-    replace(*passes.gradient, body, with_sources(passes.gradient->inputs));
-  }
-  replace(node, sums, with_sources(node.inputs));
-}
-
-// Rewrites never add a node, so the others stay where they are until the dead ones go.
-template <class Body, class Rewrite>
-void for_each(KernelGraph& graph, Rewrite rewrite) {
-  for (Node& node : graph.nodes()) {
-    if (body_of<Body>(&node) != nullptr) rewrite(node);
-  }
-  remove_dead_nodes(graph);
+  // The sums move to the maker's place, and store the gradient in its stead.
+  BatchNormSums body = *body_of<BatchNormSums>(&node);
+  body.keeps_gradient = 1;
+  NamedBuffers buffers = node.named();
+  buffers["kept_dy"] = dy;
+  uses.change(node, [&] { node = {}; });
+  uses.change(*maker, [&] { maker->become(portable(body), buffers); });
 }
 
 }  // namespace
 
-bool has_batch_norms(const KernelGraph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node& node) { return body_of<BatchNormalize>(&node) != nullptr; });
+void pair_batch_norm_gradients(KernelGraph& graph) {
+  Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    if (sums_one_norm(&node)) pair_with_later_norm(uses, node);
+  }
 }
 
-void fuse_batch_norms(KernelGraph& graph) {
-  for_each<BatchNormalize>(graph, [&](Node& node) { absorb_sum_and_relu(graph, node); });
-  for_each<BatchNormSums>(graph, pair_passes);
-  for_each<BatchNormSums>(graph, [&](Node& node) { absorb_relu_gradient(graph, node); });
-  for_each<BatchNormalize>(graph, [](Node& node) { absorb_pool(node, sole_reader(node.outputs[0])); });
+void relu_into_batch_norm_gradient(KernelGraph& graph) {
+  Uses uses(graph);
+  for (Node& node : graph.nodes()) {
+    if (body_of<BatchNormSums>(&node) != nullptr) take_in_relu(uses, node);
+  }
 }
 
 }  // namespace lockstep

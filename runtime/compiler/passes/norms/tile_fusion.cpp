@@ -1,34 +1,35 @@
 #include "runtime/compiler/passes/norms/tile_fusion.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "kernels/convolution/tiles.hpp"
-#include "runtime/compiler/passes/matching/dead_nodes.hpp"
 #include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 
 namespace lockstep {
 namespace {
 
-// For the first of the node's `inputs` that it is the first to read, and that a convolution in tiles can make.
-std::optional<Tiles> tiles_of(const Node& node, const std::vector<int>& inputs) {
-  for (const int input : inputs) {
-    const Buffer product = node.inputs[input];
-    const auto* convolution = routine_of<ConvolutionRoutine>(writer(product));
-    if (convolution == nullptr || product.cols() % kPack != 0 || readers(product).front() != &node ||
+// The inputs that a pass reads row by row, in the order in which they are tried.
+constexpr std::array kRowWiseInputs{"x", "second_x", "addend", "dy", "second_dy"};
+
+// For the first of those that the node is the first to read, and that a convolution in tiles can make.
+std::optional<Tiles> tiles_of(const Uses& uses, const Node& node, bool backwards) {
+  const NamedBuffers buffers = node.named();
+  for (const char* name : kRowWiseInputs) {
+    if (!buffers.contains(name)) continue;
+    const Buffer product = buffers.at(name);
+    const auto* convolution = routine_of<ConvolutionRoutine>(uses.writer(product));
+    if (convolution == nullptr || product.cols() % kPack != 0 || uses.first_reader(product) != &node ||
         std::ranges::count(node.inputs, product) > 1)
       continue;
     if (std::optional<Tiles> tiles = tiles_for(convolution->problem(), product.graph().target().gpu)) {
-      tiles->pass_buffer = input;
+      tiles->pass_buffer = node.position_of(name);
+      tiles->backwards = backwards ? 1 : 0;
       return tiles;
     }
   }
   return std::nullopt;
-}
-
-// Those that a pass reads row by row.
-std::vector<int> inputs_of(const NormGradientPass& pass) {
-  std::vector<int> inputs;
-  pass.for_each_norm([&](int norm) { inputs.push_back(pass.x_buffer(norm)); });
-  for (int term = 1; term <= pass.incoming.plain; ++term) inputs.push_back(term);
-  return inputs;
 }
 
 template <class Body>
@@ -41,11 +42,12 @@ void set_parts(Node& node, int count) {
 }
 
 // Each team of the convolution sums one part.
-Strips divided_among(const Tiles& tiles, Strips strips, std::span<const Buffer> sums) {
-  for (const Buffer value : sums) {
-    int64_t& rows = value.graph().storage(value).spec.shape[0];
+Strips divided_among(const Uses& uses, const Tiles& tiles, Strips strips, const Node& node) {
+  for (const auto& [name, value] : node.named()) {
+    if (name != "moments" && name != "sums" && name != "second_sums") continue;
+    int64_t& rows = value.graph().storage(value).spec.shape.front();
     rows = rows / strips.parts * tiles.parts();
-    for (Node* reader : readers(value)) {
+    for (Node* reader : uses.readers(value)) {
       set_parts<BatchScaling>(*reader, tiles.parts());
       set_parts<RankMoments>(*reader, tiles.parts());
       set_parts<BatchNormTotals>(*reader, tiles.parts());
@@ -56,40 +58,37 @@ Strips divided_among(const Tiles& tiles, Strips strips, std::span<const Buffer> 
 }
 
 template <class Fused>
-void install(Node& node, Fused fused) {
+void install(Uses& uses, Node& node, Fused fused) {
   const Buffer product = node.inputs[fused.tiles.pass_buffer];
-  const bool is_needed_later = readers(product).size() > 1;
-  std::vector<Buffer> operands = std::exchange(*writer(product), {}).inputs;
-  if (fused.tiles.transposes != 0) std::swap(operands[0], operands[1]);
-  node.inputs[fused.tiles.pass_buffer] = operands[0];  // holds the place
-  node.inputs.insert(node.inputs.begin(), operands.begin(), operands.end());
-  if (is_needed_later) {
-    fused.tiles.product_buffer = static_cast<int>(node.inputs.size() + node.outputs.size());
-    node.outputs.push_back(product);
-  }
-  node.routine = tiled_routine(fused.tiles, source_of(fused, 0, 0));
+  const bool is_needed_later = uses.reader_indices(product).size() > 1;
+  Node& convolution = *uses.writer(product);
+  const Buffer image = convolution[fused.tiles.transposes != 0 ? "output" : "image"], filter = convolution["filter"];
+  uses.change(convolution, [&] { convolution = {}; });
+  uses.change(node, [&] {
+    node.inputs[fused.tiles.pass_buffer] = image;  // holds the place
+    node.inputs.insert(node.inputs.begin(), {image, filter});
+    if (is_needed_later) {
+      fused.tiles.product_buffer = static_cast<int>(node.inputs.size() + node.outputs.size());
+      node.outputs.push_back(product);
+    }
+    node.routine = tiled_routine(fused.tiles, source_of(fused, 0, 0));
+  });
 }
 
-void fuse_pass(Node& node, bool backwards) {
-  const auto tiles_among = [&](const std::vector<int>& inputs) {
-    std::optional<Tiles> tiles = tiles_of(node, inputs);
-    if (tiles) tiles->backwards = backwards ? 1 : 0;
-    return tiles;
-  };
+void fuse_pass(Uses& uses, Node& node, bool backwards) {
   if (const auto* moments = body_of<BatchMoments>(&node)) {
-    if (const auto tiles = tiles_among({1}))
-      install(node, ConvolveMoments{*tiles, {divided_among(*tiles, moments->strips, node.outputs)}});
+    if (const auto tiles = tiles_of(uses, node, backwards))
+      install(uses, node, ConvolveMoments{*tiles, {divided_among(uses, *tiles, moments->strips, node)}});
   } else if (const auto* normalize = body_of<BatchNormalize>(&node)) {
-    if (const auto tiles = tiles_among(normalize->adds != 0 ? std::vector{1, 3} : std::vector{1}))
-      install(node, ConvolveNormalize{*tiles, *normalize});
+    if (const auto tiles = tiles_of(uses, node, backwards)) install(uses, node, ConvolveNormalize{*tiles, *normalize});
   } else if (const auto* gradient = body_of<BatchNormGradient>(&node)) {
-    if (const auto tiles = tiles_among(inputs_of(gradient->pass))) install(node, ConvolveGradient{*tiles, *gradient});
+    if (const auto tiles = tiles_of(uses, node, backwards)) install(uses, node, ConvolveGradient{*tiles, *gradient});
   } else if (const auto* sums = body_of<BatchNormSums>(&node)) {
-    const auto tiles = tiles_among(inputs_of(sums->pass));
+    const auto tiles = tiles_of(uses, node, backwards);
     if (!tiles) return;
     BatchNormSums body = *sums;
-    body.pass.strips = divided_among(*tiles, body.pass.strips, std::span(node.outputs).first(body.pass.norms));
-    install(node, ConvolveSums{*tiles, body});
+    body.pass.strips = divided_among(uses, *tiles, body.pass.strips, node);
+    install(uses, node, ConvolveSums{*tiles, body});
   }
 }
 
@@ -97,17 +96,17 @@ void fuse_pass(Node& node, bool backwards) {
 
 // Each kernel starts where the one before ended, since that part is still in the cache.
 void fuse_convolutions_with_norms(KernelGraph& graph) {
+  Uses uses(graph);
   bool backwards = true;
   for (Node& node : graph.nodes()) {
     const std::shared_ptr<const Routine> before = node.routine;
-    fuse_pass(node, backwards);
+    fuse_pass(uses, node, backwards);
     if (node.routine != before) {
       backwards = !backwards;
     } else if (body_of<BatchNormalize>(&node) != nullptr || body_of<BatchNormGradient>(&node) != nullptr) {
       backwards = backwards || node.lane == Lane::compute;
     }
   }
-  remove_dead_nodes(graph);
 }
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@ void interleave_communication(KernelGraph& graph) {
   auto place = nodes.begin();  // just behind the node that moved last
   // A layer's own collectives work on temporaries.
   const auto is_of_a_bucket = [&](const Node& node) {
-    return node.lane == Lane::communication && is_persistent(node.outputs[0]);
+    return node.lane == Lane::communication && is_persistent(node.result());
   };
   auto node = std::ranges::find_if(nodes, is_of_a_bucket);
   for (; node != nodes.end() && node->lane == Lane::communication; ++node) {

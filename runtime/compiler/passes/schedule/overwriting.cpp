@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 
 namespace lockstep {
 
@@ -12,10 +12,10 @@ void overwrite_spent_inputs(KernelGraph& graph) {
     Node& node = graph.nodes()[index];
     for (Buffer& output : node.outputs) {
       const Buffer spent = graph.storage(output).may_overwrite;
-      if (!spent || spent.spec() != output.spec() || uses.writer[spent.id()] < 0 || uses.writer[output.id()] < 0 ||
-          std::ranges::count(node.inputs, spent) != 1 || *uses.readers[spent.id()].rbegin() != index)
+      if (!spent || spent.spec() != output.spec() || uses.writer_index(spent) < 0 || uses.writer_index(output) < 0 ||
+          std::ranges::count(node.inputs, spent) != 1 || *uses.reader_indices(spent).rbegin() != index)
         continue;
-      for (const int reader : uses.readers[output.id()])
+      for (const int reader : uses.reader_indices(output))
         std::ranges::replace(graph.nodes()[reader].inputs, Buffer(output), spent);
       output = spent;
     }

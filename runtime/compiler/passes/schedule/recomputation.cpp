@@ -1,11 +1,13 @@
 #include "runtime/compiler/passes/schedule/recomputation.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <limits>
 #include <map>
+#include <numeric>
 
-#include "runtime/compiler/passes/matching/dead_nodes.hpp"
 #include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,14 +20,16 @@ struct Footprint {
   Footprint(const KernelGraph& graph, const Uses& uses, int forward) : saved(forward), crossing(forward + 1) {
     for (int index = 0; index < forward; ++index) {
       for (const Buffer output : graph.nodes()[index].outputs) {
-        const std::set<int>& readers = uses.readers[output.id()];
-        if (uses.writer[output.id()] != index || readers.empty()) continue;
+        const std::set<int>& readers = uses.reader_indices(output);
+        if (uses.writer_index(output) != index || readers.empty()) continue;
         const size_t bytes = graph.storage(output).bytes();
         if (*readers.rbegin() >= forward) saved[index] += bytes;
         if (*readers.begin() >= forward) continue;
-        for (int cut = *std::prev(readers.lower_bound(forward)); cut > index; --cut) crossing[cut] += bytes;
+        crossing[index + 1] += bytes;
+        crossing[*std::prev(readers.lower_bound(forward)) + 1] -= bytes;
       }
     }
+    std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
   }
 };
 
@@ -37,18 +41,18 @@ struct Segments {
 // The cuts that keep the least, among those whose segments save at most `budget` bytes each or are single nodes.
 Segments cut_within(const Footprint& footprint, size_t budget) {
   const auto count = static_cast<int>(footprint.saved.size());
-  std::vector<size_t> kept(count + 1, std::numeric_limits<size_t>::max());
+  std::vector<size_t> kept(count + 1);
   std::vector<int> last_start(count + 1);
-  kept[0] = 0;
-  for (int end = 1; end <= count; ++end) {
-    size_t saved = 0;
-    for (int start = end - 1; start >= 0; --start) {
-      saved += footprint.saved[start];
-      if (saved > budget && start < end - 1) break;
-      if (kept[start] + footprint.crossing[end] > kept[end]) continue;
-      kept[end] = kept[start] + footprint.crossing[end];
-      last_start[end] = start;
-    }
+  std::deque<int> starts;  // within the budget, those that no later one beats
+  size_t saved = 0;        // from `earliest` on
+  for (int end = 1, earliest = 0; end <= count; ++end) {
+    while (!starts.empty() && kept[starts.back()] > kept[end - 1]) starts.pop_back();
+    starts.push_back(end - 1);
+    saved += footprint.saved[end - 1];
+    while (saved > budget && earliest < end - 1) saved -= footprint.saved[earliest++];
+    while (starts.front() < earliest) starts.pop_front();
+    last_start[end] = starts.front();
+    kept[end] = kept[starts.front()] + footprint.crossing[end];
   }
   Segments segments{std::vector<int>(count), kept[count] + budget};
   for (int end = count; end > 0; end = last_start[end])
@@ -73,10 +77,11 @@ class Recomputation {
       : graph_(graph),
         uses_(graph),
         starts_(best_segments(Footprint(graph, uses_, forward)).starts),
-        writes_(graph.buffer_count()),
+        write_counts_(graph.buffer_count()),
+        writes_(graph.nodes()),
         original_(std::exchange(graph.nodes(), {})) {
     for (const Node& node : original_) {
-      for (const Buffer output : node.outputs) ++writes_[output.id()];
+      for (const Buffer output : node.outputs) ++write_counts_[output.id()];
     }
     for (now_ = 0; now_ < std::ssize(original_); ++now_) {
       Node node = original_[now_];
@@ -89,7 +94,7 @@ class Recomputation {
   void take_inputs_again(Node& node) {
     for (Buffer& input : node.inputs) {
       if (is_kept(input)) continue;
-      if (!copies_.contains(input.id())) repeat(original_[uses_.writer[input.id()]]);
+      if (!copies_.contains(input.id())) repeat(original_[uses_.writer_index(input)]);
       input = copies_.at(input.id());
     }
   }
@@ -106,33 +111,27 @@ class Recomputation {
 
   // Backward starts with the last segment, so nothing is gained by dropping that.
   bool is_kept(Buffer value) const {
-    const int writer = uses_.writer[value.id()];
+    const int writer = uses_.writer_index(value);
     if (writer < 0 || writer >= std::ssize(starts_) || starts_[writer] == starts_.back()) return true;
-    const auto is_in_later_segment = [&](int reader) {
-      return reader < std::ssize(starts_) && starts_[reader] != starts_[writer];
-    };
-    return std::ranges::any_of(uses_.readers[value.id()], is_in_later_segment) ||
-           (!copies_.contains(value.id()) && !can_repeat(writer));
+    const std::set<int>& readers = uses_.reader_indices(value);
+    const auto backward = readers.lower_bound(static_cast<int>(starts_.size()));
+    const bool crosses = backward != readers.begin() && starts_[*std::prev(backward)] != starts_[writer];
+    return crosses || (!copies_.contains(value.id()) && !can_repeat(writer));
   }
 
   // Not if it communicates or updates anything in place, nor if what it read has changed since.
   bool can_repeat(int index) const {
     const Node& node = original_[index];
-    const auto is_written_once = [&](Buffer x) { return !is_persistent(x) && writes_[x.id()] == 1; };
-    const auto is_unchanged = [&](Buffer input) {
-      const auto changes_it = [&](Buffer x) {
-        return x == input || graph_.storage(x).place.overlaps(graph_.storage(input).place);
-      };
-      return std::none_of(original_.begin() + index, original_.begin() + now_,
-                          [&](const Node& later) { return std::ranges::any_of(later.outputs, changes_it); });
-    };
+    const auto is_written_once = [&](Buffer x) { return !is_persistent(x) && write_counts_[x.id()] == 1; };
+    const auto is_unchanged = [&](Buffer input) { return !writes_.change(input, index, now_); };
     return node.lane != Lane::communication && !node.routine->needs_rehearsal() &&
            std::ranges::all_of(node.outputs, is_written_once) && std::ranges::all_of(node.inputs, is_unchanged);
   }
 
   KernelGraph& graph_;
   Uses uses_;
-  std::vector<int> starts_, writes_;
+  std::vector<int> starts_, write_counts_;
+  Writes writes_;
   std::vector<Node> original_;
   std::map<int, Buffer> copies_;
   int now_ = 0;
@@ -142,9 +141,8 @@ class Recomputation {
 
 void recompute_activations(KernelGraph& graph) {
   const auto backward = std::ranges::find_if(graph.nodes(), &Node::follows_forward);
-  if (backward == graph.nodes().begin()) return;
+  if (!graph.target().recomputes || backward == graph.nodes().begin()) return;
   const Recomputation done(graph, static_cast<int>(backward - graph.nodes().begin()));
-  remove_dead_nodes(graph);
 }
 
 }  // namespace lockstep

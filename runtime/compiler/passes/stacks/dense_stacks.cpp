@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+#include <utility>
 
 #include "runtime/compiler/passes/matching/patterns.hpp"
 #include "runtime/compiler/passes/stacks/row_tiles.hpp"
@@ -45,20 +49,54 @@ bool works_row_by_row(const Node& node, int rows) {
   return as_narrow_product(node) != nullptr || node.routine->row_wise_body();
 }
 
+// A graph's nodes while stacks are joined. It takes them up only as far as the search has looked, so that replacing
+// some moves few others.
+class NodeList {
+ public:
+  explicit NodeList(std::vector<Node> nodes) : waiting_(std::move(nodes)) {
+    for (const Node& node : waiting_) count_reads(node, 1);
+  }
+
+  bool has(int index) {
+    while (index >= std::ssize(nodes_) && next_ < waiting_.size()) nodes_.push_back(std::move(waiting_[next_++]));
+    return index < std::ssize(nodes_);
+  }
+  // Once has() has said so.
+  const Node& operator[](int index) const { return nodes_[index]; }
+  int reads(Buffer value) { return reads_[value.id()]; }
+
+  void replace(int first, int end, const std::vector<Node>& others) {
+    for (int index = first; index < end; ++index) count_reads(nodes_[index], -1);
+    for (const Node& node : others) count_reads(node, 1);
+    nodes_.insert(nodes_.erase(nodes_.begin() + first, nodes_.begin() + end), others.begin(), others.end());
+  }
+
+  // Once the search has reached the end.
+  std::vector<Node> release() { return {std::move_iterator(nodes_.begin()), std::move_iterator(nodes_.end())}; }
+
+ private:
+  void count_reads(const Node& node, int change) {
+    for (const Buffer input : node.inputs) reads_[input.id()] += change;
+  }
+
+  std::vector<Node> waiting_;
+  size_t next_ = 0;
+  std::deque<Node> nodes_;
+  std::map<int, int> reads_;
+};
+
 // The nodes that can run as one with the product at `first`.
 class Stack {
  public:
-  Stack(std::vector<Node>& nodes, int first)
-      : nodes_(nodes),
-        is_taken_(nodes.size()),
-        is_later_(nodes.size()),
-        first_(first),
-        last_(first),
-        rows_(nodes[first].outputs[0].rows()) {
-    for (int index = first; index < std::ssize(nodes) && index < last_ + kLongestGap; ++index) look_ahead(index);
+  Stack(NodeList& nodes, int first) : nodes_(nodes), first_(first), last_(first), rows_(nodes[first].result().rows()) {
+    for (int index = first; index < last_ + kLongestGap && nodes.has(index); ++index) look_ahead(index);
     std::vector<Node> between;
-    for (int index = last_; index >= std::max(0, first - kLongestGap); --index) look_back(index, between);
+    for (int index = last_; index >= begin(); --index) look_back(index, between);
   }
+
+  // It has looked at no node outside these indices.
+  int begin() const { return std::max(0, first_ - kLongestGap); }
+  int end() const { return last_ + kLongestGap + 1; }
 
   bool fuse() {
     if (std::ranges::count_if(stages_, [](const Node& node) { return as_narrow_product(node) != nullptr; }) < 2)
@@ -71,24 +109,26 @@ class Stack {
     std::vector after = join_side_by_side(kernel->weight_gradients, kernel->sums);
     kernel->node.layer = layers_of(stages_);
     for (Node& node : after) node.layer = layers_of(weight_gradients_.empty() ? stages_ : weight_gradients_);
-    for (int index = 0; index < std::ssize(nodes_); ++index) {
-      if (!is_taken_[index]) (index < first_ || needed_.contains(index) ? before : after).push_back(nodes_[index]);
+    const int changed_end = *taken_.rbegin() + 1;
+    for (int index = begin(); index < changed_end; ++index) {
+      if (!taken_.contains(index))
+        (index < first_ || needed_.contains(index) ? before : after).push_back(nodes_[index]);
     }
     before.push_back(kernel->node);
     before.insert(before.end(), after.begin(), after.end());
-    nodes_ = std::move(before);
+    nodes_.replace(begin(), changed_end, before);
     return true;
   }
 
  private:
   void look_ahead(int index) {
-    if (is_taken_[index]) return;
+    if (taken_.contains(index)) return;
     const Node& node = nodes_[index];
     const bool must_wait = any_is_ordered(later_, node);
     if (!must_wait && index > first_ && !any_is_ordered(stages_, node)) return;
     if (!must_wait && take(index)) return;
     later_.push_back(node);
-    is_later_[index] = true;
+    deferred_.insert(index);
   }
 
   bool take(int index) {
@@ -101,15 +141,15 @@ class Stack {
       if (summing == 2) {
         const MapRoutine& map = *routine_of<MapRoutine>(&node);
         node.outputs = nodes_[index + 1].outputs;
-        node.routine = std::make_shared<MapRoutine>(map.traversal, map.expression, node.outputs[0].layout());
+        node.routine = std::make_shared<MapRoutine>(map.traversal, map.expression, node.result().layout());
       }
       if ((summing == 0 && !works_row_by_row(node, rows_)) || !has_room_for(node)) return false;
-      if (summing == 2) is_taken_[index + 1] = true;
+      if (summing == 2) taken_.insert(index + 1);
       if (summing == 0 || !add_to_weight_gradient(node)) stages_.push_back(node);
       // Totals and persistent outputs are whole only once the kernel has ended.
-      if (summing > 0 || is_persistent(node.outputs[0])) later_.push_back(node);
+      if (summing > 0 || is_persistent(node.result())) later_.push_back(node);
     }
-    is_taken_[index] = true;
+    taken_.insert(index);
     last_ = index;
     return true;
   }
@@ -118,8 +158,8 @@ class Stack {
   bool add_to_weight_gradient(const Node& total) {
     if (as_plain_total(&total) == nullptr || weight_gradients_.empty()) return false;
     Node& product = weight_gradients_.back();
-    if (product.outputs.size() > 1 || total.inputs != std::vector{product.inputs[0]}) return false;
-    product.outputs.push_back(total.outputs[0]);
+    if (product.outputs.size() > 1 || total.inputs != std::vector{product["a"]}) return false;
+    product.outputs.push_back(total.result());
     return true;
   }
 
@@ -129,23 +169,24 @@ class Stack {
     const auto* map = as_map(&node, Traversal::sum_rows);
     if (map == nullptr || !keeps_to_rows(node, *map, rows_)) return 0;
     if (map->result.rows == 1) return 1;
-    const Node* next = sole_reader(node.outputs[0]);
-    const auto* total = as_plain_total(next);
-    const bool adds_parts =
-        total != nullptr && next == &node + 1 && total->result.rows == 1 && total->result.cols == map->result.cols;
+    const Buffer parts = node.result();
+    const bool is_read_once = nodes_.reads(parts) == 1 && !is_persistent(parts) && nodes_.has(index + 1);
+    const auto* total = is_read_once ? as_plain_total(&nodes_[index + 1]) : nullptr;
+    const bool adds_parts = total != nullptr && nodes_[index + 1].inputs == std::vector{parts} &&
+                            total->result.rows == 1 && total->result.cols == map->result.cols;
     return adds_parts ? 2 : 0;
   }
 
   // Takes in what feeds the stages. `between` holds the nodes that must run after `index` and before the stages.
   void look_back(int index, std::vector<Node>& between) {
-    if (is_taken_[index] || is_later_[index]) return;
+    if (taken_.contains(index) || deferred_.contains(index)) return;
     const Node& node = nodes_[index];
     const bool is_held_back = any_is_ordered(between, node);
     const bool feeds = any_is_ordered(stages_, node);
     if (feeds && !is_held_back && works_row_by_row(node, rows_) && std::ranges::none_of(node.outputs, is_persistent) &&
         has_room_for(node)) {
       stages_.insert(stages_.begin(), node);
-      is_taken_[index] = true;
+      taken_.insert(index);
     } else if (index < first_ || feeds || is_held_back || any_is_ordered(weight_gradients_, node)) {
       between.push_back(node);
       needed_.insert(index);
@@ -154,25 +195,35 @@ class Stack {
 
   bool has_room_for(const Node& node) {
     std::set<int> buffers = buffers_;
-    for (const Buffer input : node.inputs) buffers.insert(input.id());
-    for (const Buffer output : node.outputs) buffers.insert(output.id());
+    for (const auto* values : {&node.inputs, &node.outputs}) {
+      for (const Buffer value : *values) {
+        if (!value.spec().has_32_bit_offsets()) return false;
+        buffers.insert(value.id());
+      }
+    }
     const auto sums = 2 * weight_gradients_.size() + std::ranges::count_if(stages_, sums_rows);
     if (buffers.size() > Buffers::kLimit || 2 * sums + 4 > Buffers::kLimit) return false;
     buffers_ = std::move(buffers);
     return true;
   }
 
+  // Of the results of the nodes that it has taken, those that others read.
   std::set<int> wanted() const {
+    std::map<int, int> own_reads;
+    for (const int index : taken_) {
+      for (const Buffer input : nodes_[index].inputs) ++own_reads[input.id()];
+    }
     std::set<int> ids;
-    for (size_t index = 0; index < nodes_.size(); ++index) {
-      if (is_taken_[index]) continue;
-      for (const Buffer input : nodes_[index].inputs) ids.insert(input.id());
+    for (const int index : taken_) {
+      for (const Buffer output : nodes_[index].outputs) {
+        if (nodes_.reads(output) > own_reads[output.id()]) ids.insert(output.id());
+      }
     }
     return ids;
   }
 
-  std::vector<Node>& nodes_;
-  std::vector<bool> is_taken_, is_later_;
+  NodeList& nodes_;
+  std::set<int> taken_, deferred_;  // by index
   int first_, last_, rows_;
   std::vector<Node> stages_, weight_gradients_;
   std::vector<Node> later_;  // whose results no stage can have
@@ -184,9 +235,23 @@ class Stack {
 
 void fuse_dense_stacks(KernelGraph& graph) {
   if (graph.target().gpu.multiprocessors == 0) return;
-  for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
-    if (as_narrow_product(graph.nodes()[index]) != nullptr && Stack(graph.nodes(), index).fuse()) index = -1;
+  // A search that failed is repeated if a later stack changes the nodes that it looked at.
+  struct Failed {
+    int index, furthest_end;  // of this search and those before it
+  };
+  std::vector<Failed> failed;
+  NodeList nodes(std::exchange(graph.nodes(), {}));
+  for (int index = 0; nodes.has(index);) {
+    if (as_narrow_product(nodes[index]) == nullptr) {
+      ++index;
+    } else if (Stack stack(nodes, index); !stack.fuse()) {
+      failed.push_back({index++, std::max(stack.end(), failed.empty() ? 0 : failed.back().furthest_end)});
+    } else {
+      for (index = stack.begin(); !failed.empty() && failed.back().furthest_end > stack.begin(); failed.pop_back())
+        index = std::min(index, failed.back().index);
+    }
   }
+  graph.nodes() = nodes.release();
 }
 
 }  // namespace lockstep

@@ -39,7 +39,7 @@ class TilePlan {
                              [](const TileStage& stage) { return std::pair(stage.level, stage.product == nullptr); });
     for (const TileStage& stage : stages_) {
       for (int slab = 0; stage.product != nullptr && slab < weight_in(stage).slabs(); ++slab) {
-        slabs_.push_back({stage.node.inputs[1].id(), weight_in(stage).stored(slab)});
+        slabs_.push_back({stage.node["b"].id(), weight_in(stage).stored(slab)});
         slab_bytes_ = std::max(slab_bytes_, round_up<int>(slabs_.back().slab.bytes(), kPlanAlignment));
       }
     }
@@ -97,7 +97,7 @@ class TilePlan {
 
  private:
   SlabbedWeight weight_in(const TileStage& stage) const {
-    const GpuTraits& gpu = stage.node.outputs[0].graph().target().gpu;
+    const GpuTraits& gpu = stage.node.result().graph().target().gpu;
     return weight_of(*stage.product, gpu.capability == 90 ? tile_rows_ / kWarpgroupRows : 0);
   }
 
@@ -112,7 +112,7 @@ class TilePlan {
       const TileStage& reader = stages_[index];
       for (size_t input = 0; input < reader.node.inputs.size(); ++input) {
         if (reader.node.inputs[input] != value) continue;
-        const bool is_near = reader.level - level <= reach || (reader.product != nullptr && input == 0);
+        const bool is_near = reader.level - level <= reach || reader.is_factor(input, "a");
         is_stored |= !is_near;
         if (is_near) users.emplace_back(index, input);
       }
@@ -138,7 +138,7 @@ class TilePlan {
   // Lets `sum` write a row for each block, and returns the node that adds those up.
   Node leave_parts(Node& sum) const {
     const MapRoutine& map = *routine_of<MapRoutine>(&sum);
-    const Buffer parts = sum.outputs[0].graph().temporary({DType::f32, {blocks_, map.result.cols}});
+    const Buffer parts = sum.result().graph().temporary({DType::f32, {blocks_, map.result.cols}});
     Node total{sum_of_parts(parts.layout(), map.result), {parts}, sum.outputs};
     sum = {std::make_shared<MapRoutine>(Traversal::sum_rows, map.expression, parts.layout()), sum.inputs, {parts}};
     return total;
@@ -147,7 +147,7 @@ class TilePlan {
   void wire(const TileStage& stage, Wiring& wiring) {
     for (size_t index = 0; const Buffer value : stage.buffers()) {
       const size_t buffer = index++;
-      if (stage.product != nullptr && buffer == 1) continue;  // its weight comes in slabs
+      if (stage.is_factor(buffer, "b")) continue;  // its weight comes in slabs
       if (!stage.is_tile[buffer]) {
         wires_.join(wiring, value);
         continue;
@@ -166,25 +166,25 @@ class TilePlan {
   }
 
   Part copy_part(const TileStage& stage) {
-    Part part = Part::of(CopyTile{layout_of(stage, 0), layout_of(stage, 1), rows_per_block_});
+    Part part = Part::of(
+        CopyTile{layout_of(stage, TileStage::kCopySource), layout_of(stage, TileStage::kCopyResult), rows_per_block_});
     wire(stage, part.wiring);
     return part;
   }
 
   SlabFetch wired(SlabFetch fetch, Wiring& wiring) {
     if (fetch.slab.rows > 0)
-      wires_.join(wiring, Buffer(stages_[0].node.outputs[0].graph(), std::exchange(fetch.buffer, wiring.count)));
+      wires_.join(wiring, Buffer(stages_.front().node.result().graph(), std::exchange(fetch.buffer, wiring.count)));
     return fetch;
   }
 
   // Takes its own from the front of `turns`.
   Part product_part(const TileStage& stage, std::span<const SlabTurn>& turns) {
-    const size_t inputs = stage.node.inputs.size();
     TileProduct body{weight_in(stage),
                      tile_rows_,
-                     layout_of(stage, 0).pitch,
-                     layout_of(stage, inputs),
-                     stage.has_gate ? layout_of(stage, inputs - 1) : Layout{},
+                     layout_of(stage, stage.node.position_of("a")).pitch,
+                     layout_of(stage, stage.node.position_of("c")),
+                     stage.has_gate ? layout_of(stage, stage.gate_position()) : Layout{},
                      stage.activation,
                      stage.product->bias ? 1 : 0,
                      stage.has_gate ? 1 : 0,
@@ -201,8 +201,9 @@ class TilePlan {
 
   Part gradient_part(const TileStage& stage, int rows) {
     const MatmulProblem& product = routine_of<MatmulRoutine>(&stage.node)->problem();
-    Part part = Part::of(TileGradient{rows, product.m, product.n, rows_per_block_, layout_of(stage, 0).pitch,
-                                      layout_of(stage, 1).pitch, stage.node.outputs.size() > 1 ? 1 : 0});
+    Part part = Part::of(
+        TileGradient{rows, product.m, product.n, rows_per_block_, layout_of(stage, stage.node.position_of("a")).pitch,
+                     layout_of(stage, stage.node.position_of("b")).pitch, stage.node.outputs.size() > 1 ? 1 : 0});
     wire(stage, part.wiring);
     return part;
   }
@@ -249,7 +250,7 @@ bool pays_on_chip(const Node& gradient, const std::vector<Node>& nodes, int tile
 std::optional<RowTilesKernel> join_in_row_tiles(const std::vector<Node>& nodes,
                                                 const std::vector<Node>& weight_gradients, int rows,
                                                 std::set<int> wanted) {
-  const GpuTraits& gpu = nodes.front().outputs.front().graph().target().gpu;
+  const GpuTraits& gpu = nodes.front().result().graph().target().gpu;
   const int enough = std::max(16, power_of_two_for(ceil_div(rows, gpu.multiprocessors), 256));
   const auto join = [&](const std::vector<TileStage>& stages, int tile_rows, int reach) {
     TilePlan plan(stages, wanted, tile_rows, reach);

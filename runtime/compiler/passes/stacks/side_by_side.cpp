@@ -33,7 +33,7 @@ Node side_by_side(const std::vector<Node>& nodes, std::vector<Part> parts, const
 // Splits the rows so that the products together fill the GPU once, and appends the sums that this leaves.
 Node split_products(std::vector<Node> products, std::vector<Node>& sums) {
   constexpr int kFewestRows = 2 * SplitProduct::kChunkRows;
-  const GpuTraits& gpu = products[0].outputs[0].graph().target().gpu;
+  const GpuTraits& gpu = products.front().result().graph().target().gpu;
   std::vector<SplitProduct> bodies;
   int tiles = 0;
   for (const Node& node : products) {

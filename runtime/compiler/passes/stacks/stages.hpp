@@ -22,6 +22,7 @@ SlabbedWeight weight_of(const MatmulProblem& product, int warpgroups_down);
 
 // A node without an operation is a copy between a tile and device memory.
 struct TileStage {
+  static constexpr size_t kCopySource = 0, kCopyResult = 1;
   Node node;
   const MatmulProblem* product = nullptr;
   Activation activation = Activation::identity;  // that follows the product
@@ -31,6 +32,11 @@ struct TileStage {
   std::vector<bool> is_tile{};  // for each input, then each output
 
   bool is_weight_gradient() const { return product == nullptr && routine_of<MatmulRoutine>(&node) != nullptr; }
+  // Whether its buffer at `position` is the product's operand of this name.
+  bool is_factor(size_t position, std::string_view name) const {
+    return product != nullptr && static_cast<int>(position) == node.position_of(name);
+  }
+  size_t gate_position() const { return node.inputs.size() - 1; }
   bool multiplies() const { return product != nullptr || is_weight_gradient(); }
   // Whether each block leaves a part of its outputs, in place of its rows.
   bool leaves_parts() const { return sums_rows(node) || is_weight_gradient(); }
