@@ -26,6 +26,10 @@ struct Batch {
     writing = Strips::for_writing(x.layout(), rows);
   }
 
+  NamedBuffers with(NamedBuffers others) const {
+    others.insert({{"presence", presence}, {"x", x}});
+    return others;
+  }
   Spec floats(int rows) const { return {DType::f32, {rows, x.cols()}}; }
   ChannelParts parts(int count) const { return {summing.floats(), count}; }
 };
@@ -33,8 +37,8 @@ struct Batch {
 Buffer measure(const Batch& batch, const Operands& inputs, float momentum, float eps, const Peers& peers) {
   KernelGraph& graph = batch.x.graph();
   ChannelParts parts = batch.parts(batch.summing.parts);
-  Buffer moments = graph.compute(portable(BatchMoments{batch.summing}), {batch.presence, batch.x},
-                                 batch.floats(ChannelMoments::kRows * parts.count));
+  Buffer moments = graph.temporary(batch.floats(ChannelMoments::kRows * parts.count));
+  graph.add(portable(BatchMoments{batch.summing}), batch.with({{"moments", moments}}));
   if (peers.ranks > 1) {
     moments = graph.compute(portable(RankMoments{parts, peers.ranks}), {moments},
                             batch.floats(ChannelMoments::kRows * peers.ranks));
@@ -64,8 +68,9 @@ struct Sums {
 
   Sums(const Batch& batch, const Operands& inputs, Buffer scaling, Buffer dy) {
     KernelGraph& graph = batch.x.graph();
-    const Buffer parts = graph.compute(portable(BatchNormSums{{batch.summing}}), {batch.presence, dy, batch.x, scaling},
-                                       batch.floats(2 * batch.summing.parts));
+    const Buffer parts = graph.temporary(batch.floats(2 * batch.summing.parts));
+    graph.add(portable(BatchNormSums{{batch.summing}}),
+              batch.with({{"dy", dy}, {"scaling", scaling}, {"sums", parts}}));
     of_bias = graph.temporary(inputs.bias.spec());
     of_weight = graph.temporary(inputs.weight.spec());
     totals = graph.temporary(batch.floats(2));
@@ -77,8 +82,10 @@ struct Sums {
 // Through the batch's own statistics, which takes the sums of all ranks.
 Buffer measured_gradient(const Batch& batch, Buffer scaling, Buffer dy, Buffer totals, const Peers& peers) {
   if (peers.ranks > 1) peers.sum(totals);
-  return batch.x.graph().compute(portable(BatchNormGradient{{batch.writing}}),
-                                 {batch.presence, dy, batch.x, scaling, totals}, batch.x.spec());
+  const Buffer dx = batch.x.graph().temporary(batch.x.spec());
+  dx.graph().add(portable(BatchNormGradient{{batch.writing}}),
+                 batch.with({{"dy", dy}, {"scaling", scaling}, {"totals", totals}, {"dx", dx}}));
+  return dx;
 }
 
 // Running statistics are constants, so the norm only scales each channel.
@@ -101,8 +108,8 @@ std::vector<Buffer> lower_batch_norm(Lowering& lower, const Operation& op) {
   if (measures && batch.x.rows() == 1 && peers.ranks == 1)
     refuse("it gets one value for each channel at a time, which has no variance; raise train.batch or micro_batch");
   const Buffer scaling = measures ? measure(batch, inputs, momentum, eps, peers) : recall(batch, inputs, eps);
-  const Buffer y =
-      graph.compute(portable(BatchNormalize{batch.writing}), {batch.presence, batch.x, scaling}, batch.x.spec());
+  const Buffer y = graph.temporary(batch.x.spec());
+  graph.add(portable(BatchNormalize{batch.writing}), batch.with({{"scaling", scaling}, {"y", y}}));
   graph.define_gradient({batch.x, inputs.weight, inputs.bias}, {y}, [=, &lower](Gradients& gradients) {
     const Buffer dy = gradients.of(y);
     const Sums sums(batch, inputs, scaling, dy);

@@ -32,7 +32,10 @@ Buffer image_gradient(ConvolutionProblem problem, Buffer filter, Buffer dy, cons
   if (samples) problem.window = {{window.height.output(), 1, 1, 0, 1}, {window.width.output(), 1, 1, 0, 1}};
   const Buffer dx = graph.temporary(samples ? dy.spec().with_cols(image.cols()) : image);
   graph.add(std::make_shared<ConvolutionRoutine>(problem), {{"image", dx}, {"filter", filter}, {"output", dy}});
-  return samples ? graph.compute(portable(Unpool{{window, image.layout(), dx.layout(), {}, 0}}), {dx}, image) : dx;
+  if (!samples) return dx;
+  const Buffer spread = graph.temporary(image);
+  graph.add(portable(Unpool{{window, image.layout(), dx.layout(), {}, 0}}), {{"pooled_dy", dx}, {"dx", spread}});
+  return spread;
 }
 
 Buffer filter_gradient(ConvolutionProblem problem, Buffer image, Buffer dy, const Spec& filter) {
