@@ -44,8 +44,7 @@ Layer sequential(std::vector<Layer> layers) {
           .forward = forward,
           .vocabulary = layers.front().vocabulary,
           .is_stateful = std::ranges::any_of(layers, &Layer::is_stateful),
-          .takes_any_width = std::ranges::all_of(layers, &Layer::takes_any_width),
-          .options = layers};
+          .takes_any_width = std::ranges::all_of(layers, &Layer::takes_any_width)};
 }
 
 Layer residual(const ResidualOptions& options) {
@@ -64,8 +63,7 @@ Layer residual(const ResidualOptions& options) {
   return {.kind = "residual",
           .forward = forward,
           .is_stateful = std::ranges::any_of(branches, &Layer::is_stateful),
-          .takes_any_width = std::ranges::all_of(branches, &Layer::takes_any_width),
-          .options = branches};
+          .takes_any_width = std::ranges::all_of(branches, &Layer::takes_any_width)};
 }
 
 Layer dense(const DenseOptions& options) {

@@ -11,7 +11,7 @@ Layer pooling(const char* kind, const PoolOptions& options, Value (*pool)(Value,
     return {pool(flow.values,
                  window_over(flow.values, options.kernel, options.stride.value_or(options.kernel), options.padding))};
   };
-  return {.kind = kind, .forward = forward, .options = options};
+  return {.kind = kind, .forward = forward};
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ Layer conv2d(const Conv2dOptions& options) {
     const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
     return {convolve(image, weight, bias, window, options.groups)};
   };
-  return {.kind = "conv2d", .forward = forward, .options = options};
+  return {.kind = "conv2d", .forward = forward};
 }
 
 Layer max_pool(const PoolOptions& options) { return pooling("max_pool", options, lockstep::max_pool); }
@@ -53,7 +53,7 @@ Layer batch_norm(const BatchNormOptions& options) {
                                  flow.lengths};
     return flow.with(lockstep::batch_norm(inputs, options.momentum, options.eps, options.sync));
   };
-  return {.kind = "batch_norm", .forward = forward, .takes_any_width = true, .options = options};
+  return {.kind = "batch_norm", .forward = forward, .takes_any_width = true};
 }
 
 }  // namespace lockstep::nn

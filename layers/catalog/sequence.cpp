@@ -111,8 +111,7 @@ Layer recurrent(const RecurrentOptions& options) {
                  scope.graph().compute_type())};
   };
   const char* kind = options.cell == CellKind::rnn ? "rnn" : options.cell == CellKind::lstm ? "lstm" : "gru";
-  return {
-      .kind = kind, .forward = forward, .is_stateful = options.stateful, .takes_any_width = true, .options = options};
+  return {.kind = kind, .forward = forward, .is_stateful = options.stateful, .takes_any_width = true};
 }
 
 States recur_once(const Scope& scope, const RecurrentOptions& options, Value x, const States& states) {

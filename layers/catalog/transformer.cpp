@@ -33,7 +33,7 @@ Layer layer_norm(float eps) {
     const Value bias = scope.parameter("bias", {x.cols()}, Initializer::constant(0, x.cols()));
     return flow.with(normalize_rows(x, weight, bias, eps));
   };
-  return {.kind = "layer_norm", .forward = forward, .takes_any_width = true, .options = eps};
+  return {.kind = "layer_norm", .forward = forward, .takes_any_width = true};
 }
 
 Layer positions(int steps) {
@@ -57,7 +57,7 @@ Layer attention(const AttentionOptions& options) {
     const Value mixed = attend(linear(flow.values, in_weight, in_bias), flow.lengths, options.heads, options.causal);
     return flow.with(linear(mixed, out_weight, out_bias));
   };
-  return {.kind = "attention", .forward = forward, .takes_any_width = true, .options = options};
+  return {.kind = "attention", .forward = forward, .takes_any_width = true};
 }
 
 Layer tied_dense(const TiedDenseOptions& options) {
@@ -72,7 +72,7 @@ Layer tied_dense(const TiedDenseOptions& options) {
     const Value bias = options.bias ? scope.parameter("bias", {table.rows()}, initializer) : Value{};
     return flow.with(linear(flow.values, table, bias));
   };
-  return {.kind = "tied_dense", .forward = forward, .takes_any_width = true, .options = options};
+  return {.kind = "tied_dense", .forward = forward, .takes_any_width = true};
 }
 
 }  // namespace lockstep::nn

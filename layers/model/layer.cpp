@@ -58,7 +58,7 @@ Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input
   LayerSummary& summary = trace_->summary[row];
   summary.output = example_shape(output.values);
   summary.parameters = trace_->parameter_elements - elements_before;
-  return output;
+  return trace_->after_layer ? trace_->after_layer(layer, prefix_ + name, input, output) : output;
 }
 
 Shape example_shape(Value batch) {

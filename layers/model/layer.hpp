@@ -1,6 +1,5 @@
 #pragma once
 
-#include <any>
 #include <functional>
 #include <map>
 #include <string>
@@ -28,7 +27,6 @@ struct Layer {
   int vocabulary = 0;        // if not 0, its input is tokens [batch, steps, 1] below this bound, instead of features
   bool is_stateful = false;  // whether it carries state from batch to batch
   bool takes_any_width = false;  // whether padding that no sequence of a batch reaches may be cut off
-  std::any options{};            // what it was made from, for exporters
 
   bool takes_tokens() const { return vocabulary > 0; }
 
@@ -52,6 +50,8 @@ struct ModelTrace {
   int64_t parameter_elements = 0;
   std::vector<LayerSummary> summary{};
   int dropout_sites = 0;
+  // If set, it is shown each layer that apply() has run, by its full name, and says what stands for the output.
+  std::function<Flow(const Layer&, const std::string& name, const Flow& input, const Flow& output)> after_layer{};
 };
 
 // A layer's view of the trace: where it stands in the model, and its parameters.

@@ -1,14 +1,13 @@
 #include "layers/ops/kinds.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "kernels/core/error.hpp"
 #include "layers/ops/reductions.hpp"
 
 namespace lockstep {
 
-const OperationKind& operation_kind(std::string_view name) {
+const std::map<std::string_view, OperationKind>& operation_kinds() {
   static const auto kKinds = [] {
     std::map<std::string_view, OperationKind> kinds;
     for (const auto family : {attention_kinds, batch_norm_kinds, elementwise_kinds, embedding_kinds, gradient_kinds,
@@ -18,8 +17,12 @@ const OperationKind& operation_kind(std::string_view name) {
     }
     return kinds;
   }();
-  const auto entry = kKinds.find(name);
-  if (entry == kKinds.end()) refuse("there is no operation named '{}'", name);
+  return kKinds;
+}
+
+const OperationKind& operation_kind(std::string_view name) {
+  const auto entry = operation_kinds().find(name);
+  if (entry == operation_kinds().end()) refuse("there is no operation named '{}'", name);
   return entry->second;
 }
 

@@ -1,6 +1,7 @@
 // All kinds of operation, by name. Each file of this folder lists its own beside the functions that trace them.
 #pragma once
 
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +11,7 @@ namespace lockstep {
 
 using OperationKinds = std::vector<OperationKind>;
 
+const std::map<std::string_view, OperationKind>& operation_kinds();
 // Refuses an unknown name.
 const OperationKind& operation_kind(std::string_view name);
 

@@ -9,12 +9,6 @@
 namespace lockstep {
 namespace {
 
-Axes in_order(int rank) {
-  Axes order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 std::vector<Spec> infer_reshape(const Operation& op) {
   const Value x = op["x"];
   const auto& shape = op.get<Shape>("shape");
@@ -143,6 +137,12 @@ Value channels_first(Value image, const Shape& shape) {
 Value slice_columns(Value x, int first, int count) { return slice(x, -1, first, int64_t{first} + count); }
 
 Value concatenate_columns(Value left, Value right) { return concatenate({left, right}, -1); }
+
+Axes in_order(int rank) {
+  Axes order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
 
 Shape permuted(const Shape& shape, const Axes& order) {
   Shape result;

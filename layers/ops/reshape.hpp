@@ -25,6 +25,8 @@ Value channels_first(Value image, const Shape& shape);
 Value slice_columns(Value x, int first, int count);
 Value concatenate_columns(Value left, Value right);
 
+// 0, 1, 2 and so on.
+Axes in_order(int rank);
 // For an order of axes that count from 0.
 Shape permuted(const Shape& shape, const Axes& order);
 Axes inverse_of(const Axes& order);

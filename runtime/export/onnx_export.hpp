@@ -10,7 +10,7 @@ namespace lockstep {
 
 struct ExportOptions {
   bool probabilities = false;
-  OnnxForms forms = builtin_onnx_forms();  // add those of your own layers
+  OnnxForms forms{};  // for layers that should not be written as their operations
 };
 
 // Collective. Writes the model with its input scaling and the weights of `job.settings.init_file`, for examples of

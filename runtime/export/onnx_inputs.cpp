@@ -8,19 +8,52 @@
 
 #include "runtime/data/labels/categories.hpp"
 #include "runtime/data/schema/gaps.hpp"
+#include "runtime/export/forms/forms.hpp"
 #include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {
 
-// [batch, steps]
-std::string valid_steps(OnnxGraph& graph, const std::string& input, bool has_lengths) {
-  const std::string sizes = graph("Shape", {input}, {{"end", 2}});
-  const std::string ones = graph("Expand", {graph.integers({1}), sizes});
-  if (!has_lengths) return graph("Cast", {ones}, {{"to", OnnxGraph::kBool}});
-  const std::string counts = graph("CumSum", {ones, graph("Squeeze", {graph.integers({1})})});
-  const std::string lengths = graph.input("length", OnnxGraph::kInt64, {"batch"});
-  return graph("LessOrEqual", {counts, graph("Unsqueeze", {lengths, graph.integers({1})})});
+// [batch, 1] as int64
+std::string lengths_of(OnnxGraph& graph, const std::string& x, bool has_lengths) {
+  const std::string steps = onnx_size(graph, x, 1);
+  const std::string lengths = has_lengths
+                                  ? graph("Clip", {graph.input("length", OnnxGraph::kInt64, {"batch"}),
+                                                   graph.integer(0), graph("Squeeze", {steps, graph.integers({0})})})
+                                  : graph("Expand", {steps, onnx_size(graph, x, 0)});
+  return graph("Unsqueeze", {lengths, graph.integers({1})});
+}
+
+// Runtimes fail on a batch without steps, so such a batch gets one step of padding.
+std::string with_a_step(OnnxGraph& graph, const std::string& x) {
+  const std::string lacking =
+      graph("Cast", {graph("Equal", {onnx_size(graph, x, 1), graph.integers({0})})}, {{"to", OnnxGraph::kInt64}});
+  const std::string shape = graph("Concat", {onnx_size(graph, x, 0), lacking, onnx_size(graph, x, 2)}, {{"axis", 0}});
+  return graph("Concat", {x, graph("CastLike", {graph("ConstantOfShape", {shape}), x})}, {{"axis", 1}});
+}
+
+// ONNX has no assertion. Steps that the graph does not hold for become an index out of bounds, at which runtimes fail.
+std::string with_checked_steps(OnnxGraph& graph, const std::string& x, const SavedGraph& saved) {
+  const std::string steps = onnx_size(graph, x, 1);
+  const std::string is_wrong = graph("Or", {graph("Less", {steps, graph.integers({saved.least_steps})}),
+                                            graph("Greater", {steps, graph.integers({saved.most_steps})})});
+  const std::string checked = graph("Gather", {steps, graph("Where", {is_wrong, steps, graph.integers({0})})});
+  return graph("Slice", {x, graph.integers({0}), checked, graph.integers({1})});
+}
+
+// x [batch, steps, features]
+OnnxInputs sequences(OnnxGraph& graph, std::string x, OnnxGraph::Type type, bool has_lengths, const SavedGraph& saved) {
+  const std::string lengths = lengths_of(graph, x, has_lengths);
+  const std::string batch = onnx_size(graph, x, 0), steps = onnx_size(graph, x, 1);
+  if (has_lengths) x = graph("Where", {onnx_valid_steps(graph, lengths, steps), x, onnx_number(graph, 0, type)});
+  const bool may_be_empty = saved.has_free_steps() && saved.least_steps == 1;
+  if (may_be_empty) x = with_a_step(graph, x);
+  if (saved.has_free_steps() && (saved.least_steps > 1 || saved.most_steps < SavedGraph::kUnbounded))
+    x = with_checked_steps(graph, x, saved);
+  return {{{x, {0, 1, 2}, type}, {lengths, {0, 1}, OnnxGraph::kInt64}},
+          batch,
+          onnx_size(graph, x, 1),
+          may_be_empty ? steps : ""};
 }
 
 // Whether rounding a raw feature to float32 would move it by a noticeable share of its spread, as for time stamps.
@@ -102,13 +135,6 @@ std::string as_json(const nlohmann::json& value) {
 
 }  // namespace
 
-OnnxGraph::Dimensions dimensions_of(const Shape& example, bool has_free_steps) {
-  OnnxGraph::Dimensions dimensions{"batch"};
-  dimensions.insert(dimensions.end(), example.begin(), example.end());
-  if (has_free_steps) dimensions[1] = "steps";
-  return dimensions;
-}
-
 std::optional<std::string> feature_past_float32(const Schema& schema) {
   if (schema.has_pixels) return std::nullopt;
   const Standardization& scaling = schema.scaling;
@@ -123,8 +149,7 @@ std::optional<std::string> feature_past_float32(const Schema& schema) {
   return std::nullopt;
 }
 
-OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example) {
-  OnnxGraph& graph = scope.graph;
+OnnxInputs add_inputs(OnnxGraph& graph, const Job& job, const Shape& example, const SavedGraph& saved) {
   const Schema& schema = job.schema;
   const bool tokens = job.model.takes_tokens();
   const bool is_sequence = tokens || example.size() == 2;
@@ -136,7 +161,11 @@ OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example
   const bool has_channels_last = is_image && schema.layout == ImageLayout::channels_last;
   Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
   if (has_channels_last) raw = {example[1], example[2], example[0]};
-  std::string x = graph.input("input", type, dimensions_of(raw, is_sequence && job.model.takes_any_width));
+  OnnxGraph::Dimensions dimensions{"batch"};
+  dimensions.insert(dimensions.end(), raw.begin(), raw.end());
+  if (saved.has_free_steps()) dimensions[1] = "steps";
+  std::string x = graph.input("input", type, dimensions);
+  if (tokens || raw.empty()) x = graph("Unsqueeze", {x, graph.integers({-1})});
   if (schema.has_pixels)
     x = graph("Mul",
               {graph("Cast", {x}, {{"to", OnnxGraph::kFloat}}), graph.scalar(is_deep ? kDeepPixelScale : kPixelScale)});
@@ -146,10 +175,9 @@ OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example
     x = preparer.filled(x, fillings);
   if (schema.scaling) x = preparer.standardized(x, schema.scaling, is_image);
   x = preparer.as_float32(x);
-  if (!is_sequence) return {x};
-  const std::string valid = valid_steps(graph, x, schema.has_lengths);
-  const OnnxFlow flow{x, graph("Unsqueeze", {valid, graph.integers({2})})};
-  return flow.with(tokens ? graph("Where", {valid, x, graph.integers({0})}) : scope.masked(flow));
+  if (is_sequence)
+    return sequences(graph, x, tokens ? OnnxGraph::kInt64 : OnnxGraph::kFloat, schema.has_lengths, saved);
+  return {{{x, is_image ? kChannelsFirst : Axes{0, 1}}}, onnx_size(graph, x, 0), graph.integers({0})};
 }
 
 Metadata names_of(const Schema& schema) {

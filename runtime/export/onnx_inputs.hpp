@@ -4,20 +4,23 @@
 #include <optional>
 #include <string>
 
-#include "runtime/export/onnx_scope.hpp"
+#include "runtime/export/forms/translation.hpp"
 #include "runtime/job/job.hpp"
 
 namespace lockstep {
 
-// Of a batch of any size.
-OnnxGraph::Dimensions dimensions_of(const Shape& example, bool has_free_steps);
-
 // Names the first feature that float32 would blur, such as a time stamp. If there is one, the input is float64.
 std::optional<std::string> feature_past_float32(const Schema& schema);
 
-// Declares the inputs of a model whose first layer takes examples of shape `example`, and prepares them as `predict`
-// does. Padding becomes 0, whatever it held.
-OnnxFlow add_inputs(const OnnxScope& scope, const Job& job, const Shape& example);
+struct OnnxInputs {
+  std::vector<OnnxValue> values;  // as model_inputs() lists them
+  std::string batch, steps;       // of those, as int64 [1]
+  std::string given_steps{};      // the same of the file's input, where that may have none
+};
+
+// Declares the inputs of the job's model, which takes examples of shape `example` and was recorded as `saved`, and
+// prepares them as `predict` does. Padding becomes 0, whatever it held.
+OnnxInputs add_inputs(OnnxGraph& graph, const Job& job, const Shape& example, const SavedGraph& saved);
 
 // What the input's columns and the outputs stand for.
 Metadata names_of(const Schema& schema);

@@ -1,3 +1,4 @@
+// For a program that writes some kind of layer into ONNX itself, in place of the layer's operations.
 #pragma once
 
 #include <functional>
@@ -23,13 +24,11 @@ struct OnnxScope;
 
 // By the kind of layer.
 using OnnxForms = std::map<std::string, std::function<OnnxFlow(const OnnxScope&, const Layer&, const OnnxFlow&)>>;
-OnnxForms builtin_onnx_forms();
 
 // A layer's view of the export.
 struct OnnxScope {
   OnnxGraph& graph;
   const NamedTensors& weights;
-  const OnnxForms& forms;
   std::string prefix{};
 
   const HostTensor& tensor(const std::string& name) const { return weights.at(prefix + name); }
@@ -41,9 +40,6 @@ struct OnnxScope {
   std::string masked(const OnnxFlow& flow) const;
   // The number of valid steps, [batch, 1], as floats.
   std::string lengths(const OnnxFlow& flow) const;
-
-  // Adds `layer` below this scope. Refuses a kind that has no form.
-  OnnxFlow apply(const Layer& layer, const OnnxFlow& input) const;
 };
 
 }  // namespace lockstep

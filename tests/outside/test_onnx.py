@@ -14,7 +14,7 @@ MODELS = {
     "activations": (
         "4",
         "[dense: {units: 6}, relu, dense: {units: 6, bias: false}, leaky_relu, dropout, gelu, "
-        "dense: {units: 6, name: mid}, silu, tanh, identity, sigmoid, softmax, log_softmax]",
+        "dense: {units: 6, name: mid}, silu, elu, mish, softplus, tanh, identity, sigmoid, softmax, log_softmax]",
     ),
     "images": (
         "4 9 8",
@@ -117,6 +117,18 @@ def test_the_cases_cover_every_layer_that_a_job_can_name(folder):
     folder.refuses(["check", "job.yaml"], "known are")
     known = set(folder.said.split("known are ")[1].strip().split(", "))
     assert known <= {word for _, model in MODELS.values() for word in re.findall(r"\w+", model)}
+
+
+def test_a_residual_network_has_no_transposes(folder, random):
+    block = [{"conv2d": {"channels": 4, "kernel": 3, "padding": 1}}, "batch_norm", "relu", "dropout"]
+    model = [*block, {"residual": {"body": block}}, {"max_pool": {"kernel": 2}}, "global_avg_pool"]
+    given = examples(random, "3 6 6", 8, 0)
+    data = {"train": folder.save(**given, target=np.zeros((8, 2)))}
+    run = folder.train(data, [*model, {"dense": {"units": 2}}], "mse")
+    assert_matches(folder, run, exported(folder, run), given)
+    operators = [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]
+    normed = ["Conv", "BatchNormalization", "Relu"]
+    assert operators == [*normed, *normed, "Add", "MaxPool", "ReduceSum", "Mul", "MatMul", "Add", "Identity"]
 
 
 def test_pixels_and_probabilities(folder, random):

@@ -287,6 +287,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   if (options.missing.drops_unlabelled()) set = without_unlabelled(set, notes_);
   if (is_first) {
     schema_.examples = set.examples();
+    schema_.read_with = options_;
     schema_.has_lengths = set.length != nullptr;
     if (schema_.format == 1) schema_.has_pixels = set.input->format().scale == kPixelScale;
     options_.images.trained = set.input->example_shape();

@@ -102,6 +102,7 @@ struct Schema {
   Levels levels = Levels::unknown;            // of the training images
   ImageLayout layout = ImageLayout::unknown;  // of those, and so of predicted images; unknown until they are read
   Names case_twins{};                         // the first file's arrays whose names differ only in letter case
+  ReadOptions read_with{};  // of the reader that found all this, for a run that has no job file to say so
 };
 
 }  // namespace lockstep

@@ -2,6 +2,9 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include <algorithm>
+#include <set>
+
 #include "kernels/core/error.hpp"
 
 namespace lockstep {
@@ -11,6 +14,7 @@ using Writer = protozero::pbf_writer;
 
 constexpr int kWrittenIrVersion = 8, kWrittenOperatorSet = 17;
 constexpr size_t kLargestGraph = 2'000'000'000;  // protocol buffers end at 2 GiB
+constexpr size_t kLargestShared = 64;            // bytes of a constant that is compared with earlier ones
 
 // Field numbers of onnx.proto.
 struct ModelField {
@@ -42,7 +46,7 @@ void put(Writer& out, int field, const std::vector<Item>& items) {
 std::string OnnxGraph::new_name(const std::string& stem) { return fmt::format("{}{}_{}", prefix_, stem, names_++); }
 
 void OnnxGraph::declare(int field, const std::string& name, Type type, const Dimensions& dimensions) {
-  Writer graph(fields_);
+  Writer graph(declarations_);
   Writer value(graph, field);  // ValueInfoProto {name, TypeProto {Tensor {elem_type, shape {dim}}}}
   value.add_string(1, name);
   Writer value_type(value, 2);
@@ -61,25 +65,37 @@ std::string OnnxGraph::input(const std::string& name, Type type, const Dimension
 }
 
 void OnnxGraph::output(const std::string& name, const std::string& value, Type type, const Dimensions& dimensions) {
-  add_node("Identity", {value}, {prefix_ + name}, {});
+  nodes_.push_back({{value}, {prefix_ + name}, encode("Identity", {value}, {prefix_ + name}, {})});
+  outputs_.push_back(prefix_ + name);
   declare(GraphField::kOutput, prefix_ + name, type, dimensions);
 }
 
 std::string OnnxGraph::add_tensor(const std::string& stem, Type type, const Shape& shape,
                                   std::span<const std::byte> bytes) {
-  if (fields_.size() + bytes.size() > kLargestGraph) refuse("the weights are past ONNX's limit of 2 GB for one file");
-  std::string name = new_name(stem);
-  Writer graph(fields_);
+  const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (content.size() <= kLargestShared) {
+    const auto [entry, is_new] =
+        known_.try_emplace(fmt::format("{} {} {} {}", stem, int64_t{type}, to_text(shape), content), nodes_.size());
+    if (!is_new) return nodes_[entry->second].outputs[0];
+  }
+  tensor_bytes_ += bytes.size();
+  if (tensor_bytes_ > kLargestGraph) refuse("the weights are past ONNX's limit of 2 GB for one file");
+  Node& node = nodes_.emplace_back(Node{{}, {new_name(stem)}, {}});
+  Writer graph(node.field);
   Writer tensor(graph, GraphField::kInitializer);
   put(tensor, TensorField::kDims, shape);
   tensor.add_int64(TensorField::kType, type);
-  tensor.add_string(TensorField::kName, name);
-  tensor.add_bytes(TensorField::kRawData, reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return name;
+  tensor.add_string(TensorField::kName, node.outputs[0]);
+  tensor.add_bytes(TensorField::kRawData, content.data(), content.size());
+  return node.outputs[0];
 }
 
 std::string OnnxGraph::constant(const HostTensor& tensor, const std::string& stem) {
   return add_tensor(stem, kFloat, tensor.shape, std::as_bytes(std::span(tensor.values)));
+}
+
+std::string OnnxGraph::integer(int64_t value) {
+  return add_tensor("integer", kInt64, {}, std::as_bytes(std::span(&value, 1)));
 }
 
 std::string OnnxGraph::integers(const Shape& values) {
@@ -89,20 +105,27 @@ std::string OnnxGraph::integers(const Shape& values) {
 std::vector<std::string> OnnxGraph::add(const std::string& op, const std::vector<std::string>& inputs, int outputs,
                                         const Attributes& attributes) {
   std::vector<std::string> names(outputs);
+  const auto [entry, is_new] = known_.try_emplace(encode(op, inputs, names, attributes), nodes_.size());
+  if (!is_new) return nodes_[entry->second].outputs;
   for (std::string& name : names) name = new_name(op);
-  add_node(op, inputs, names, attributes);
+  Node& node = nodes_.emplace_back(Node{inputs, names, encode(op, inputs, names, attributes)});
+  for (const auto& attribute : attributes) {
+    const auto* body = std::get_if<const OnnxGraph*>(&attribute.second);
+    if (body == nullptr) continue;
+    for (const Node& inner : (*body)->nodes_) std::ranges::copy(inner.inputs, std::back_inserter(node.inputs));
+  }
   return names;
 }
 
-void OnnxGraph::add_node(const std::string& op, const std::vector<std::string>& inputs,
-                         const std::vector<std::string>& outputs, const Attributes& attributes) {
+std::string OnnxGraph::encode(const std::string& op, const std::vector<std::string>& inputs,
+                              const std::vector<std::string>& outputs, const Attributes& attributes) {
   // For each alternative of Attribute: its field, and its AttributeType.
   using Field = AttributeField;
   constexpr std::pair<int, int> kForms[] = {{Field::kInt, 2},  {Field::kFloat, 1},  {Field::kString, 3},
                                             {Field::kInts, 7}, {Field::kFloats, 6}, {Field::kStrings, 8},
                                             {Field::kGraph, 5}};
-  Writer graph(fields_);
-  Writer node(graph, GraphField::kNode);
+  std::string content;
+  Writer node(content);
   put(node, NodeField::kInput, inputs);
   put(node, NodeField::kOutput, outputs);
   node.add_string(NodeField::kName, outputs[0]);
@@ -122,10 +145,23 @@ void OnnxGraph::add_node(const std::string& op, const std::vector<std::string>& 
         value);
     attribute.add_enum(Field::kType, kForms[value.index()].second);
   }
+  std::string field;
+  Writer(field).add_message(GraphField::kNode, content);
+  return field;
 }
 
 std::string OnnxGraph::message() const {
-  std::string bytes = fields_;
+  std::set<std::string> needed(outputs_.begin(), outputs_.end());
+  const auto is_needed = [&](const Node& node) {
+    return std::ranges::any_of(node.outputs, [&](const std::string& name) { return needed.contains(name); });
+  };
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    if (is_needed(*node)) needed.insert(node->inputs.begin(), node->inputs.end());
+  }
+  std::string bytes = declarations_;
+  for (const Node& node : nodes_) {
+    if (is_needed(node)) bytes += node.field;
+  }
   Writer(bytes).add_string(GraphField::kName, prefix_ + "graph");
   return bytes;
 }

@@ -9,7 +9,8 @@
 
 namespace lockstep {
 
-// Builds an ONNX graph of operator set 17. Values go by their names.
+// Builds an ONNX graph of operator set 17. Values go by their names. An operator that is added twice with the same
+// inputs is kept once, and what no output needs is left out.
 class OnnxGraph {
  public:
   enum Type : int64_t { kFloat = 1, kUint8 = 2, kUint16 = 4, kInt32 = 6, kInt64 = 7, kBool = 9, kDouble = 11 };
@@ -27,6 +28,7 @@ class OnnxGraph {
 
   std::string constant(const HostTensor& tensor, const std::string& stem = "constant");
   std::string scalar(float value) { return constant({{}, {value}}); }
+  std::string integer(int64_t value);
   std::string doubles(const Shape& shape, std::span<const double> values, const std::string& stem) {
     return add_tensor(stem, kDouble, shape, std::as_bytes(values));
   }
@@ -43,13 +45,23 @@ class OnnxGraph {
   std::string model(const Metadata& metadata) const;
 
  private:
-  void add_node(const std::string& op, const std::vector<std::string>& inputs, const std::vector<std::string>& outputs,
-                const Attributes& attributes);
+  // An operator or a constant.
+  struct Node {
+    std::vector<std::string> inputs, outputs;
+    std::string field;  // of the graph's message
+  };
+
+  static std::string encode(const std::string& op, const std::vector<std::string>& inputs,
+                            const std::vector<std::string>& outputs, const Attributes& attributes);
   std::string add_tensor(const std::string& stem, Type type, const Shape& shape, std::span<const std::byte> bytes);
   void declare(int field, const std::string& name, Type type, const Dimensions& dimensions);
   std::string message() const;
 
-  std::string prefix_, fields_;
+  std::string prefix_, declarations_;
+  std::vector<Node> nodes_;
+  std::vector<std::string> outputs_;
+  std::map<std::string, size_t> known_;  // nodes, by their content without names
+  size_t tensor_bytes_ = 0;
   int names_ = 0;
 };
 

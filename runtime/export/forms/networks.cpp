@@ -1,0 +1,188 @@
+// Products, convolutions, norms, softmax, embeddings and attention.
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/export/forms/forms.hpp"
+
+namespace lockstep {
+namespace {
+
+// For an operator on the last axis. The others may stay as they are.
+Axes with_columns_last(Translation& to, Value x) {
+  const Axes& order = to[x].order;
+  return order.back() == x.rank() - 1 ? order : in_order(x.rank());
+}
+
+std::vector<OnnxValue> linear_form(Translation& to, const Operation& op) {
+  OnnxGraph& graph = to.graph;
+  const Axes order = with_columns_last(to, op["x"]);
+  const std::string x = to.as(op["x"], order), weight = to.as(op["weight"], {1, 0});
+  std::string y = graph("MatMul", {x, weight});
+  if (const int groups = op.integer("groups"); groups > 1) {
+    const OnnxGraph::Attributes columns{{"axis", -1}};
+    std::vector<std::string> parts = graph.add("Split", {x}, groups, columns);
+    const std::vector<std::string> weights = graph.add("Split", {weight}, groups, columns);
+    for (int group = 0; group < groups; ++group) parts[group] = graph("MatMul", {parts[group], weights[group]});
+    y = graph("Concat", parts, columns);
+  }
+  return {{op["bias"] ? graph("Add", {y, to.plain(op["bias"])}) : y, order}};
+}
+
+std::vector<OnnxValue> matmul_form(Translation& to, const Operation& op) {
+  const auto matrices = [&](const char* operand, const char* is_transposed) {
+    Axes order = in_order(op[operand].rank());
+    if (op.flag(is_transposed)) std::iter_swap(order.end() - 1, order.end() - 2);
+    return to.as(op[operand], order);
+  };
+  return plain_result(op, to.graph("MatMul", {matrices("a", "transpose_a"), matrices("b", "transpose_b")}));
+}
+
+OnnxGraph::Attributes window_attributes(const Operation& op) {
+  const auto& padding = op.get<Shape>("padding");
+  OnnxGraph::Attributes all{{"kernel_shape", op.get<Shape>("kernel")},
+                            {"strides", op.get<Shape>("stride")},
+                            {"pads", Shape{padding[0], padding[1], padding[0], padding[1]}}};
+  if (const auto& dilation = op.get<Shape>("dilation"); dilation != Shape{1, 1}) all["dilations"] = dilation;
+  return all;
+}
+
+std::vector<OnnxValue> convolution_form(Translation& to, const Operation& op) {
+  std::vector inputs{to.as(op["image"], kChannelsFirst), to.as(op["weight"], kChannelsFirst)};
+  if (op["bias"]) inputs.push_back(to.plain(op["bias"]));
+  OnnxGraph::Attributes attributes = window_attributes(op);
+  attributes["group"] = op.get<int64_t>("groups");
+  return {{to.graph("Conv", inputs, attributes), kChannelsFirst}};
+}
+
+std::vector<OnnxValue> max_pool_form(Translation& to, const Operation& op) {
+  return {{to.graph("MaxPool", {to.as(op["image"], kChannelsFirst)}, window_attributes(op)), kChannelsFirst}};
+}
+
+// AveragePool has no dilation in this operator set, but a convolution of each channel has.
+std::vector<OnnxValue> average_pool_form(Translation& to, const Operation& op) {
+  const std::string image = to.as(op["image"], kChannelsFirst);
+  OnnxGraph::Attributes attributes = window_attributes(op);
+  if (!attributes.contains("dilations")) {
+    attributes["count_include_pad"] = 1;
+    return {{to.graph("AveragePool", {image}, attributes), kChannelsFirst}};
+  }
+  const auto& kernel = op.get<Shape>("kernel");
+  const int64_t channels = op["image"].cols(), taps = element_count(kernel);
+  const HostTensor shares{{channels, 1, kernel[0], kernel[1]},
+                          std::vector<float>(channels * taps, 1 / static_cast<float>(taps))};
+  attributes["group"] = channels;
+  return {{to.graph("Conv", {image, to.graph.constant(shares)}, attributes), kChannelsFirst}};
+}
+
+// ONNX has the channels second.
+std::vector<OnnxValue> batch_norm_form(Translation& to, const Operation& op) {
+  OnnxGraph& graph = to.graph;
+  const Value x = op["x"];
+  Axes order = in_order(x.rank());
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  const std::string y = graph("BatchNormalization",
+                              {to.as(x, order), to.plain(op["weight"]), to.plain(op["bias"]),
+                               to.plain(op["running_mean"]), to.plain(op["running_variance"])},
+                              {{"epsilon", op.get<float>("eps")}});
+  if (!op["lengths"]) return {{y, order}};
+  // [batch, 1, ...]: an example's first rows hold data
+  const std::string rows = graph("Shape", {y}, {{"start", 2}});
+  const std::string mask =
+      onnx_valid_steps(graph, to.plain(op["lengths"], OnnxGraph::kInt64), graph("ReduceProd", {rows}));
+  const std::string valid = graph("Reshape", {mask, graph("Concat", {graph.integers({0, 1}), rows}, {{"axis", 0}})});
+  return {{graph("Where", {valid, y, graph.scalar(0)}), order}};
+}
+
+std::vector<OnnxValue> layer_norm_form(Translation& to, const Operation& op) {
+  const Axes order = with_columns_last(to, op["x"]);
+  return {{to.graph("LayerNormalization", {to.as(op["x"], order), to.plain(op["weight"]), to.plain(op["bias"])},
+                    {{"epsilon", op.get<float>("eps")}}),
+           order}};
+}
+
+OperationForm over_columns(const char* name) {
+  return [name](Translation& to, const Operation& op) -> std::vector<OnnxValue> {
+    const OnnxValue x = to[op["x"]];
+    return {{to.graph(name, {to.as(x, x.order)}, {{"axis", x.place_of(op["x"].rank() - 1)}}), x.order}};
+  };
+}
+
+std::vector<OnnxValue> cross_entropy_form(Translation& to, const Operation& op) {
+  OnnxGraph& graph = to.graph;
+  const OnnxGraph::Attributes columns{{"axis", -1}};
+  const bool has_classes = onnx_type(op["target"]) == OnnxGraph::kInt64;
+  const std::string logits = to.plain(op["logits"]), target = to.plain(op["target"], onnx_type(op["target"]));
+  const std::string logs = graph("LogSoftmax", {logits}, columns);
+  const std::string picked = has_classes ? graph("GatherElements", {logs, target}, columns)
+                                         : graph("ReduceSum", {graph("Mul", {logs, target}), graph.integers({-1})});
+  const std::string terms = graph("Mul", {graph("Neg", {picked}), to.plain(op["weight"])});
+  const std::string hits =
+      graph("Equal", {graph("ArgMax", {logits}, columns), has_classes ? target : graph("ArgMax", {target}, columns)});
+  const Axes order = in_order(op.result().rank());
+  return {{graph("Where", {to.plain(op["weight"], OnnxGraph::kBool), terms, graph.scalar(0)}), order},
+          {hits, order, OnnxGraph::kBool}};
+}
+
+std::vector<OnnxValue> embedding_form(Translation& to, const Operation& op) {
+  OnnxGraph& graph = to.graph;
+  const std::string tokens = to.plain(op["tokens"], OnnxGraph::kInt64);
+  const std::string rows = graph("Gather", {to.plain(op["table"]), graph("Squeeze", {tokens, graph.integers({-1})})});
+  return plain_result(op, graph("Where", {graph("Less", {tokens, graph.integer(0)}), graph.scalar(0), rows}));
+}
+
+std::vector<OnnxValue> positions_form(Translation& to, const Operation& op) {
+  OnnxGraph& graph = to.graph;
+  const std::string x = to.plain(op["sequences"]);
+  const std::string rows = graph("Slice", {to.plain(op["table"]), graph.integers({0}), onnx_size(graph, x, 1)});
+  return plain_result(op, graph("Add", {x, rows}));
+}
+
+// Booleans that broadcast over scores [batch, heads, queries, keys].
+std::string visible_keys(Translation& to, const Operation& op, const std::string& steps) {
+  OnnxGraph& graph = to.graph;
+  const std::string keys = onnx_range(graph, steps);
+  if (op.flag("causal")) return graph("LessOrEqual", {keys, graph("Unsqueeze", {keys, graph.integers({1})})});
+  return graph("Less",
+               {keys, graph("Unsqueeze", {to.plain(op["lengths"], OnnxGraph::kInt64), graph.integers({1, 2})})});
+}
+
+std::vector<OnnxValue> attention_form(Translation& to, const Operation& op) {
+  OnnxGraph& graph = to.graph;
+  const int64_t width = op.result().cols(), heads = op.integer("heads"), head_size = width / heads;
+  const std::string projected = to.plain(op["projected"]);
+  const auto parts = graph.add("Split", {projected}, 3, {{"axis", 2}});
+  const auto by_head = [&](int part, const Shape& order) {
+    const std::string split = graph("Reshape", {parts[part], graph.integers({0, 0, heads, head_size})});
+    return graph("Transpose", {split}, {{"perm", order}});
+  };
+  const std::string scores = graph("Mul", {graph("MatMul", {by_head(0, {0, 2, 1, 3}), by_head(1, {0, 2, 3, 1})}),
+                                           graph.scalar(1 / std::sqrt(static_cast<float>(head_size)))});
+  // Not minus infinity, which would give NaN for an empty sequence.
+  const std::string masked =
+      graph("Where", {visible_keys(to, op, onnx_size(graph, projected, 1)), scores, graph.scalar(kLowest)});
+  const std::string mixed = graph("MatMul", {graph("Softmax", {masked}), by_head(2, {0, 2, 1, 3})});
+  return plain_result(op, graph("Reshape", {graph("Transpose", {mixed}, {{"perm", Shape{0, 2, 1, 3}}}),
+                                            graph.integers({0, 0, width})}));
+}
+
+}  // namespace
+
+OperationForms network_forms() {
+  return {
+      {"linear", linear_form},
+      {"matmul", matmul_form},
+      {"convolution", convolution_form},
+      {"max_pool", max_pool_form},
+      {"average_pool", average_pool_form},
+      {"batch_norm", batch_norm_form},
+      {"layer_norm", layer_norm_form},
+      {"softmax", over_columns("Softmax")},
+      {"log_softmax", over_columns("LogSoftmax")},
+      {"softmax_cross_entropy", cross_entropy_form},
+      {"embedding", embedding_form},
+      {"add_positions", positions_form},
+      {"attention", attention_form},
+  };
+}
+
+}  // namespace lockstep

@@ -1,0 +1,33 @@
+// Finds out how a graph follows the batch and the steps, by tracing it at several sizes.
+#pragma once
+
+#include <functional>
+
+#include "layers/model/layer.hpp"
+#include "runtime/saved_model/saved_graph.hpp"
+
+namespace lockstep {
+
+// A graph that holds up to so many steps is taken to hold for any number.
+constexpr int64_t kMostStepsTried = 1 << 16;
+
+// Adds inputs of those sizes and the operations on them, and returns the outputs. An output may be empty.
+using Tracer = std::function<std::vector<Value>(Graph&, Sizes)>;
+
+// The result takes `steps`, and the numbers around it for which tracing gives the same operations. Refuses, by their
+// layer's name, operations that change with the batch in more than their sizes.
+SavedGraph record_graph(const GraphOptions& options, int64_t steps, const Tracer& trace);
+
+// Of a batch [batch, steps, features]; 0 for any other.
+int64_t steps_in(const Shape& batch);
+// `batch` with other sizes.
+Spec resized(Spec batch, Sizes sizes);
+// A model's inputs, for a tracer: values like `batch` and, if those are sequences, their lengths.
+Flow model_inputs(Graph& graph, const Spec& batch, Sizes sizes);
+
+// Replaces the composites that are not `is_known` by their decompositions, at any depth.
+void decompose_unknown(Graph& graph, const std::function<bool(const Operation&)>& is_known);
+// Such as "layer 2 (dense)", for messages.
+std::string place_of(const std::string& layer);
+
+}  // namespace lockstep
