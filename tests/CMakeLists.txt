@@ -31,10 +31,14 @@ add_executable(launch_scenarios recovery/launch_scenarios.cpp ${PROJECT_SOURCE_D
 target_compile_definitions(launch_scenarios PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(launch_scenarios PRIVATE lockstep::lockstep MPI::MPI_CXX nlohmann_json::nlohmann_json)
 
+# The checks in outside/ start this.
+add_executable(own_layers export/own_layers.cpp export/own_models.cpp)
+target_link_libraries(own_layers PRIVATE lockstep::lockstep)
+
 add_executable(print_plan plans/print_plan.cpp)
 target_link_libraries(print_plan PRIVATE lockstep::lockstep)
 
-foreach(target lockstep_tests print_plan rank_scenarios train_in_turn fault_scenarios launch_scenarios)
+foreach(target lockstep_tests own_layers print_plan rank_scenarios train_in_turn fault_scenarios launch_scenarios)
   lockstep_warnings(${target})
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)

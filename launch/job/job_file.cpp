@@ -6,11 +6,13 @@
 #include "launch/job/run_record.hpp"
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/job_yaml.hpp"
+#include "layers/catalog/registry.hpp"
 #include "runtime/data/schema/validation.hpp"
 #include "runtime/formats/bytes/checksum.hpp"
 #include "runtime/formats/words/names.hpp"
 #include "runtime/replica/weight_files.hpp"
 #include "runtime/run_folder/run_folder.hpp"
+#include "runtime/saved_model/saved_model.hpp"
 
 namespace lockstep {
 namespace {
@@ -93,14 +95,21 @@ std::optional<RunRecord> origin_of(const Entry& root, const std::optional<RunRec
 // Weights that have learnt from filled gaps get them filled alike, unless the job says otherwise.
 void inherit_filling(const Entry& root, const RunRecord& origin) {
   Section own = data_section(root);
+  if (own.find("missing")) return;
+  YAML::Node data = own.entry().node();
+  if (!std::filesystem::exists(origin.folder / RunFolder::kJobFile)) {
+    const Missing& missing = origin.schema.read_with.missing;
+    if (missing.action == Missing::Action::mean) data["missing"] = "mean";
+    if (missing.action == Missing::Action::fill) data["missing"]["fill"] = missing.fill;
+    return;
+  }
   const auto missing = data_section(parse_job(origin.folder / RunFolder::kJobFile, {})).find("missing");
-  if (missing && (missing->is_map() || missing->text() == "mean") && !own.find("missing"))
-    own.entry().node()["missing"] = YAML::Clone(missing->node());
+  if (missing && (missing->is_map() || missing->text() == "mean")) data["missing"] = YAML::Clone(missing->node());
 }
 
 // A job without data, whose schema holds what is known before any is read.
 Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& data) {
-  const std::optional<RunRecord> resumed = !run.empty() && has_begun(run) ? RunRecord::of(run) : std::nullopt;
+  const std::optional<RunRecord> resumed = !run.empty() && has_begun(run) ? RunRecord::of_job_file(run) : std::nullopt;
   const std::optional<RunRecord> origin = origin_of(root, resumed);
   if (origin) inherit_filling(root, *origin);
   Job job = read_recipe(root, resumed ? resumed->schema.format : kRunFormat, data, [&](const DataKeys::Text& text) {
@@ -144,6 +153,8 @@ Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& f
   job.layer_options["the checksum of data.standardize"] =
       Checksum().add(job.schema.scaling.mean).add(job.schema.scaling.deviation).text();
   job.text = text_of_job(root, file);
+  job.schema.read_with = data.options;
+  if (!has_own_layers_or_losses()) mark_as_described(job);
   return job;
 }
 

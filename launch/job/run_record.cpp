@@ -8,12 +8,22 @@
 #include "runtime/formats/words/names.hpp"
 #include "runtime/replica/weight_files.hpp"
 #include "runtime/run_folder/run_folder.hpp"
+#include "runtime/saved_model/saved_model.hpp"
 
 namespace lockstep {
 
 namespace fs = std::filesystem;
 
+bool is_saved_run(const fs::path& folder) { return fs::exists(folder / RunFolder::kSavedModelFile); }
+
 std::optional<RunRecord> RunRecord::of(const fs::path& folder) {
+  if (!is_saved_run(folder)) return of_job_file(folder);
+  const SavedModel saved = read_saved_model(folder / RunFolder::kSavedModelFile);
+  const Job& job = saved.job;
+  return RunRecord{folder, job.schema, saved.example_shape, job.loss.name, saved.tokens, job.keeps_best()};
+}
+
+std::optional<RunRecord> RunRecord::of_job_file(const fs::path& folder) {
   if (!fs::exists(folder / RunFolder::kJobFile)) return std::nullopt;
   const Entry root = parse_job(folder / RunFolder::kJobFile, {});
   Section data = data_section(root);

@@ -1,4 +1,5 @@
-// What a run's job.yaml says of the data that its weights know, for a job that resumes it or starts from it.
+// What a run's job.yaml or saved model says of the data that its weights know, for a job that resumes it or starts from
+// it.
 #pragma once
 
 #include <filesystem>
@@ -18,12 +19,17 @@ struct RunRecord {
 
   // Empty for a folder without a job that training has filled in.
   static std::optional<RunRecord> of(const std::filesystem::path& folder);
+  // The same, from the job file alone. A job that resumes the run needs what only that has.
+  static std::optional<RunRecord> of_job_file(const std::filesystem::path& folder);
   // Of the run that those weights belong to.
   static std::optional<RunRecord> around(const std::filesystem::path& weights);
 
   // The schema that a job starts with if it takes over the run's weights. What `data` says itself goes first.
   Schema bequeath(DataKeys& data, const Job& job) const;
 };
+
+// Whether the run's model or loss is a program's own. Its saved model then goes before any job file.
+bool is_saved_run(const std::filesystem::path& folder);
 
 // `choice` is best, last, or empty for the run's result. Returns the weights' path and that word.
 std::pair<std::filesystem::path, std::string> choose_weights(const std::filesystem::path& run, bool keeps_best,

@@ -4,6 +4,7 @@
 #include "kernels/core/error.hpp"
 #include "launch/job/held_out.hpp"
 #include "launch/job/run_record.hpp"
+#include "launch/job/saved_run.hpp"
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/job_yaml.hpp"
 #include "runtime/formats/words/names.hpp"
@@ -48,8 +49,16 @@ void with_reader(const World& world, const ReadOptions& options, const Schema& s
 
 TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
                       const std::string& weights, Watchdog* watchdog) {
-  if (!std::filesystem::exists(folder / RunFolder::kJobFile))
-    refuse("{} is not the folder of a run: it has no {}", folder.string(), RunFolder::kJobFile);
+  if (is_saved_run(folder)) {
+    TrainedModel trained = read_saved_run(folder, overrides);
+    if (watchdog != nullptr) watchdog->set_timeout(trained.job.settings.timeout);
+    set_weights(trained, weights);
+    return trained;
+  }
+  if (!std::filesystem::exists(folder / RunFolder::kJobFile)) {
+    refuse("{} is not the folder of a run: it has no {}, nor a {}", folder.string(), RunFolder::kJobFile,
+           RunFolder::kSavedModelFile);
+  }
   const Entry root = parse_job(folder / RunFolder::kJobFile, overrides);
   if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));
   TrainedModel trained;
@@ -83,6 +92,7 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
 }
 
 std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) const {
+  if (is_saved_run(folder)) refuse("the run was made in C++, so its data is not known here; give --input");
   const Preparation shares{data.preparation.valid_share, data.preparation.test_share};
   for (const bool is_test : {true, false}) {
     const char* name = is_test ? "test" : "valid";

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "layers/catalog/basic.hpp"
 #include "layers/catalog/image.hpp"
 #include "layers/catalog/sequence.hpp"
@@ -111,6 +113,24 @@ Loss read_softmax_cross_entropy(Options& keys) {
   return nn::softmax_cross_entropy(Normalize::mean_weight, smoothing);
 }
 
+Registry<Loss> built_in_losses() {
+  return {
+      {"mse", [](Options&) { return nn::mse(); }},
+      {"sigmoid_cross_entropy", [](Options&) { return nn::sigmoid_cross_entropy(); }},
+      {"softmax_cross_entropy", read_softmax_cross_entropy},
+  };
+}
+
+template <class Made>
+bool is_same(const Registry<Made>& a, const Registry<Made>& b) {
+  return std::ranges::equal(a, b, [](const auto& one, const auto& other) {
+    using Function = Made (*)(Options&);
+    const auto *x = one.second.template target<Function>(), *y = other.second.template target<Function>();
+    return one.first == other.first && one.second.target_type() == other.second.target_type() &&
+           (x == nullptr || *x == *y);
+  });
+}
+
 }  // namespace
 
 Registry<Layer>& layer_registry() {
@@ -119,12 +139,12 @@ Registry<Layer>& layer_registry() {
 }
 
 Registry<Loss>& loss_registry() {
-  static Registry<Loss> losses{
-      {"mse", [](Options&) { return nn::mse(); }},
-      {"sigmoid_cross_entropy", [](Options&) { return nn::sigmoid_cross_entropy(); }},
-      {"softmax_cross_entropy", read_softmax_cross_entropy},
-  };
+  static Registry<Loss> losses = built_in_losses();
   return losses;
+}
+
+bool has_own_layers_or_losses() {
+  return !is_same(layer_registry(), built_in_layers()) || !is_same(loss_registry(), built_in_losses());
 }
 
 }  // namespace lockstep

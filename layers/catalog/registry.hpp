@@ -16,5 +16,7 @@ using Registry = std::map<std::string, std::function<Made(Options&)>>;
 
 Registry<Layer>& layer_registry();
 Registry<Loss>& loss_registry();
+// Whether the program has changed either.
+bool has_own_layers_or_losses();
 
 }  // namespace lockstep

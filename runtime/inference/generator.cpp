@@ -45,10 +45,9 @@ class NextTokenModel {
     const Value length = lower.input(graph.persistent({DType::i32, {1, 1}}, length_));
     const Value tokens = lower.input(graph.persistent({DType::i32, {1, width_, 1}}, tokens_));
     const Flow output = replica_.job.model.forward(Scope(trace), {tokens, length});
-    for (const LayerSummary& layer : trace.summary) {
-      if (replica_.job.model.is_stateful && (layer.kind == "attention" || layer.kind == "positions"))
-        refuse("a stateful model generates from one token at a time, but layer {} ({}) needs a window", layer.name,
-               layer.kind);
+    for (const Operation& op : lower.graph().operations()) {
+      if (replica_.job.model.is_stateful && (op.is("attention") || op.is("add_positions")))
+        refuse("a stateful model generates from one token at a time, but layer {} needs a window", op.layer);
     }
     const Shape& shape = output.values.shape();
     if (!output.lengths || shape.back() < replica_.job.vocabulary->size())

@@ -18,9 +18,9 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kCheckpointFolder = "checkpoints";
-constexpr std::array kOwnFiles{RunFolder::kJobFile,     RunFolder::kWeightsFile, RunFolder::kBestWeightsFile,
-                               RunFolder::kMetricsFile, RunFolder::kReportFile,  RunFolder::kVocabularyFile,
-                               RunFolder::kLockFile};
+constexpr std::array kOwnFiles{RunFolder::kJobFile,         RunFolder::kSavedModelFile, RunFolder::kWeightsFile,
+                               RunFolder::kBestWeightsFile, RunFolder::kMetricsFile,    RunFolder::kReportFile,
+                               RunFolder::kVocabularyFile,  RunFolder::kLockFile};
 
 }  // namespace
 

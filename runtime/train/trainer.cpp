@@ -3,6 +3,7 @@
 #include "kernels/core/error.hpp"
 #include "runtime/process/stop_signals.hpp"
 #include "runtime/replica/weight_files.hpp"
+#include "runtime/saved_model/saved_model.hpp"
 #include "runtime/train/run_report.hpp"
 #include "runtime/train/step/identity.hpp"
 #include "runtime/train/training_loop.hpp"
@@ -73,6 +74,7 @@ void train(const Rank& rank, const Job& job, const std::filesystem::path& folder
   const RunState state = start == Start::afresh ? RunState{} : restore_snapshot(plan, std::move(snapshot));
   world.together([&] {
     if (run) run->begin(job.vocabulary.get(), state);
+    if (run) update_saved_model(job, run->destination(RunFolder::kSavedModelFile));
   });
   Checkpointer checkpointer(plan, run.get(), identity);
   if (!TrainingLoop(plan, run.get(), checkpointer, state).run()) throw Stopped();

@@ -51,15 +51,11 @@ int main(int /*count*/, char** words) {
     const Metrics metrics = evaluate(rank, job, job.valid);
     if (world.is_root()) fmt::print("result {} {}\n", metrics.accuracy.value_or(0), metrics.loss);
 
+    export_onnx(world, job, {2}, run / "model.onnx");
     ExportOptions options;
-    try {
-      export_onnx(world, job, {2}, run / "model.onnx", options);
-    } catch (const SharedError& refusal) {
-      if (world.is_root()) fmt::print("{}\n", refusal.what());
-    }
     options.forms["square"] = [](const OnnxScope& scope, const Layer&, const OnnxFlow& flow) {
-      return flow.with(scope.graph("Mul", {flow.values, flow.values}));
+      return flow.with(scope.graph("Pow", {flow.values, scope.graph.scalar(2)}));
     };
-    export_onnx(world, job, {2}, run / "model.onnx", options);
+    export_onnx(world, job, {2}, run / "own_form.onnx", options);
   });
 }

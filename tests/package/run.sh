@@ -22,13 +22,15 @@ prefix/bin/lockstep init events.csv >/dev/null
 on_ranks 2 unpacked/usr/bin/lockstep train job.yaml --out run | grep 'epoch 30/30.*valid_auc 1 '
 
 # check_outside FOLDER: builds the project there, which must learn, and give the same loss on one rank and three.
+# The installed program must export its run as the project itself does.
 check_outside() {
   local ranks
   cmake --build "$1" --target outside --parallel "$(nproc)"
   for ranks in 1 3; do
     on_ranks "$ranks" "$1/outside" "$1/run$ranks" >"$1/said$ranks"
-    grep 'layer 1 (square) has no ONNX form' "$1/said$ranks"
-    test -s "$1/run$ranks/model.onnx"
+    prefix/bin/lockstep export "$1/run$ranks" "$1/exported.onnx"
+    cmp "$1/exported.onnx" "$1/run$ranks/model.onnx"
+    grep --quiet Pow "$1/run$ranks/own_form.onnx"
   done
   awk '$1 == "result" { print; loss[++n] = $3; learnt += $2 > 0.95 }
        END { exit !(learnt == 2 && (loss[1] - loss[2]) ^ 2 < 1e-10) }' "$1/said1" "$1/said3"

@@ -127,19 +127,19 @@ class SetReader {
   unsigned roles_ = 0;  // seeds random data, so that no two columns are alike
 };
 
-ReadOptions read_options(Section& keys) {
-  ReadOptions options;
+}  // namespace
+
+ReadOptions read_options(Section& keys, ReadOptions options) {
   if (const auto header = keys.find("header")) options.dialect.header = header->flag();
   if (const auto delimiter = keys.find("delimiter"))
     options.dialect.delimiter = ",;\t |"[delimiter->one_of({"comma", "semicolon", "tab", "space", "bar"})];
   if (const auto decimal = keys.find("decimal")) options.dialect.decimal = ".,"[decimal->one_of({"point", "comma"})];
-  const Entry missing = keys.or_default("missing", "error");
-  if (missing.is_map()) {
-    missing.section([&](Section& inner) {
+  if (const auto missing = keys.find("missing"); missing && missing->is_map()) {
+    missing->section([&](Section& inner) {
       options.missing = {Missing::Action::fill, inner.required("fill").number({-1e38, 1e38})};
     });
-  } else {
-    options.missing.action = static_cast<Missing::Action>(missing.one_of({"error", "drop", "fill", "mean"}));
+  } else if (missing) {
+    options.missing.action = static_cast<Missing::Action>(missing->one_of({"error", "drop", "fill", "mean"}));
   }
   if (const auto categories = keys.find("categories")) options.categories = read_names(*categories);
   if (const auto check = keys.find("check_pixels")) options.checks_pixels = check->flag();
@@ -148,8 +148,6 @@ ReadOptions read_options(Section& keys) {
   if (const auto shape = keys.find("shape")) options.images.trained = read_shape(*shape);
   return options;
 }
-
-}  // namespace
 
 Paths read_paths(const Entry& entry) {
   Paths paths;
@@ -170,7 +168,8 @@ DataKeys read_data(const Entry& entry) {
     data.train = sets.read_training(keys.required("train"));
     data.valid = sets.read_other(keys.find("valid"), data.preparation.valid_share);
     data.test = sets.read_other(keys.find("test"), data.preparation.test_share);
-    data.options = read_options(keys);
+    keys.or_default("missing", "error");
+    data.options = read_options(keys, {});
     if (const auto classes = keys.find("classes")) data.classes = read_names(*classes);
     if (const auto standardize = keys.find("standardize")) {
       if (standardize->is_map()) standardize->section([&](Section& inner) { data.scaling = read_scaling(inner); });

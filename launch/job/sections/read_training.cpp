@@ -161,6 +161,8 @@ Schedule read_schedule(const Entry& entry) {
   return schedule;
 }
 
+Precision read_precision(const Entry& entry) { return static_cast<Precision>(entry.one_of({"auto", "fp32", "bf16"})); }
+
 float read_timeout(const Entry& root) {
   const auto settings = Section(root).find("train");
   if (!settings || !settings->is_map()) return kDefaultTimeout;
@@ -176,7 +178,7 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     if (const auto steps = keys.find("steps")) settings.steps = static_cast<int>(steps->whole(kPositive));
     settings.seed = static_cast<unsigned>(keys.or_default("seed", "0").whole(kSeeds));
     settings.shuffle = keys.flag("shuffle", !is_stateful);
-    settings.precision = static_cast<Precision>(keys.or_default("precision", "auto").one_of({"auto", "fp32", "bf16"}));
+    settings.precision = read_precision(keys.or_default("precision", "auto"));
     if (const auto micro_batch = keys.find("micro_batch"))
       settings.micro_batch = static_cast<int>(micro_batch->whole(kPositive));
     settings.recompute = keys.flag("recompute", settings.recompute);

@@ -13,6 +13,8 @@ Job read_recipe(const Entry& root, int run_format, DataKeys& data,
 
 Section data_section(const Entry& root);
 DataKeys read_data(const Entry& entry);
+// The keys of `data` that say how files are read. Those that are absent stay as in `options`.
+ReadOptions read_options(Section& keys, ReadOptions options);
 // The training set, if this is another, fixes the defaults.
 TokenCorpus read_token_corpus(const Entry& entry, const TokenCorpus* train);
 Standardization read_scaling(Section& keys, const std::string& prefix = "");
@@ -27,6 +29,7 @@ Loss read_loss(const Entry& entry, int run_format);
 Optimizer read_optimizer(const Entry& entry, std::vector<OptimizerGroup>& groups);
 Schedule read_schedule(const Entry& entry);
 TrainSettings read_settings(const Entry& entry, bool is_stateful);
+Precision read_precision(const Entry& entry);
 // train.timeout alone, which must hold before anything large is read.
 float read_timeout(const Entry& root);
 

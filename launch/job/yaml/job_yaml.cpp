@@ -95,11 +95,31 @@ void apply_override(const YAML::Node& root, const std::string& assignment) {
   node = without_lines(YAML::Load(assignment.substr(equals + 1)), kOfUsersJob);
 }
 
+[[noreturn]] void refuse_yaml(const std::string& source, const YAML::Exception& error) {
+  refuse("{}, line {}: not valid YAML: {}", source, error.mark.line + 1, error.msg);
+}
+
+void apply_overrides(const YAML::Node& root, const std::vector<std::string>& overrides) {
+  for (const std::string& assignment : overrides) {
+    try {
+      apply_override(root, assignment);
+    } catch (const YAML::Exception& error) {
+      refuse_yaml("--set " + assignment, error);
+    }
+  }
+}
+
 }  // namespace
+
+Entry parse_overrides(const std::vector<std::string>& overrides) {
+  const YAML::Node root(YAML::NodeType::Map);
+  apply_overrides(root, overrides);
+  return {root, "", "--set"};
+}
 
 Entry parse_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   open_to_read(file);
-  std::string source = file.string();
+  const std::string source = file.string();
   check_size(source, std::filesystem::file_size(file), kOfRunsJob);
   const std::string text = read_file(file);
   // Before parsing, which takes far more time and memory than the text.
@@ -110,13 +130,10 @@ Entry parse_job(const std::filesystem::path& file, const std::vector<std::string
     if (!root.IsMap()) refuse("{} is not a job file: expected the keys data, model, loss, optimizer and train", source);
     without_lines(root, limits);  // refuses aliases that loop or explode
     for_each_scalar(root, decode_bytes);
-    for (const std::string& assignment : overrides) {
-      source = "--set " + assignment;
-      apply_override(root, assignment);
-    }
+    apply_overrides(root, overrides);
     return {root, "", file};
   } catch (const YAML::Exception& error) {
-    refuse("{}, line {}: not valid YAML: {}", source, error.mark.line + 1, error.msg);
+    refuse_yaml(source, error);
   }
 }
 
