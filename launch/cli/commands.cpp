@@ -20,6 +20,17 @@ void print_profile(const std::vector<TaskTime>& times) {
   }
 }
 
+void print_frozen(const Parameters& parameters, int64_t total) {
+  Names names;
+  int64_t count = 0;
+  for (const Parameter* tensor : parameters.tensors()) {
+    if (tensor->placement.bank != Bank::frozen) continue;
+    names.push_back(tensor->name);
+    count += tensor->is_statistic ? 0 : element_count(tensor->shape);
+  }
+  if (!names.empty()) fmt::print("\nFrozen: {} of {} parameters, in {}\n", count, total, listed(names));
+}
+
 void print_speed(const Rank& rank, const StepSpeed& speed, size_t bytes, bool as_json) {
   if (!rank.world.is_root()) return;
   if (as_json) {
@@ -71,6 +82,7 @@ void check_command(const World& world, const Arguments& arguments) {
   int64_t parameters = 0;
   for (const Parameter& parameter : plan.replica().parameters.all()) parameters += element_count(parameter.shape);
   print_row("total", "", "", parameters);
+  print_frozen(plan.replica().parameters, parameters);
   if (!job.schema.features.empty()) fmt::print("\nFeatures: {}\n", listed(job.schema.features));
   for (const auto& [feature, values] : job.schema.categories)
     fmt::print("Values of {}: {}\n", shown(feature), listed(values));

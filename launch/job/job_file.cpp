@@ -10,6 +10,7 @@
 #include "runtime/data/schema/validation.hpp"
 #include "runtime/formats/bytes/checksum.hpp"
 #include "runtime/formats/words/names.hpp"
+#include "runtime/replica/fine_tuning.hpp"
 #include "runtime/replica/weight_files.hpp"
 #include "runtime/run_folder/run_folder.hpp"
 #include "runtime/saved_model/saved_model.hpp"
@@ -48,6 +49,7 @@ void record_held_out(Job& job, Preparation& preparation) {
 Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   Names notes = job.schema.format > 1 ? leave_out_scored_files(data) : Names{};
   DataReader reader(store, data.options, job.schema);
+  if (data.has_new_targets) reader.expect_new_classes();
   job.train = open_set(data.train, reader, job);
   job.valid = open_set(data.valid, reader, job);
   job.test = open_set(data.test, reader, job);
@@ -126,7 +128,10 @@ Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& dat
   job.schema.scaling = data.scaling;
   // Weights that are given with the scaling of their inputs have learnt their targets' unit too.
   data.preparation.scales_targets = !data.scaling || init.empty();
-  if (origin) job.schema = origin->bequeath(data, job);
+  if (origin) {
+    data.has_new_targets = !resumed && has_fresh_head(job, origin->example_shape);
+    job.schema = (data.has_new_targets ? origin->without_targets() : *origin).bequeath(data, job);
+  }
   if (resumed) {
     data.preparation.scales_targets = false;
     job.schema.has_pixel_targets = resumed->schema.has_pixel_targets;

@@ -65,6 +65,13 @@ Schema RunRecord::bequeath(DataKeys& data, const Job& job) const {
   return next;
 }
 
+RunRecord RunRecord::without_targets() const {
+  RunRecord rest = *this;
+  rest.schema.classes.clear();
+  rest.loss.clear();
+  return rest;
+}
+
 std::pair<fs::path, std::string> choose_weights(const fs::path& run, bool keeps_best, const std::string& choice) {
   const fs::path best = run / RunFolder::kBestWeightsFile;
   if (choice == "last" || (choice.empty() && !(keeps_best && fs::exists(best)))) return {last_weights_of(run), "last"};

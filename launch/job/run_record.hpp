@@ -26,6 +26,8 @@ struct RunRecord {
 
   // The schema that a job starts with if it takes over the run's weights. What `data` says itself goes first.
   Schema bequeath(DataKeys& data, const Job& job) const;
+  // The same run as a job with a new head sees it: nothing is known of its targets.
+  RunRecord without_targets() const;
 };
 
 // Whether the run's model or loss is a program's own. Its saved model then goes before any job file.

@@ -4,6 +4,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/formats/words/names.hpp"
+#include "runtime/replica/example_trace.hpp"
 
 namespace lockstep {
 namespace {
@@ -38,6 +39,17 @@ StoreRules store_rules_of(const Job& job) {
   StoreRules rules{.freeze = job.settings.freeze, .keeps_average = job.settings.ema > 0};
   for (const OptimizerGroup& group : job.optimizer_groups) rules.groups.push_back(group.match);
   return rules;
+}
+
+bool has_fresh_head(const Job& job, const Shape& example) {
+  if (job.settings.fresh.empty()) return false;
+  Shape one = example;
+  one.insert(one.begin(), 1);
+  const ExampleTrace traced(job.model, {random_array(one, Distribution::normal, 0, 0)});
+  const std::deque<Operation>& all = traced.graph.operations();
+  const auto is_matrix = [](const Operation& op) { return op.is("parameter") && op.result().shape().size() > 1; };
+  const auto head = std::find_if(all.rbegin(), all.rend(), is_matrix);
+  return head != all.rend() && matches(job.settings.fresh, head->get<std::string>("name"));
 }
 
 void check_fine_tuning(const Job& job, const Parameters& parameters) {

@@ -6,8 +6,7 @@
 
 #include "kernels/core/error.hpp"
 #include "layers/catalog/activations.hpp"
-#include "layers/ops/state.hpp"
-#include "runtime/replica/pass.hpp"
+#include "runtime/replica/example_trace.hpp"
 #include "runtime/replica/pixel_targets.hpp"
 
 namespace lockstep {
@@ -22,13 +21,9 @@ struct Head {
 Head head_of(const Job& job) {
   static const std::set<std::string> kKeepRange{"identity", "dropout",  "flatten",        "sequence_mean",
                                                 "max_pool", "avg_pool", "global_avg_pool"};
-  Graph graph({DType::f32, false});
-  ModelTrace trace{graph};
-  const Spec batch = input_batch(job.model, job.train, 1, DType::f32);
-  const Value lengths = batch.shape.size() == 3 ? graph_input(graph, "lengths", {DType::i32, {1, 1}}) : Value{};
-  const Flow output = job.model.forward(Scope(trace), {graph_input(graph, "input", batch), lengths});
-  Head head{output.values.cols(), static_cast<bool>(output.lengths), ""};
-  for (const LayerSummary& layer : trace.summary) {
+  const ExampleTrace example(job.model, job.train);
+  Head head{example.output.values.cols(), static_cast<bool>(example.output.lengths), ""};
+  for (const LayerSummary& layer : example.trace.summary) {
     const bool is_branch =
         layer.name.find(".body.") != std::string::npos || layer.name.find(".shortcut.") != std::string::npos;
     if (!is_branch && !kKeepRange.contains(layer.kind)) head.kind = layer.kind;

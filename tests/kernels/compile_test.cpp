@@ -92,6 +92,13 @@ std::vector<Job> representative_jobs() {
        .model = {"general", through_general_operations},
        .loss = nn::mse(),
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}},
+      {.train = images,
+       .model = nn::sequential({nn::conv2d({.channels = 8, .kernel = 1}), nn::batch_norm(), nn::relu(), nn::flatten(),
+                                nn::dense({.units = 10})}),
+       .loss = nn::softmax_cross_entropy(),
+       .optimizer_groups = {{{"4.*"}, 0.1F}},
+       .schedule = {.kind = ScheduleKind::wsd, .min_factor = 0.1F},
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16, .freeze = {"1.*"}, .ema = 0.9F}},
       // Tall tiles, with the weights' gradients on chip and off.
       tall(24),
       tall(200),

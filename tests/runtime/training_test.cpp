@@ -40,6 +40,24 @@ std::vector<ScheduleRow> schedules() {
       {"exponential",
        {.kind = exponential, .factor = 0.5F, .after_epoch = 2},
        [](int t) { return std::pow(0.5, std::max(epoch_of(t) - 2, 0)); }},
+      {"cosine_floor", {.kind = cosine, .min_factor = 0.1F}, [](int t) { return 0.1 + 0.9 * half_cosine(t / 12.0); }},
+      {"linear_floor",
+       {.kind = ScheduleKind::linear, .warmup = 3, .min_factor = 0.5F},
+       [](int t) { return t < 3 ? (t + 1) / 3.0 : 1 - (t - 3) / 18.0; }},
+      {"exponential_floor",
+       {.kind = exponential, .factor = 0.5F, .min_factor = 0.2F},
+       [](int t) { return std::max(std::pow(0.5, epoch_of(t) - 1), 0.2); }},
+      {"wsd_share", {.kind = wsd, .decay = 0.25F}, [](int t) { return std::min((12 - t) / 3.0, 1.0); }},
+      {"wsd_steps",
+       {.kind = wsd, .warmup = 2, .min_factor = 0.5F, .decay = 4},
+       [](int t) {
+         return std::min({(t + 1) / 2.0, 1.0, 0.5 + (12 - t) / 8.0});
+       }},
+      {"plateau_floor",
+       {.kind = plateau, .factor = 0.5F, .patience = 1, .min_factor = 0.4F},
+       [](int t) { return epoch_of(t) > 5   ? 0.4
+                          : epoch_of(t) > 3 ? 0.5
+                                            : 1; }},
       // The validation loss never improves on the first epoch's, so cuts follow epochs 3 and 5.
       {"plateau",
        {.kind = plateau, .factor = 0.5F, .patience = 1},

@@ -21,6 +21,9 @@ train: {batch: 18, epochs: 2, log_every: 1}
 const Overrides kLate{"train.bucket_mb=0.002", "train.link={latency_us: 0, gb_per_s: 0.5}"};
 const Overrides kSharded{"train.shard_optimizer=true", "train.bucket_mb=0.002"};
 
+const Overrides kTuned{"train.freeze=[3.weight, 1.bias]", "train.ema=0.5",
+                       "optimizer.sgd.groups=[{match: 0.*, lr: 2}, {match: '*.bias', weight_decay: 0.1}]"};
+
 struct Way {
   std::string name;
   Overrides overrides;
@@ -58,7 +61,17 @@ const Way kRowsAndLate{"touched_rows_and_late_buckets", kLate, {"AllGather", "Re
 const Way kShards{"sharded", kSharded + Overrides{"train.clip_norm=0.1"}, {"ReduceScatter", "AllGather"}};
 const Way kNarrowShards{
     "sharded_narrow", kSharded + Overrides{"train.bf16_gradients=true"}, {"ReduceScatter", " bf16"}, {}, 3, 1e-2};
+const Way kTunedRows{"fine_tuned", kLate + kTuned, {"AllGather", "RecordNorm", "AverageWeights"}};
+const Way kTunedShards{
+    "fine_tuned_shards",
+    kSharded + kTuned + Overrides{"train.micro_batch=2", "train.clip_norm=0.1", "train.bf16_gradients=true"},
+    {"ReduceScatter", " bf16", "AverageWeights"},
+    {},
+    3,
+    1e-2};
 const std::vector<Way> kWays{
+    kTunedRows,
+    kTunedShards,
     kRowsAndLate,
     kShards,
     kNarrowShards,
@@ -73,7 +86,8 @@ INSTANTIATE_TEST_SUITE_P(Exchange, Ways, testing::Combine(testing::ValuesIn(kWay
 INSTANTIATE_TEST_SUITE_P(ExchangeElsewhere, Ways,
                          testing::Values(std::tuple(kRowsAndLate, kCpuBf16), std::tuple(kShards, kCpuBf16),
                                          std::tuple(kRowsAndLate, kGpuBf16), std::tuple(kShards, kGpu),
-                                         std::tuple(kNarrowShards, kGpuBf16)),
+                                         std::tuple(kNarrowShards, kGpuBf16), std::tuple(kTunedShards, kCpuBf16),
+                                         std::tuple(kTunedRows, kGpu), std::tuple(kTunedShards, kGpuBf16)),
                          ByName{});
 
 TEST(Exchange, ASmallModelWithMicroBatchesTakesOneCollectivePerStep) {
@@ -114,7 +128,7 @@ train: {batch: 8, steps: 3, log_every: 1, shuffle: false}
 }
 
 TEST(Exchange, ResumesBitForBitWithShardsAndWithLateBuckets) {
-  for (const Overrides& way : {kSharded, kLate}) {
+  for (const Overrides& way : {kSharded, kLate, kSharded + kTuned}) {
     const Runs runs(kTokenJob, {.ranks = 3});
     const Overrides overrides = way + Overrides{"train.checkpoint_every=4"};
     ASSERT_TRUE(succeeded(runs.train("whole", overrides)));
@@ -124,12 +138,13 @@ TEST(Exchange, ResumesBitForBitWithShardsAndWithLateBuckets) {
   }
 }
 
-TEST(Exchange, ShardedStateLoadsOnAnyNumberOfRanks) {
+TEST(Exchange, ShardedStateFrozenWeightsAndTheAverageLoadOnAnyNumberOfRanks) {
   Runs runs;
-  const Trained alone = train_on(kCpu, load_job(runs / "job.yaml", {"train.steps=12"}));
+  const Overrides tuned{"train.freeze=0.bias", "train.ema=0.8"};
+  const Trained alone = train_on(kCpu, load_job(runs / "job.yaml", tuned + Overrides{"train.steps=12"}));
   for (int steps = 0; const int ranks : {3, 2, 1, 4}) {
     runs.launch.ranks = ranks;
-    const Outcome outcome = runs.train("run", kSharded + Overrides{fmt::format("train.steps={}", steps += 3)});
+    const Outcome outcome = runs.train("run", kSharded + tuned + Overrides{fmt::format("train.steps={}", steps += 3)});
     ASSERT_TRUE(succeeded(outcome));
     EXPECT_EQ(occurrences(outcome.out, "Resuming"), steps > 3 ? 1 : 0);
   }

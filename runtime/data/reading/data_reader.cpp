@@ -270,7 +270,7 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   }
 
   check_not_mixed(all);
-  if (is_first && schema_.classes.empty()) {
+  if ((std::exchange(finds_classes_, false) || is_first) && schema_.classes.empty()) {
     schema_.classes = classes_among(targets, schema_.format, notes_);
     check_has_every_class(schema_.classes, empty_classes);
   }

@@ -17,6 +17,8 @@ class DataReader {
   explicit DataReader(HostStore& store, ReadOptions options = {}, Schema schema = {})
       : store_(store), options_(std::move(options)), schema_(std::move(schema)) {}
 
+  // Lets the next set fix the classes, though the schema is that of a run.
+  void expect_new_classes() { finds_classes_ = true; }
   DataSet read(const std::vector<Source>& sources);
   // The exact text of `columns` in the input's files, row by row.
   KeptColumns keep(Source source, const Names& columns) const;
@@ -32,6 +34,7 @@ class DataReader {
   Schema schema_;
   Names notes_;
   Paths files_;
+  bool finds_classes_ = false;
 };
 
 }  // namespace lockstep
