@@ -21,7 +21,7 @@ Place place_of(const std::shared_ptr<Region>& region, const Bucket& run, DType t
 
 // A kernel counts its weights in 32 bits, so a longer run takes several. An empty one takes none.
 std::vector<Bucket> pieces_of(const Bucket& run) {
-  constexpr size_t kLongest = 2'000'000'000;
+  constexpr size_t kLongest = kLargestCount;
   static_assert(kLongest % kPack == 0);
   std::vector<Bucket> pieces;
   for (size_t begin = run.begin; begin < run.end; begin += kLongest)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/math/random.cuh"
+#include "kernels/system/work.hpp"
 
 namespace lockstep {
 namespace {
@@ -22,6 +23,7 @@ void for_each_element(const Parameter& parameter, Visit visit) {
       visit(channels == 1 ? index : index - within + within % channels * taps + within / channels,
             parameter.placement.offset + row * layout.pitch + col);
     }
+    note_work();
   }
 }
 
@@ -44,7 +46,8 @@ std::vector<float> Parameter::draw(const Initializer& how, unsigned seed) const 
   RandomBits bits{};
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t word = is_normal ? 2 * i : i;
-    if (word % 4 == 0) bits = random_bits(seed, RandomUse::initialization, stream, word / 4);
+    if (i % (1U << 24U) == 0) note_work();
+    if (word % 4 == 0) bits = random_bits(seed, RandomUse::initialization, stream, word / 4, (word / 4) >> 32U);
     const unsigned* next = &bits.word[word % 4];
     values[i] = how.scale * (is_normal ? standard_normal(next[0], next[1]) : 2 * unit_interval(next[0]) - 1);
   }
