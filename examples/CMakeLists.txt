@@ -1,4 +1,4 @@
-foreach(example encoder_decoder spirals)
+foreach(example encoder_decoder gan spirals)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE lockstep::lockstep)
   lockstep_warnings(${example})

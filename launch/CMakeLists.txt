@@ -1,4 +1,4 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS job/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS console/*.cpp job/*.cpp)
 file(GLOB own_sources CONFIGURE_DEPENDS *.cpp)
 lockstep_library(launch ${sources} ${own_sources})
 target_include_directories(lockstep_launch PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

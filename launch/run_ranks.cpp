@@ -6,7 +6,7 @@
 
 #include "comm/world/launcher.hpp"
 #include "kernels/core/error.hpp"
-#include "runtime/process/stop_signals.hpp"
+#include "launch/console/stop_signals.hpp"
 #include "runtime/train/trainer.hpp"
 
 namespace lockstep {

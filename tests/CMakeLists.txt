@@ -25,6 +25,8 @@ add_executable(rank_scenarios comm/rank_scenarios.cpp)
 target_link_libraries(rank_scenarios PRIVATE lockstep::lockstep)
 add_executable(train_in_turn comm/train_in_turn.cpp)
 target_link_libraries(train_in_turn PRIVATE lockstep::lockstep)
+add_executable(own_loop train/own_loop.cpp)
+target_link_libraries(own_loop PRIVATE lockstep::lockstep)
 add_executable(fault_scenarios recovery/fault_scenarios.cpp)
 target_link_libraries(fault_scenarios PRIVATE lockstep::lockstep MPI::MPI_CXX)
 add_executable(launch_scenarios recovery/launch_scenarios.cpp ${PROJECT_SOURCE_DIR}/launch/cli/doctor.cpp)
@@ -38,14 +40,15 @@ target_link_libraries(own_layers PRIVATE lockstep::lockstep)
 add_executable(print_plan plans/print_plan.cpp)
 target_link_libraries(print_plan PRIVATE lockstep::lockstep)
 
-foreach(target lockstep_tests own_layers print_plan rank_scenarios train_in_turn fault_scenarios launch_scenarios)
+foreach(target lockstep_tests own_layers own_loop print_plan rank_scenarios train_in_turn fault_scenarios
+               launch_scenarios)
   lockstep_warnings(${target})
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 lockstep_precompile(lockstep_tests <gtest/gtest.h> <lockstep/lockstep.hpp>)
 add_dependencies(lockstep_tests lockstep rank_scenarios train_in_turn fault_scenarios launch_scenarios encoder_decoder
-  spirals)
+  spirals own_loop gan)
 
 # The tests preload this, ahead of any sanitizer's library.
 add_library(failing_disk MODULE recovery/failing_disk.cpp)

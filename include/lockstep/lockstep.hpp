@@ -5,6 +5,7 @@
 #include "launch/job/job_file.hpp"
 #include "launch/job/trained_model.hpp"
 #include "launch/run_ranks.hpp"
+#include "launch/train.hpp"
 #include "layers/catalog/basic.hpp"
 #include "layers/catalog/image.hpp"
 #include "layers/catalog/losses.hpp"

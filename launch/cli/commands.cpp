@@ -6,10 +6,10 @@
 #include "kernels/system/files.hpp"
 #include "launch/job/job_file.hpp"
 #include "launch/job/starter/starter_job.hpp"
+#include "launch/train.hpp"
 #include "runtime/data/image_files/image_files.hpp"
 #include "runtime/formats/words/names.hpp"
 #include "runtime/scaling/benchmark.hpp"
-#include "runtime/train/trainer.hpp"
 
 namespace lockstep {
 namespace {

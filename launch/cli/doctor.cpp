@@ -8,7 +8,7 @@
 #include "comm/timing.hpp"
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
-#include "runtime/process/standard_output.hpp"
+#include "launch/console/standard_output.hpp"
 #include "runtime/scaling/self_test.hpp"
 
 namespace lockstep {

@@ -10,10 +10,10 @@
 
 #include "launch/cli/commands.hpp"
 #include "launch/cli/outputs.hpp"
+#include "launch/console/standard_output.hpp"
+#include "launch/console/stop_signals.hpp"
 #include "launch/run_ranks.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
-#include "runtime/process/standard_output.hpp"
-#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 namespace {

@@ -14,7 +14,7 @@
 #include "comm/world/environment.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/system/read_errors.hpp"
-#include "runtime/process/stop_signals.hpp"
+#include "launch/console/stop_signals.hpp"
 
 namespace lockstep {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "kernels/core/error.hpp"
-#include "runtime/process/standard_output.hpp"
+#include "launch/console/standard_output.hpp"
 
 namespace lockstep {
 

@@ -7,6 +7,7 @@
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
 #include "launch/cli/overrides.hpp"
+#include "launch/console/stop_signals.hpp"
 #include "launch/job/trained_model.hpp"
 #include "runtime/data/image_files/image_files.hpp"
 #include "runtime/data/images/image_folder.hpp"
@@ -14,7 +15,6 @@
 #include "runtime/export/onnx_export.hpp"
 #include "runtime/inference/evaluator.hpp"
 #include "runtime/inference/predictor.hpp"
-#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 namespace {
@@ -182,7 +182,7 @@ void predict_command(const World& world, const Arguments& arguments) {
   warn_of_unknown_scaling(world, trained.job, set);
   const Rank rank(world, arguments.device);
   const StopSignals signals;  // so that an unfinished output is removed
-  predict(rank, trained.job, set, arguments.output, arguments.probabilities, std::move(kept));
+  predict(rank, trained.job, set, arguments.output, arguments.probabilities, std::move(kept), StopSignals::have_come);
   say_weights(world, trained);
 }
 

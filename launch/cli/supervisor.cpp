@@ -5,8 +5,8 @@
 #include "kernels/core/error.hpp"
 #include "launch/cli/mpirun.hpp"
 #include "launch/cli/output_relay.hpp"
+#include "launch/console/stop_signals.hpp"
 #include "launch/run_ranks.hpp"
-#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 

@@ -76,8 +76,10 @@ std::pair<fs::path, std::string> choose_weights(const fs::path& run, bool keeps_
   const fs::path best = run / RunFolder::kBestWeightsFile;
   if (choice == "last" || (choice.empty() && !(keeps_best && fs::exists(best)))) return {last_weights_of(run), "last"};
   if (!fs::exists(best)) {
-    refuse("{} has no {}: that needs data.valid or train.early_stop, and a whole epoch; use --weights last",
-           run.string(), RunFolder::kBestWeightsFile);
+    refuse(
+        "{} has no {}: that needs data.valid or train.early_stop, and a checkpoint after a validation; use --weights "
+        "last",
+        run.string(), RunFolder::kBestWeightsFile);
   }
   return {best, "best"};
 }

@@ -27,7 +27,7 @@ NamedValues Metrics::named(const std::string& set) const {
   return values;
 }
 
-Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
+Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident, const std::shared_ptr<Region>& arena)
     : replica_(replica),
       loader_(replica.device(), set, sharding_for(replica.rank, replica.job, set, false), resident, {},
               replica.units.of_weights()),
@@ -44,7 +44,7 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident)
     if (pass.has_hits()) terms_per_row_ = terms.cols();
     has_perplexity_ = replica.job.loss.takes_classes && pass.output().lengths;
     has_pixel_rows_ = pass.has_pixel_rows();
-    by_width_.push_back(std::make_unique<Program>(pass.kernels(), replica.device(), replica.arena));
+    by_width_.push_back(std::make_unique<Program>(pass.kernels(), replica.device(), arena ? arena : replica.arena));
   }
   for (auto& event : batch_ends_) event = replica.device().make_event(false);
 }
@@ -65,6 +65,21 @@ std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& s
   });
   new_replica ? replica.start_inference(evaluator->programs()) : replica.start(evaluator->programs());
   return evaluator;
+}
+
+Metrics Evaluator::run_once(Replica& replica, const DataSet& set) {
+  const World& world = replica.rank.world;
+  std::optional<Evaluator> evaluator;
+  world.together([&] {
+    evaluator.emplace(replica, standardized(replica.job.schema, set), has_room_for(replica.rank, replica.job, {set}),
+                      make_region(0));
+    evaluator->rules().check(world);
+    check_weighs_something(set);
+    evaluator->loader().load();
+  });
+  replica.start(evaluator->programs());
+  evaluator->loader().hold_errors();
+  return evaluator->run(true);
 }
 
 std::vector<Program*> Evaluator::programs() const {

@@ -6,32 +6,22 @@
 
 #include "runtime/compiler/program/program.hpp"
 #include "runtime/data/loading/widths.hpp"
+#include "runtime/inference/metrics.hpp"
 #include "runtime/inference/score_collector.hpp"
 
 namespace lockstep {
 
-// Over a whole set, and weighted.
-struct Metrics {
-  double loss = 0;                      // with the job's divisor, as in training
-  std::optional<double> mean_loss{};    // divided by the summed weights
-  std::optional<double> scaled_loss{};  // over standardised targets, if they have several units
-  std::optional<double> accuracy{}, auc{};
-  std::optional<double> perplexity{};  // for a class at each step
-  NamedValues errors{};                // of a regression; from evaluate() on the root
-  Confusion confusion{};               // likewise
-
-  // Such as valid_loss.
-  NamedValues named(const std::string& set) const;
-};
-
 // Scores a set with the replica's current weights.
 class Evaluator {
  public:
-  Evaluator(Replica& replica, const DataSet& set, bool resident);
+  // Temporaries go into `arena`, by default the replica's, which cannot grow once its programs are loaded.
+  Evaluator(Replica& replica, const DataSet& set, bool resident, const std::shared_ptr<Region>& arena = nullptr);
   // Keeps the set on the device if there is room now.
   Evaluator(Replica& replica, const DataSet& set);
   // Collective. One that is ready to run. For a `new_replica`, it also checks the set and loads the job's weights.
   static std::unique_ptr<Evaluator> started(Replica& replica, const DataSet& set, bool new_replica);
+  // Collective. Checks and scores a set with the weights of a replica that has begun to train.
+  static Metrics run_once(Replica& replica, const DataSet& set);
 
   Loader& loader() { return loader_; }
   std::vector<Program*> programs() const;

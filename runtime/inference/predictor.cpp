@@ -8,8 +8,6 @@
 #include "runtime/data/images/image_folder.hpp"
 #include "runtime/data/schema/gaps.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
-#include "runtime/process/stop_signals.hpp"
-#include "runtime/replica/pass.hpp"
 #include "runtime/replica/share_of_data.hpp"
 
 namespace lockstep {
@@ -34,7 +32,20 @@ std::vector<double> with_mean(std::span<const float> rows, int64_t first, const 
 
 }  // namespace
 
-Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool probabilities) : replica_(rank, job) {
+Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool probabilities)
+    : own_replica_(std::make_unique<Replica>(rank, job)), replica_(*own_replica_) {
+  plan(set, probabilities);
+  replica_.start_inference({program_.get()});
+}
+
+Predictor::Predictor(Replica& replica, const DataSet& set, bool probabilities) : replica_(replica) {
+  plan(set, probabilities);
+  replica_.start({program_.get()});
+}
+
+void Predictor::plan(const DataSet& set, bool probabilities) {
+  const Rank& rank = replica_.rank;
+  const Job& job = replica_.job;
   Device& device = replica_.device();
 
   rank.world.together([&] {
@@ -50,13 +61,13 @@ Predictor::Predictor(const Rank& rank, const Job& job, const DataSet& set, bool 
     shape_[0] = set.examples();
     ring_.tap(values);
     pass.advance_cursor();
-    program_ = std::make_unique<Program>(pass.kernels(), device, replica_.arena);
+    program_ = std::make_unique<Program>(pass.kernels(), device, make_region(0));
 
-    pass.rules().check(rank.world);
+    rules_ = pass.rules();
+    rules_.check(rank.world);
     loader_->load();
     for (auto& event : copied_) event = device.make_event(false);
   });
-  replica_.start_inference({program_.get()});
 }
 
 void Predictor::launch(int64_t turn) {
@@ -66,7 +77,8 @@ void Predictor::launch(int64_t turn) {
 }
 
 // An error, such as a broken image or a full disk, reaches all ranks, so that they unwind and drop what they wrote.
-void Predictor::run(const std::function<void(std::span<const float>)>& take, int passes) try {
+void Predictor::run(const std::function<void(std::span<const float>)>& take, int passes,
+                    const std::function<bool()>& wants_stop) try {
   const Sharding sharding = loader_->sharding();
   const size_t example_size = element_count(ring_.widest().shape) / sharding.slots;
   const World& world = replica_.rank.world;
@@ -78,7 +90,7 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take, int
   for (int64_t step = 0, launched = 0, turn = 0; step < steps; ++step) {
     share.clear();
     world.together([&] {
-      if (StopSignals::have_come()) fail("stopped on request, before the last prediction");
+      if (wants_stop && wants_stop()) fail("stopped on request, before the last prediction");
       for (int left = sharding.micro_batches; left > 0; --left, ++turn) {
         while (launched < std::min(turn + kAhead, turns)) launch(launched++);
         replica_.rank.wait(*copied_[turn % kAhead]);
@@ -87,7 +99,7 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take, int
     });
     if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * example_size));
     world.together([&] {
-      if (world.is_root()) take(std::span(share).first(sharding.batch_size(static_cast<int>(step)) * example_size));
+      if (world.is_root()) take(std::span(share).first(loader_->batch_size(static_cast<int>(step)) * example_size));
     });
   }
 } catch (const SharedError&) {
@@ -98,7 +110,7 @@ void Predictor::run(const std::function<void(std::span<const float>)>& take, int
 size_t Predictor::device_bytes() const { return lockstep::device_bytes({program_.get()}); }
 
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
-             bool probabilities, KeptColumns kept) {
+             bool probabilities, KeptColumns kept, const std::function<bool()>& wants_stop) {
   const bool is_float64 = job.schema.target_scaling.outgrows_float32();
   Job on_device = job;
   if (is_float64) std::ranges::fill(on_device.schema.target_scaling.mean, 0);
@@ -110,11 +122,12 @@ void predict(const Rank& rank, const Job& job, const DataSet& set, const std::fi
       writer.emplace(output, predictor.shape(), std::move(kept), is_float64 ? sizeof(double) : sizeof(float));
   });
   int64_t done = 0;
-  predictor.run([&](std::span<const float> rows) {
+  const auto write = [&](std::span<const float> rows) {
     if (!is_float64) return writer->append(rows);
     writer->append(with_mean(rows, done, predictor.shape(), job.schema, set));
     done += std::ssize(rows) / element_count(std::span(predictor.shape()).subspan(1));
-  });
+  };
+  predictor.run(write, 1, wants_stop);
   rank.world.together(check_watched_files);
   rank.world.together([&] {
     if (writer) writer->commit();

@@ -27,7 +27,7 @@ constexpr int64_t kMostSteps = kLargestCount;
 enum class Precision { automatic, fp32, bf16 };
 
 struct EarlyStop {
-  int patience = 0;  // the run ends after so many epochs without a new best
+  int patience = 0;  // the run ends after so many validations without a new best
   std::string metric = "valid_loss";
 };
 
@@ -65,6 +65,7 @@ struct TrainSettings {
   std::optional<Link> link{};  // by default, the usual one for the device and the hosts
   bool overlap = true, shard_optimizer = false, bf16_gradients = false, touched_rows = true;
   int spare_multiprocessors = kLinkMultiprocessors;
+  int valid_every = 0;                 // steps; 0 validates only at the ends of epochs
   std::filesystem::path trace_file{};  // from --trace
   std::set<std::string> skip_passes{};
 };

@@ -1,5 +1,6 @@
 #include "runtime/replica/device_weights.hpp"
 
+#include <algorithm>
 #include <array>
 #include <set>
 
@@ -35,7 +36,7 @@ std::set<const Region*> regions_of(const std::vector<Program*>& programs) {
 
 void DeviceWeights::adopt(HostWeights weights) {
   const World& world = rank_.world;
-  std::array roots{!weights.raw.empty(), !weights.frozen || weights.frozen != frozen_};
+  std::array roots{!weights.raw.empty(), current_frozen() != weights.frozen || !weights.frozen};
   world.broadcast(std::as_writable_bytes(std::span(roots)));
   const bool has_raw = roots[0], has_new_frozen = roots[1];
   broadcast(world, weights.trainable, parameters_.floats(Bank::trainable));
@@ -90,10 +91,11 @@ HostWeights DeviceWeights::download() const {
   if (!frozen_) fail("the weights cannot be downloaded, since the host has none of the frozen ones");
   return {download_floats(device, *parameters_.used().f32),
           parameters_.keeps_average() ? download_floats(device, *parameters_.raw().f32) : std::vector<float>{},
-          download_floats(device, *parameters_.statistics.settled), frozen_};
+          download_floats(device, *parameters_.statistics.settled), current_frozen()};
 }
 
-void DeviceWeights::enqueue_copy(Region& host) const {
+void DeviceWeights::enqueue_copy(Region& host) {
+  frozen_of_copy_ = current_frozen();
   Device& device = *rank_.device;
   std::byte* to = host.data(device);
   for (const auto& region : {parameters_.used().f32, parameters_.statistics.settled}) {
@@ -107,7 +109,48 @@ HostWeights DeviceWeights::read_copy(Region& host) const {
   const size_t count = parameters_.floats(Bank::trainable);
   std::vector<float> statistics(trainable.data() + count, trainable.data() + trainable.size());
   trainable.resize(count);
-  return {std::move(trainable), {}, std::move(statistics), frozen_};
+  return {std::move(trainable), {}, std::move(statistics), frozen_of_copy_};
+}
+
+void DeviceWeights::copy_tensor(DeviceWeights& source, const Parameter& theirs, const Parameter& own) {
+  Device& device = *rank_.device;
+  for (const DType type : kCopyTypes) {
+    if (type != DType::f32 && type != own.working_type) continue;
+    const Place from = source.places_of(theirs, type).front();
+    for (const Place& to : places_of(own, type)) {
+      // Banks pad their tensors differently.
+      device.stream(Lane::compute)
+          .copy(to.region->data(device) + to.offset, from.region->data(device) + from.offset,
+                std::min(to.bytes, from.bytes));
+    }
+  }
+  if (own.placement.bank == Bank::frozen) overwritten_.insert(&own);
+}
+
+std::vector<Place> DeviceWeights::places_of(const Parameter& tensor, DType type) {
+  const Placement& placement = tensor.placement;
+  const size_t bytes = placement.size * size_of(type);
+  const auto of_type = [&](const WeightRegions& regions) { return type == DType::f32 ? regions.f32 : regions.bf16; };
+  if (placement.bank == Bank::frozen) {
+    if (!of_type(placement.own)->memory) upload_frozen(tensor, type);
+    return {{of_type(placement.own), 0, bytes}};
+  }
+  const size_t offset = (placement.offset - (type == DType::f32 ? 0 : parameters_.copies_begin())) * size_of(type);
+  if (placement.bank == Bank::statistics)
+    return {{parameters_.statistics.settled, offset, bytes}, {parameters_.statistics.pending, offset, bytes}};
+  std::vector<Place> places{{of_type(parameters_.used()), offset, bytes}};
+  if (parameters_.keeps_average()) places.push_back({of_type(parameters_.raw()), offset, bytes});
+  return places;
+}
+
+const std::shared_ptr<const std::vector<float>>& DeviceWeights::current_frozen() const {
+  if (overwritten_.empty()) return frozen_;
+  std::vector<float> values = *frozen_;  // a checkpoint that is being written may share them
+  for (const Parameter* tensor : std::exchange(overwritten_, {})) {
+    const Region& region = *tensor->placement.own.f32;
+    rank_.device->copy_now(&values[tensor->placement.offset], region.memory.get(), region.bytes);
+  }
+  return frozen_ = std::make_shared<const std::vector<float>>(std::move(values));
 }
 
 void DeviceWeights::upload(Region& region, std::span<const float> values, DType type) const {
@@ -126,7 +169,8 @@ void DeviceWeights::upload_trainable(const WeightRegions& regions, std::span<con
 
 void DeviceWeights::upload_frozen(const Parameter& tensor, DType type) const {
   if (!frozen_) fail("a program reads {}, whose values the host has forgotten", tensor.name);
-  upload(*own_region(tensor, type), std::span(*frozen_).subspan(tensor.placement.offset, tensor.placement.size), type);
+  const std::span<const float> values = overwritten_.contains(&tensor) ? *current_frozen() : *frozen_;
+  upload(*own_region(tensor, type), values.subspan(tensor.placement.offset, tensor.placement.size), type);
 }
 
 std::vector<float> download_floats(Device& device, Region& region) {

@@ -56,6 +56,8 @@ std::string unwrapped(std::string name, const Parameters& parameters) {
   return name;
 }
 
+}  // namespace
+
 void check_holds(const NamedTensors& tensors, const Parameter& parameter, const std::string& file) {
   const auto found = tensors.find(parameter.name);
   if (found == tensors.end())
@@ -65,13 +67,13 @@ void check_holds(const NamedTensors& tensors, const Parameter& parameter, const 
     refuse("{}: tensor {} has shape {}, but the model and its input need {}", file, parameter.name,
            to_text(tensor.shape), to_text(parameter.shape));
   }
+  if (std::ssize(tensor.values) != element_count(tensor.shape))
+    refuse("{}: tensor {} has {} values, which do not fill its shape", file, parameter.name, tensor.values.size());
   if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); }))
     refuse("{}: tensor {} holds NaN or infinity", file, parameter.name);
   if (parameter.name.ends_with(".running_var") && std::ranges::min(tensor.values) < 0)
     refuse("{}: tensor {} holds a negative variance", file, parameter.name);
 }
-
-}  // namespace
 
 bool has_begun(const fs::path& run) {
   // A folder that cannot be used is refused when it is opened.

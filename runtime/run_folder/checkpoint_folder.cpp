@@ -9,6 +9,7 @@
 #include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/system/files.hpp"
+#include "kernels/system/read_errors.hpp"
 
 namespace lockstep {
 
@@ -32,6 +33,10 @@ std::optional<Checkpoint> CheckpointFolder::newest() {
   for (const fs::path& file : files()) {
     try {
       return read_checkpoint(file);
+    } catch (const UnreadableFile&) {
+      // A running job removes a checkpoint only after it has written a newer one. An open file stays readable.
+      if (std::ranges::count(files(), file) > 0) throw;
+      return newest();
     } catch (const DamagedCheckpoint& error) {
       print_warning(fmt::format("{}; looking for an earlier checkpoint", error.what()));
       damaged_.push_back(file);

@@ -20,7 +20,7 @@ namespace {
 constexpr const char* kCheckpointFolder = "checkpoints";
 constexpr std::array kOwnFiles{RunFolder::kJobFile,         RunFolder::kSavedModelFile, RunFolder::kWeightsFile,
                                RunFolder::kBestWeightsFile, RunFolder::kMetricsFile,    RunFolder::kReportFile,
-                               RunFolder::kVocabularyFile,  RunFolder::kLockFile};
+                               RunFolder::kVocabularyFile,  RunFolder::kLockFile,       RunFolder::kChangesFile};
 
 }  // namespace
 

@@ -21,6 +21,7 @@ class RunFolder {
   static constexpr const char* kWeightsFile = "model.safetensors";
   static constexpr const char* kBestWeightsFile = "best.safetensors";
   static constexpr const char* kMetricsFile = "metrics.jsonl";
+  static constexpr const char* kChangesFile = "changes.jsonl";
   static constexpr const char* kReportFile = "report.html";
   static constexpr const char* kVocabularyFile = "vocabulary.txt";
   static constexpr const char* kLockFile = "lockstep.lock";

@@ -4,14 +4,12 @@
 #include <cstdint>
 #include <limits>
 
-#include "runtime/job/job.hpp"
-
 namespace lockstep {
 
 // The lowest value that a metric has had.
 struct Record {
   double best = std::numeric_limits<double>::max();
-  int stale = 0;  // epochs since
+  int stale = 0;  // validations since
 
   // Returns whether `value` beats the best by more than the share `margin`.
   bool offer(double value, double margin) {
@@ -31,10 +29,6 @@ struct RunState {
   int64_t metrics_bytes = 0;     // the root's alone: the length of metrics.jsonl at the last checkpoint
   bool is_final = false;         // a checkpoint that says so was written after the final weights
   bool owes_validation = false;  // a read error cut short the one after the last step
-
-  bool has_stopped_early(const TrainSettings& settings) const {
-    return settings.early_stop && watched.stale >= settings.early_stop->patience;
-  }
 
   // The names are part of the checkpoint format.
   template <class Visit>

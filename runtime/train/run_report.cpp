@@ -4,13 +4,15 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/columns/views.hpp"
+#include "runtime/data/loading/given_batches.hpp"
 
 namespace lockstep {
 namespace {
 
 // A sample would break the lanes of a stateful model.
 bool scores_a_sample(const Job& job) {
-  return !job.model.is_stateful && !job.vocabulary && job.train.input->format().index_bound == 0;
+  return given_input(job.train) == nullptr && !job.model.is_stateful && !job.vocabulary &&
+         job.train.input->format().index_bound == 0;
 }
 
 // Spread over the whole set, which may be sorted by class.
@@ -54,10 +56,11 @@ void write_report(Plan& plan, RunFolder* folder) {
     if (folder == nullptr) return;
     folder->check_is_still_ours();
     report.title = std::filesystem::canonical(folder->path()).filename().string();
-    report.summary =
-        fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.",
-                    job.train.examples(), job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch,
-                    world.size(), replica.device().name(), job.loss.name);
+    const std::string training =
+        given_input(job.train) != nullptr ? "A program's own" : std::to_string(job.train.examples());
+    report.summary = fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.",
+                                 training, job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch,
+                                 world.size(), replica.device().name(), job.loss.name);
     report.job_text = job.text;
     report.classes = job.schema.classes;
     report.curves = folder->metrics().curves();

@@ -4,15 +4,19 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
-#include "runtime/process/stop_signals.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr int kMostSkippedInARow = 10;
 constexpr double kPlateauMargin = 1e-4;
+constexpr double kSecondsBetweenFlushes = 1;
 // A request waits for all steps under way. Of steps this slow, one in the queue is enough to keep the device busy.
 constexpr double kSlowStepSeconds = 0.02;
+
+bool has_stopped_early(const RunState& state, const TrainSettings& settings) {
+  return settings.early_stop && state.watched.stale >= settings.early_stop->patience;
+}
 
 // Among targets of several units, the largest unit must not decide alone.
 double figure_named(const NamedValues& figures, const std::string& name) {
@@ -26,58 +30,71 @@ double figure_named(const NamedValues& figures, const std::string& name) {
 
 }  // namespace
 
-TrainingLoop::TrainingLoop(Plan& plan, RunFolder* folder, Checkpointer& checkpointer, const RunState& state)
+bool is_over(const RunState& state, const TrainSettings& settings, int total_steps) {
+  return state.steps_done == total_steps || has_stopped_early(state, settings);
+}
+
+TrainingLoop::TrainingLoop(Plan& plan, RunFolder* folder, bool is_saved, Checkpointer& checkpointer, EventRelay& events,
+                           const RunState& state)
     : plan_(plan),
       step_(plan.step()),
       job_(plan.replica().job),
       folder_(folder),
+      is_saved_(is_saved),
       checkpointer_(checkpointer),
+      events_(events),
       state_(state),
-      steps_per_epoch_(step_.loader().sharding().steps_per_epoch()),
-      epochs_(epoch_of(step_.total_steps() - 1)),
-      progress_(step_.total_steps(), epochs_) {
+      steps_per_epoch_(step_.loader().takes_given_batches() ? kEndlessSteps
+                                                            : step_.loader().sharding().steps_per_epoch()) {
   state_.is_final = false;
 }
 
-bool TrainingLoop::run() {
+void TrainingLoop::begin(const std::vector<std::string>& notices) {
   const Replica& replica = plan_.replica();
   const Watchdog::Phase training(replica.rank.world.watchdog(), kTraining);
-  say(fmt::format("Training on {} x {} in {}: {} examples, {} steps of {}", replica.rank.world.size(),
-                  replica.device().name(), replica.compute_type == DType::bf16 ? "bf16" : "fp32", job_.train.examples(),
-                  step_.total_steps(), step_.loader().sharding().batch));
-  if (state_.steps_done > 0) say(fmt::format("Resuming from the checkpoint of step {}", state_.steps_done));
-  const int every = job_.settings.checkpoint_every;
+  const bool is_given = step_.loader().takes_given_batches();
+  const int total = is_given && step_.total_steps() == kEndlessSteps ? 0 : step_.total_steps();
+  events_.send(&EventSink::on_start, RunStart{.ranks = replica.rank.world.size(),
+                                              .device = replica.device().name(),
+                                              .precision = replica.compute_type == DType::bf16 ? "bf16" : "fp32",
+                                              .examples = is_given ? 0 : job_.train.examples(),
+                                              .batch = step_.loader().sharding().batch,
+                                              .steps_done = state_.steps_done,
+                                              .total_steps = total,
+                                              .epochs = total > 0 ? epoch_of(total - 1) : 0});
+  for (const std::string& notice : notices) events_.say(notice);
   step_.outlast_read_errors();
-  if (std::exchange(state_.owes_validation, false) && ends_epoch()) end_epoch();
-  while (!is_over()) {
-    take_step();
-    if (ends_epoch()) end_epoch();
-    const bool is_due = asked_.stop > 0 || asked_.checkpoint > 0 || (every > 0 && state_.steps_done % every == 0);
-    if (!is_due || is_over()) continue;
-    leave_under_way(0);
-    mark_metrics();
-    checkpointer_.save(state_);
-    asked_.checkpoint = 0;
-    if (asked_.stop == 0) continue;
-    checkpointer_.wait();
-    say(fmt::format("Stopped on request and saved at step {}; the same command resumes", state_.steps_done));
-    return false;
-  }
-  finish();
-  return true;
+  if (std::exchange(state_.owes_validation, false) && is_due_for_validation()) validate();
 }
 
-void TrainingLoop::say(const std::string& line) const {
-  if (folder_ != nullptr) progress_.say(line);
-}
-
-void TrainingLoop::take_step() {
-  const Requests mine{.stop = StopSignals::have_come() ? 1.0F : 0,
+void TrainingLoop::step() {
+  const Requests mine{.stop = events_.wants_stop() ? 1.0F : 0,
                       .checkpoint = checkpointer_.wants_save() ? 1.0F : 0,
-                      .short_lead = progress_.seconds() > kSlowStepSeconds * steps_seen_ ? 1.0F : 0};
-  if (const auto finished = step_.launch(mine)) observe(*finished);
+                      .short_lead = seconds() > kSlowStepSeconds * steps_seen_ ? 1.0F : 0};
+  const auto finished = step_.launch(mine);
   ++state_.steps_done;
+  if (finished) observe(*finished);
   if (asked_.short_lead > 0) leave_under_way(1);
+  if (is_due_for_validation()) validate();
+  if (is_saved_ && !is_over() && (asked_.checkpoint > 0 || is_multiple_of(job_.settings.checkpoint_every)))
+    begin_save();
+}
+
+const StepResult& TrainingLoop::last_step() {
+  leave_under_way(0);
+  return last_step_;
+}
+
+void TrainingLoop::begin_save() {
+  leave_under_way(0);
+  mark_metrics();
+  checkpointer_.save(state_);
+  asked_.checkpoint = 0;
+}
+
+void TrainingLoop::save() {
+  begin_save();
+  checkpointer_.wait();
 }
 
 void TrainingLoop::leave_under_way(size_t most) {
@@ -90,37 +107,54 @@ void TrainingLoop::observe(const FinishedStep& finished) {
   const StepRecord& record = finished.record;
   if (record.requests.void_the_step()) end_before(finished.step);
   const int number = finished.step + 1;
-  const int examples = step_.loader().sharding().batch_size(finished.step);
+  const int examples = step_.loader().batch_size(finished.step);
   ++steps_seen_;
   asked_ = {asked_.stop + record.requests.stop, asked_.checkpoint + record.requests.checkpoint,
             record.requests.short_lead};
   state_.skipped_in_a_row = record.skipped != 0 ? state_.skipped_in_a_row + 1 : 0;
   if (record.skipped != 0) {
-    say(fmt::format("step {} was skipped: its gradient is not finite", number));
+    events_.say(fmt::format("step {} was skipped: its gradient is not finite", number));
   } else {
     state_.epoch_loss += static_cast<double>(record.loss) * examples;
     state_.epoch_examples += examples;
   }
-  if (folder_ != nullptr) {
-    if (number % job_.settings.log_every == 0 || number == step_.total_steps()) {
-      folder_->metrics().add(number, epoch_of(finished.step),
-                             {{"loss", record.loss}, {"lr", record.lr}, {"gradient_norm", record.gradient_norm}});
-      folder_->metrics().add_speed(number, progress_.lap_rate());
-    }
-    if (progress_.step_done(number, epoch_of(finished.step), record.loss, examples)) folder_->metrics().flush();
-  }
+  last_step_ = {number,    epoch_of(finished.step), examples,           record.loss,
+                record.lr, record.gradient_norm,    record.skipped != 0};
+  if (folder_ != nullptr) log(last_step_);
+  events_.send(&EventSink::on_step, last_step_);
   if (state_.skipped_in_a_row >= std::min(kMostSkippedInARow, step_.total_steps())) give_up(finished.step);
 }
 
-void TrainingLoop::give_up(int step) {
-  while (step_.finish_oldest()) {
+void TrainingLoop::log(const StepResult& result) {
+  MetricsLog& metrics = folder_->metrics();
+  const double now = seconds();
+  lap_examples_ += result.examples;
+  if (result.step % job_.settings.log_every == 0 || result.step == step_.total_steps()) {
+    metrics.add(result.step, result.epoch,
+                {{"loss", result.loss}, {"lr", result.lr}, {"gradient_norm", result.gradient_norm}});
+    metrics.add_speed(result.step,
+                      static_cast<double>(std::exchange(lap_examples_, 0)) / (now - std::exchange(lap_start_, now)));
   }
-  checkpointer_.wait();
-  const std::string& parameter = step_.find_bad_gradient(step).name;
-  throw SharedError(fmt::format("the gradient was not finite in {} steps in a row, from step {} up to step {}, first "
-                                "in layer {} ({}); lower the learning rate or scale the data",
-                                state_.skipped_in_a_row, step + 2 - state_.skipped_in_a_row, step + 1,
-                                parameter.substr(0, parameter.rfind('.')), parameter),
+  if (now - flushed_at_ < kSecondsBetweenFlushes) return;
+  flushed_at_ = now;
+  metrics.flush();
+}
+
+void TrainingLoop::give_up(int step) {
+  const int in_a_row = std::exchange(state_.skipped_in_a_row, 0);
+  std::string where;
+  // Finding the layer takes the step again, but a given batch is gone. Such a trainer can go on with better batches.
+  if (!step_.loader().takes_given_batches()) {
+    has_failed_ = true;
+    while (step_.finish_oldest()) {
+    }
+    checkpointer_.wait();
+    const std::string& parameter = step_.find_bad_gradient(step).name;
+    where = fmt::format(", first in layer {} ({})", parameter.substr(0, parameter.rfind('.')), parameter);
+  }
+  throw SharedError(fmt::format("the gradient was not finite in {} steps in a row, from step {} up to step {}{}; lower "
+                                "the learning rate or scale the data",
+                                in_a_row, step + 2 - in_a_row, step + 1, where),
                     false);
 }
 
@@ -137,12 +171,11 @@ void TrainingLoop::saving_on_error(const std::function<void()>& work, const std:
   try {
     work();
   } catch (const SharedError&) {
-    if (state_.steps_done == 0) throw;
+    has_failed_ = true;
+    if (state_.steps_done == 0 || !is_saved_) throw;
     if (undo) undo();
-    mark_metrics();
-    checkpointer_.save(state_);
-    checkpointer_.wait();
-    say(fmt::format("Saved at step {}; once the data is mended, the same command resumes", state_.steps_done));
+    save();
+    events_.say(fmt::format("Saved at step {}; once the data is mended, the same command resumes", state_.steps_done));
     throw;
   }
 }
@@ -154,37 +187,43 @@ NamedValues TrainingLoop::evaluate(Evaluator& evaluator, const std::string& set,
   return metrics.named(set);
 }
 
-void TrainingLoop::end_epoch() {
+double TrainingLoop::epoch_loss() const {
+  return state_.epoch_examples > 0 ? state_.epoch_loss / state_.epoch_examples : NAN;
+}
+
+void TrainingLoop::validate() {
   leave_under_way(0);
-  const double loss = state_.epoch_examples > 0 ? state_.epoch_loss / state_.epoch_examples : NAN;
-  std::string line = fmt::format("epoch {}/{}  loss {:.4g}", epoch_of(state_.steps_done - 1), epochs_, loss);
   NamedValues figures;
   if (Evaluator* valid = plan_.valid()) {
     state_.owes_validation = true;
     figures = evaluate(*valid, "valid");
     state_.owes_validation = false;
-    line += report(figures);
   }
-  say(line + "  " + progress_.rate());
-  figures.emplace_back("loss", loss);
-  judge_epoch(figures);
+  report(ends_epoch() ? Evaluation::Occasion::end_of_epoch : Evaluation::Occasion::within_epoch, figures);
+  figures.emplace_back("loss", epoch_loss());
+  judge(figures);
 }
 
-void TrainingLoop::judge_epoch(const NamedValues& figures) {
+void TrainingLoop::judge(const NamedValues& figures) {
   const std::string metric = job_.watched_metric();
   const double watched =
       figure_named(figures, metric) * (metric.ends_with("accuracy") || metric.ends_with("auc") ? -1 : 1);
-  // A run that ends within an epoch may be extended, and must then decide as if it had not paused.
-  if (state_.steps_done % steps_per_epoch_ != 0) {
-    if (watched < state_.watched.best) checkpointer_.keep_best();
-    return;
+  const bool is_whole_epoch = is_multiple_of(steps_per_epoch_);
+  const bool is_regular = is_whole_epoch || is_multiple_of(job_.settings.valid_every);
+  if (is_whole_epoch) state_.epoch_loss = state_.epoch_examples = 0;
+  // The training loss of a part of an epoch cannot be compared with that of a whole one.
+  if (metric == "loss" ? is_whole_epoch : is_regular) {
+    if (state_.watched.offer(watched, 0)) checkpointer_.keep_best();
+    if (has_stopped_early(state_, job_.settings)) {
+      events_.say(fmt::format("Stopping early: {} has not improved for {} {}(s)", metric, state_.watched.stale,
+                              job_.settings.valid_every > 0 && metric != "loss" ? "validation" : "epoch"));
+    }
+  } else if (is_over() && watched < state_.watched.best) {
+    // A run that ends in between may be extended, and must then decide as if it had not paused.
+    checkpointer_.keep_best();
   }
-  state_.epoch_loss = state_.epoch_examples = 0;
-  if (state_.watched.offer(watched, 0)) checkpointer_.keep_best();
-  if (state_.has_stopped_early(job_.settings))
-    say(fmt::format("Stopping early: {} has not improved for {} epoch(s)", metric, state_.watched.stale));
 
-  if (job_.schedule.kind != ScheduleKind::plateau) return;
+  if (!is_regular || job_.schedule.kind != ScheduleKind::plateau) return;
   state_.plateau.offer(figure_named(figures, job_.valid ? "valid_loss" : "loss"), kPlateauMargin);
   if (state_.plateau.stale <= job_.schedule.patience) return;
   state_.plateau.stale = 0;
@@ -193,15 +232,13 @@ void TrainingLoop::judge_epoch(const NamedValues& figures) {
   step_.set_update_state(update);
 }
 
-// Logs the figures and returns them as text.
-std::string TrainingLoop::report(const NamedValues& figures) {
-  if (folder_ != nullptr) {
-    folder_->metrics().add(state_.steps_done, epoch_of(state_.steps_done - 1), figures);
+void TrainingLoop::report(Evaluation::Occasion occasion, const NamedValues& figures) {
+  const int epoch = epoch_of(state_.steps_done - 1);
+  if (folder_ != nullptr && !figures.empty()) {
+    folder_->metrics().add(state_.steps_done, epoch, figures);
     folder_->metrics().flush();
   }
-  std::string text;
-  for (const auto& [key, value] : figures) text += fmt::format("  {} {:.4g}", key, value);
-  return text;
+  events_.send(&EventSink::on_evaluation, Evaluation{occasion, state_.steps_done, epoch, epoch_loss(), figures});
 }
 
 void TrainingLoop::mark_metrics() {
@@ -218,17 +255,19 @@ void TrainingLoop::score_test_set() {
   };
   const NamedValues figures = evaluate(*plan_.test(), "test", restore);
   restore();
-  say((has_best ? "best epoch" : "final") + report(figures));
+  report(has_best ? Evaluation::Occasion::test_of_best_weights : Evaluation::Occasion::test_of_last_weights, figures);
 }
 
 void TrainingLoop::finish() {
+  leave_under_way(0);
   mark_metrics();  // before the test's line, which an extended run writes anew
   if (plan_.test() != nullptr) score_test_set();
-  const double seconds = progress_.seconds();
+  if (!is_saved_) return;
+  const double took = seconds();
   state_.is_final = true;
   checkpointer_.save(state_);
   checkpointer_.wait();
-  say(fmt::format("Trained in {:.1f} s; {}", seconds, checkpointer_.summary()));
+  events_.say(fmt::format("Trained in {:.1f} s; {}", took, checkpointer_.summary()));
 }
 
 }  // namespace lockstep

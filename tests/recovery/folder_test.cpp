@@ -40,7 +40,8 @@ TEST_F(Unfinished, AChangedJobIsRefusedWithWhatDiffers) {
   expect_refusal({"model.0.dense.units=11"}, {"model.0.dense.units is 11 here, but 10 in its checkpoint"});
   expect_refusal({"model.2.dropout.rate=0.4"}, {"model.2.dropout.rate is 0.4 here, but 0.3"});
   expect_refusal({"model.1=relu"}, {"model.1 is relu here, but tanh"});
-  expect_refusal({"optimizer.adamw.lr=0.02", "train.batch=4"}, {"optimizer.lr is 0.02", "train.batch is 4"});
+  expect_refusal({"optimizer.adamw.weight_decay=0.02", "train.batch=4"},
+                 {"optimizer.weight_decay is 0.02", "train.batch is 4"});
 }
 
 TEST_F(Unfinished, OneChangedValueInTheDataIsRefused) {

@@ -2,7 +2,7 @@
 #include <fstream>
 
 #include "kernels/core/error.hpp"
-#include "runtime/train/trainer.hpp"
+#include "launch/train.hpp"
 #include "tests/recovery/runs.hpp"
 #include "tests/support/image_folder.hpp"
 #include "tests/support/training.hpp"

@@ -192,6 +192,7 @@ TrainSettings read_settings(const Entry& entry, bool is_stateful) {
     if (const auto freeze = keys.find("freeze")) settings.freeze = read_patterns(*freeze);
     if (const auto ema = keys.find("ema")) settings.ema = ema->number(kFraction);
     settings.log_every = keys.whole("log_every", settings.log_every, kPositive);
+    if (const auto every = keys.find("valid_every")) settings.valid_every = static_cast<int>(every->whole(kPositive));
     read_exchange(keys, settings);
     settings.stream_data = keys.flag("stream_data", settings.stream_data);
     if (const auto every = keys.find("checkpoint_every"))

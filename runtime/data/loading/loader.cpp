@@ -1,10 +1,12 @@
 #include "runtime/data/loading/loader.hpp"
 
 #include <algorithm>
+#include <cstddef>
 
 #include "kernels/batch/batch.cuh"
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
+#include "runtime/data/loading/given_batches.hpp"
 #include "runtime/data/loading/image_feed.hpp"
 #include "runtime/data/schema/weights.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
@@ -15,10 +17,11 @@ Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resid
                double weight_unit)
     : device_(device),
       set_(std::move(set)),
+      given_(given_input(set_)),
       weights_(divided(set_.weight, weight_unit)),
       cursor_{sharding},
       images_(ImageFeed::of(set_.input, augmentation)),
-      resident_(resident && !(images_ && images_->must_stream())),
+      resident_(resident && given_ == nullptr && !(images_ && images_->must_stream())),
       carried_{sharding.micro_batches} {
   if (augmentation.is_on() && set_.target && set_.target->example_shape().size() > 1) {
     refuse("data.augment would move the images, but not their targets of shape {} in {}; remove it",
@@ -36,7 +39,7 @@ bool Loader::may_have_target(int value) {
   constexpr int64_t kMostSearched = int64_t{1} << 25U;
   const Column& target = *set_.target;
   if (const int bound = target.format().index_bound; bound > 0) return value >= 0 && value < bound;
-  if (element_count(target.format().shape) > kMostSearched) return true;
+  if (given_ != nullptr || element_count(target.format().shape) > kMostSearched) return true;
   const auto [known, is_new] = has_target_.try_emplace(value, false);
   const int64_t chunk = examples_per_piece(target);
   for (int64_t first = 0; is_new && !known->second && first < target.examples(); first += chunk)
@@ -78,6 +81,7 @@ void Loader::load() {
     images_->load(device_);
     rings.push_back({images_->stored(), image_source_, std::bind_front(&ImageFeed::pick, images_)});
   }
+  if (given_ != nullptr) given_sizes_.data(device_);
   if (resident_) {
     for (const Prefetcher::Ring& ring : rings) upload(*ring.column, *ring.on_device);
     check_watched_files();
@@ -105,11 +109,30 @@ void Loader::upload(const Column& column, Region& region) {
 void Loader::seek(int step) {
   cursor_ = {sharding(), step};
   device_.copy_now(device_cursor_->data(device_), &cursor_, sizeof(Cursor));
-  if (prefetcher_) prefetcher_->restart(cursor_);
+  if (prefetcher_ && given_ == nullptr) prefetcher_->restart(cursor_);
+}
+
+int Loader::batch_size(int step) const {
+  return given_ != nullptr ? read_as<int>(size_of_step(step)) : sharding().batch_size(step);
+}
+
+// To the cursors, each batch is a whole set of its size.
+void Loader::feed_given_batch() {
+  if (cursor_.micro_batch == 0) {
+    cursor_.sharding.examples = given_->batch_size();
+    write_as(size_of_step(cursor_.step), cursor_.sharding.examples);
+    std::byte* on_device = device_cursor_->data(device_) + offsetof(Cursor, sharding) + offsetof(Sharding, examples);
+    device_.stream(Lane::compute).copy(on_device, size_of_step(cursor_.step), sizeof(int));
+  }
+  prefetcher_->deliver_now(cursor_);
 }
 
 void Loader::feed(const std::function<void()>& launch) {
-  if (prefetcher_) prefetcher_->deliver(cursor_, holds_errors_ ? &held_error_ : nullptr);
+  if (given_ != nullptr) {
+    feed_given_batch();
+  } else if (prefetcher_) {
+    prefetcher_->deliver(cursor_, holds_errors_ ? &held_error_ : nullptr);
+  }
   launch();
   if (prefetcher_) prefetcher_->release(cursor_);
   cursor_.advance();

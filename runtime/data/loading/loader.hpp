@@ -11,6 +11,7 @@
 
 namespace lockstep {
 
+class GivenColumn;
 class ImageFeed;
 
 // The values that every batch starts from.
@@ -26,6 +27,7 @@ struct GatherOptions {
 };
 
 // Gives one rank its share of each global batch, from a set that is resident on the device or streamed to it.
+// A set of GivenBatches is streamed, and is another at each step.
 class Loader {
  public:
   // Image files that cannot be decoded once and for all are streamed, whatever `resident` says.
@@ -38,7 +40,10 @@ class Loader {
   // False only if no target is `value`. Large sets are not searched.
   bool may_have_target(int value);
   bool is_resident() const { return resident_; }
+  bool takes_given_batches() const { return given_ != nullptr; }
   const Sharding& sharding() const { return cursor_.sharding; }
+  // The examples in the global batch of a step that was fed lately.
+  int batch_size(int step) const;
   // The batch that the next launch will see.
   const Cursor& cursor() const { return cursor_; }
 
@@ -64,10 +69,17 @@ class Loader {
   void release_error();
 
  private:
+  // More than there are steps under way.
+  static constexpr int kSizesKept = 64;
+
   void upload(const Column& column, Region& region);
+  void feed_given_batch();
+  std::byte* size_of_step(int step) const { return given_sizes_.memory.get() + step % kSizesKept * sizeof(int); }
 
   Device& device_;
   DataSet set_;
+  const GivenColumn* given_;  // null for a set that stays the same
+  Region given_sizes_{kSizesKept * sizeof(int), MemoryKind::host};
   ColumnPtr weights_;
   std::map<int, bool> has_target_;
   Cursor cursor_;

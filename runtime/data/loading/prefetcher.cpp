@@ -103,25 +103,38 @@ void Prefetcher::deliver(const Cursor& cursor, std::exception_ptr* held) {
   const int index = cursor.stage(kStages);
   Stage& stage = stages_[index];
   stage.begun.get();
-  bool is_read = true;
   try {
     stage.reading.wait();
   } catch (const std::exception&) {
     if (held == nullptr) throw;
     if (!*held) *held = std::current_exception();
-    is_read = false;
+    // What was left there may be out of range as an index.
+    for (Ring& ring : rings_) {
+      const size_t bytes = ring.pinned.bytes / kStages;
+      std::fill_n(ring.pinned.memory.get() + index * bytes, bytes, std::byte{});
+    }
   }
+  copy_to_device(index);
+  read_ahead();
+}
+
+void Prefetcher::deliver_now(const Cursor& cursor) {
+  const int index = cursor.stage(kStages);
+  device_.await(*stages_[index].copied);
+  if (const int slots = cursor.filled_slots(); slots > 0) read_piece(cursor, 0, slots);
+  copy_to_device(index);
+}
+
+void Prefetcher::copy_to_device(int index) {
+  Stage& stage = stages_[index];
   Stream& transfer = device_.stream(Lane::transfer);
   transfer.wait(*stage.consumed);
   for (Ring& ring : rings_) {
     const size_t bytes = ring.pinned.bytes / kStages;
-    // What was left there may be out of range as an index.
-    if (!is_read) std::fill_n(ring.pinned.memory.get() + index * bytes, bytes, std::byte{});
     transfer.copy(ring.on_device->memory.get() + index * bytes, ring.pinned.memory.get() + index * bytes, bytes);
   }
   transfer.record(*stage.copied);
   device_.stream(Lane::compute).wait(*stage.copied);
-  read_ahead();
 }
 
 void Prefetcher::release(const Cursor& cursor) {

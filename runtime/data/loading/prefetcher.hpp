@@ -34,6 +34,8 @@ class Prefetcher {
   // Makes the compute lane wait for the batch at `cursor`, which must be the next one. Throws if it could not be
   // read, unless there is a `held` to take the first such error; the batch is then all zeros.
   void deliver(const Cursor& cursor, std::exception_ptr* held);
+  // The same for a batch that did not exist earlier, so that this thread reads it now. It needs no restart().
+  void deliver_now(const Cursor& cursor);
   // Follows the launch that reads that batch.
   void release(const Cursor& cursor);
 
@@ -45,6 +47,7 @@ class Prefetcher {
   };
 
   void read_ahead();
+  void copy_to_device(int index);
   void read_piece(const Cursor& cursor, int first_slot, int slots);
 
   Device& device_;

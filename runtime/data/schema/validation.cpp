@@ -63,6 +63,26 @@ void check_structure(const DataSet& set) {
   }
 }
 
+void check_examples(const Column& column, const ValueRule& rule, int64_t first, std::span<const float> values,
+                    std::span<const float> lengths) {
+  const auto is_bad = [&](float value) {
+    return (!(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value))) &&
+           value != rule.exempt;
+  };
+  const int64_t elements = column.example_elements();
+  for (int64_t i = 0; i * elements < std::ssize(values); ++i) {
+    const int64_t valid =
+        lengths.empty() ? elements : elements / column.format().shape[1] * static_cast<int64_t>(lengths[i]);
+    const std::span example(&values[i * elements], valid);
+    if (const auto bad = std::ranges::find_if(example, is_bad); bad != example.end()) {
+      const Column::Origin origin = column.origin(first + i);
+      refuse("{}: the value at index {} is {}, but it must be {}; mend or remove that example", origin.column->name(),
+             to_text(coordinates(column, origin.example, bad - example.begin())),
+             std::isnan(*bad) ? "NaN" : fmt::format("{}", *bad), rule.expected);
+    }
+  }
+}
+
 Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts) {
   if (holds_image_files(column)) {
     check_image_files(column, part, parts, false);
@@ -72,12 +92,6 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
     refuse("{} may hold values up to {}, but each must be {}", column.name(), bound - 1, rule.expected);
   if (column.is_vast()) return spread_checksum(column, kVastSampleBytes, part, parts);
   const bool any_byte_fits = !rule.whole && rule.least <= 0 && rule.greatest >= 255 * column.format().scale;
-  const auto is_bad = [&](float value) {
-    return (!(value >= rule.least && value <= rule.greatest) || (rule.whole && value != std::floor(value))) &&
-           value != rule.exempt;
-  };
-
-  const int64_t elements = column.example_elements();
   const int64_t end = int64_t{column.examples()} * (part + 1) / parts;
   const bool is_ragged = rule.per_step && lengths != nullptr;
   const auto check_chunk = [&](int64_t first, int64_t count, Checksum& checksum) {
@@ -86,16 +100,7 @@ Checksum check_values(const Column& column, const ValueRule& rule, const Column*
     const std::vector<float> values = column.values(first, count);
     checksum.add(values);
     const std::vector<float> steps = is_ragged ? lengths->values(first, count) : std::vector<float>{};
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t valid = is_ragged ? elements / column.format().shape[1] * static_cast<int64_t>(steps[i]) : elements;
-      const std::span example(&values[i * elements], valid);
-      if (const auto bad = std::ranges::find_if(example, is_bad); bad != example.end()) {
-        const Column::Origin origin = column.origin(first + i);
-        refuse("{}: the value at index {} is {}, but it must be {}; mend or remove that example", origin.column->name(),
-               to_text(coordinates(column, origin.example, bad - example.begin())),
-               std::isnan(*bad) ? "NaN" : fmt::format("{}", *bad), rule.expected);
-      }
-    }
+    check_examples(column, rule, first, values, steps);
   };
   Checksum checksum;
   for_each_chunk<Checksum>(int64_t{column.examples()} * part / parts, end, chunk_examples(column), check_chunk,

@@ -23,6 +23,10 @@ struct ValueRule {
 // All columns have one number of examples, and weights and lengths one value for each.
 void check_structure(const DataSet& set);
 
+// Checks the `values` of the column's examples from `first` on. With `lengths`, only so many steps of each.
+void check_examples(const Column& column, const ValueRule& rule, int64_t first, std::span<const float> values,
+                    std::span<const float> lengths);
+
 // Checks part `part` of `parts`, so that ranks can share the work. Returns the part's checksum.
 Checksum check_values(const Column& column, const ValueRule& rule, const Column* lengths, int part, int parts);
 

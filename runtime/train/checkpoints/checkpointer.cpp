@@ -19,13 +19,14 @@ Checkpointer::Checkpointer(Plan& plan, RunFolder* folder, Facts identity)
     : plan_(plan),
       folder_(folder),
       identity_(std::move(identity)),
-      goes_by_clock_(folder != nullptr && plan.replica().job.settings.checkpoint_every <= 0),
+      goes_by_clock_(plan.replica().job.settings.checkpoint_every <= 0 && !plan.step().loader().takes_given_batches()),
       next_save_(Clock::now() + kInterval),
       best_{plan.replica().weights.copy_bytes(), MemoryKind::host},
       writers_(plan.replica().rank.world.duplicate()) {
   const Job& job = plan.replica().job;
-  plan.replica().rank.world.together([&] {
-    if (folder != nullptr && (job.valid || job.settings.early_stop)) best_.data(plan.replica().device());
+  const World& world = plan.replica().rank.world;
+  world.together([&] {
+    if (world.is_root() && (job.valid || job.settings.early_stop)) best_.data(plan.replica().device());
   });
 }
 
@@ -56,8 +57,7 @@ bool Checkpointer::adopt_best() {
   wait();
   HostWeights best;
   world.together([&] {
-    if (folder_ == nullptr) return;
-    const std::filesystem::path file = folder_->path() / RunFolder::kBestWeightsFile;
+    const auto file = folder_ != nullptr ? folder_->path() / RunFolder::kBestWeightsFile : std::filesystem::path();
     if (has_new_best_) {
       best = replica.weights.read_copy(best_);
     } else if (std::filesystem::exists(file)) {

@@ -13,7 +13,7 @@ namespace lockstep {
 // Saves a run. Training pauses only for the copy to host memory; a thread compares the replicas and writes.
 class Checkpointer {
  public:
-  // Collective. Only the root has a `folder`.
+  // Collective. Only the root has a `folder`, if the run has one.
   Checkpointer(Plan& plan, RunFolder* folder, Facts identity);
 
   // Whether this rank wants all to call save(): it is time, or they must learn that saving has failed or will.
@@ -37,7 +37,7 @@ class Checkpointer {
   Plan& plan_;
   RunFolder* folder_;
   Facts identity_;
-  bool goes_by_clock_;
+  bool goes_by_clock_;  // a program that gives the batches has state of its own, and so chooses when to save
   Clock::time_point next_save_, next_look_at_folder_;
   int saves_ = 0;
   Clock::duration paused_{};

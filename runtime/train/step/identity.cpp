@@ -134,6 +134,7 @@ void note_conduct(Facts& facts, Plan& plan) {
   note(facts, "train.precision", plan.replica().compute_type == DType::bf16 ? "bf16" : "fp32");
   note(facts, "train.micro_batch", settings.micro_batch);
   note(facts, "train.bucket_mb", settings.bucket_mb);
+  note(facts, "train.valid_every", settings.valid_every);
   note(facts, "train.checkpoint_every", settings.checkpoint_every);
   note(facts, "train.early_stop.patience", settings.early_stop.value_or(EarlyStop{}).patience);
   Checksum collectives;

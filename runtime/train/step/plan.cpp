@@ -66,6 +66,8 @@ Plan::Plan(const Rank& rank, const Job& job, bool resumes) {
 void Plan::check_settings(const TrainSettings& settings) const {
   if (settings.log_every < 1) refuse("train.log_every must be at least 1");
   if (!(settings.timeout >= 1)) refuse("train.timeout must be at least 1");
+  if (settings.valid_every < 0) refuse("train.valid_every must be at least 1");
+  if (settings.valid_every > 0 && !valid_) refuse("train.valid_every needs a validation set; add data.valid");
   if (!settings.early_stop) return;
   if (settings.early_stop->patience < 1) refuse("train.early_stop.patience must be at least 1");
   std::vector<std::string> known{"loss"};

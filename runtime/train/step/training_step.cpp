@@ -30,7 +30,8 @@ TrainingStep::TrainingStep(Replica& replica, bool resident)
               resident, replica.job.augmentation, replica.units.of_weights()),
       total_steps_(count_steps(replica.job.settings, loader_.sharding())),
       exchange_(replica, total_steps_),
-      widths_(loader_.set(), loader_.sharding(), total_steps_, replica.job.model.takes_any_width) {
+      widths_(loader_.set(), loader_.sharding(), total_steps_,
+              replica.job.model.takes_any_width && !loader_.takes_given_batches()) {
   for (const int width : widths_.all())
     by_width_.push_back({loader_.sharding().micro_batches > 1 ? plan(width, false) : nullptr, plan(width, true)});
   const bool is_gpu = replica.device().kind() == DeviceKind::cuda;
@@ -144,6 +145,10 @@ void TrainingStep::enqueue(int step) {
     });
   }
   if (trace_) trace_->end_step(step);
+}
+
+void TrainingStep::enqueue_held_steps() {
+  if (held_ > 0) end_launch();
 }
 
 void TrainingStep::end_launch() {

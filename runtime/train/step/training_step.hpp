@@ -44,6 +44,8 @@ class TrainingStep {
   void outlast_read_errors();
   // Enqueues a step. Once enough are under way, waits for the oldest and returns it: the same one on every rank.
   std::optional<FinishedStep> launch(const Requests& requests = {});
+  // Short steps are held back to share a launch. After this, work on the compute lane comes after all of them.
+  void enqueue_held_steps();
   size_t under_way() const { return under_way_.size(); }
   // Waits for the oldest step under way, if any.
   std::optional<FinishedStep> finish_oldest();

@@ -1,4 +1,4 @@
-#include "runtime/process/standard_output.hpp"
+#include "launch/console/standard_output.hpp"
 
 #include <atomic>
 #include <cerrno>

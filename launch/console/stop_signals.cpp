@@ -1,11 +1,11 @@
-#include "runtime/process/stop_signals.hpp"
+#include "launch/console/stop_signals.hpp"
 
 #include <array>
 #include <atomic>
 #include <csignal>
 
 #include "kernels/core/error.hpp"
-#include "runtime/process/standard_output.hpp"
+#include "launch/console/standard_output.hpp"
 
 namespace lockstep {
 namespace {

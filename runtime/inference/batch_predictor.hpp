@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/data/loading/given_batches.hpp"
+#include "runtime/inference/predictor.hpp"
+
+namespace lockstep {
+
+// Collective. Gives every rank the same error if `work` throws on any, or if they do not all return the same text,
+// which describes a batch. It costs less than World::together and a comparison would, so it can run at each step.
+void agree_on_batch(const World& world, const std::function<std::string()>& work);
+
+// Such a text. Refuses input that the job's model does not take.
+std::string describe_input(const Job& job, const DataSet& set);
+
+// Predicts for one set after another with a training replica's present weights. It plans anew only if a set has
+// examples of another shape than the one before.
+class BatchPredictor {
+ public:
+  explicit BatchPredictor(Replica& replica) : replica_(replica) {}
+
+  // Collective. Every rank gets all outputs.
+  HostTensor run(const DataSet& set, bool probabilities);
+
+ private:
+  Replica& replica_;
+  std::string planned_for_;
+  std::optional<GivenBatches> batches_;
+  std::optional<Predictor> predictor_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,205 @@
+// The Trainer as a program uses it, on one rank.
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/checks.hpp"
+#include "tests/support/scratch.hpp"
+#include "tests/support/training.hpp"
+
+namespace lockstep::test {
+namespace {
+
+constexpr int kExamples = 19, kBatch = 8;
+
+DataSet rows_of(const DataSet& set, int first, int count) {
+  std::vector<int> rows(count);
+  std::iota(rows.begin(), rows.end(), first);
+  return select(set, rows);
+}
+
+std::string shared_error_of(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const SharedError& error) {
+    return error.what();
+  }
+  return "accepted";
+}
+
+struct Recorder : EventSink {
+  void on_step(const StepResult& result) override {
+    steps.push_back(result);
+    if (result.step == throw_at) throw std::logic_error("from the sink");
+  }
+  void on_evaluation(const Evaluation& evaluation) override { evaluated.push_back(evaluation.step); }
+  bool wants_stop() override { return ++questions == stop_at; }
+
+  std::vector<StepResult> steps;
+  std::vector<int> evaluated;
+  int questions = 0, stop_at = 0, throw_at = 0;
+};
+
+class Trainers : public BackendTest {
+ protected:
+  Job classifier() const {
+    return {.train = data_,
+            .model = nn::sequential({nn::dense({.units = 5}).named("body"), nn::batch_norm({}).named("norm"),
+                                     nn::relu(), nn::dropout(0.2F), nn::dense({.units = 3}).named("head")}),
+            .loss = nn::softmax_cross_entropy(),
+            .optimizer = {.lr = 0.1F, .momentum = 0.9F},
+            .settings = {.batch = kBatch,
+                         .steps = 9,
+                         .shuffle = false,
+                         .precision = backend().is_bf16() ? Precision::bf16 : Precision::fp32}};
+  }
+  Trainer without_set(Job job, const TrainerOptions& options = {}) const {
+    job.train = {};
+    return {backend().rank(), job, BatchShape{.input = {4}}, options};
+  }
+
+  DataSet data_{.input = normal_array({kExamples, 4}), .target = class_array(kExamples, 3)};
+  Scratch folder_;
+};
+
+TEST_P(Trainers, OwnBatchesTrainAsTheSameRowsOfASetDo) {
+  Recorder events;
+  Trainer trainer = without_set(classifier(), {.sink = &events});
+  while (!trainer.is_over()) {
+    const int first = trainer.steps_done() % 3 * kBatch;
+    trainer.step(rows_of(data_, first, std::min(kBatch, kExamples - first)));
+  }
+  EXPECT_EQ(trainer.last_step().examples, 3);
+  const Trained expected = train_on(backend(), classifier());
+  EXPECT_TRUE(is_close(trainer.weights(), expected.weights, backend().tolerance(1e-6, 2e-2), 1e-2));
+  std::vector<float> losses;
+  losses.reserve(events.steps.size());
+  for (const StepResult& step : events.steps) losses.push_back(step.loss);
+  EXPECT_TRUE(is_close(losses, expected.metrics.at("loss"), backend().tolerance(1e-6, 2e-2)));
+  EXPECT_TRUE(contains(shared_error_of([&] { trainer.step(rows_of(data_, 0, 1)); }), "has taken its last step"));
+}
+
+// y = w x + b from w = 1 and b = 0, worked out by hand.
+TEST_P(Trainers, StepPredictAndEvaluateALine) {
+  Trainer trainer(backend().rank(),
+                  {.model = nn::sequential({nn::dense({.units = 1})}),
+                   .loss = nn::mse(),
+                   .optimizer = {.lr = 0.25F},
+                   .settings = {.batch = 4, .precision = classifier().settings.precision}},
+                  BatchShape{.input = {1}});
+  trainer.set_weights({{"0.weight", {{1, 1}, {1}}}, {"0.bias", {{1}, {0}}}});
+  const DataSet pair{.input = array_in_memory({2, 1}, {1, 2}), .target = array_in_memory({2}, {2, 2})};
+  trainer.step(pair);
+  EXPECT_EQ(trainer.last_step().loss, 0.5F);
+  const HostTensor line{{5, 1}, {0.25F, 1.5F, 2.75F, 4, 5.25F}};
+  EXPECT_EQ(trainer.predict({.input = array_in_memory({5, 1}, {0, 1, 2, 3, 4})}), line);
+  EXPECT_EQ(trainer.evaluate(pair).loss, (0.25 + 0.5625) / 2);
+  trainer.set_weights({{"0.bias", {{1}, {1}}}});
+  EXPECT_EQ(trainer.predict(pair).values, (std::vector{2.25F, 3.5F}));
+}
+
+TEST_P(Trainers, ScoringInBetweenAndBadCallsChangeNothing) {
+  Trainer trainer(backend().rank(), classifier());
+  while (!trainer.is_over()) {
+    trainer.step();
+    if (trainer.steps_done() != 4) continue;
+    trainer.evaluate(data_);
+    trainer.predict(data_, true);
+    const HostTensor three{{3}, {1, 2, 3}};
+    EXPECT_TRUE(contains(shared_error_of([&] {
+                           trainer.set_weights({{"head.bias", three}, {"tail", three}});
+                         }),
+                         "no tensor tail"));
+    EXPECT_TRUE(contains(shared_error_of([&] { trainer.set_weights({{"body.bias", three}}); }), "has shape [3]"));
+    EXPECT_TRUE(contains(shared_error_of([&] { trainer.predict({.input = normal_array({2, 5})}); }), "shape [5]"));
+    EXPECT_TRUE(contains(shared_error_of([&] { trainer.save(); }), "no folder"));
+  }
+  EXPECT_EQ(trainer.weights(), train_on(backend(), classifier()).weights);
+}
+
+TEST_P(Trainers, CopyWeightsAndStatisticsIntoFrozenAndTrainableTensors) {
+  for (const Patterns& frozen : {Patterns{}, Patterns{"body.*", "norm.*"}}) {
+    Job job = classifier();
+    job.settings.ema = 0.5F;
+    Trainer source(backend().rank(), job);
+    job.settings.freeze = frozen;
+    Trainer target = without_set(job);
+    NamedTensors expected = target.weights();
+    for (int step = 0; step < 3; ++step) source.step();
+    target.copy_weights(source, {"norm.*"});
+    for (const auto& [name, tensor] : source.weights()) {
+      if (name.starts_with("norm.")) expected[name] = tensor;
+    }
+    EXPECT_EQ(target.weights(), expected);
+    EXPECT_NE(target.predict(data_), source.predict(data_));
+    target.copy_weights(source);
+    EXPECT_EQ(target.predict(data_), source.predict(data_));
+
+    // Training goes on from the copy, as it does from the same weights set by name.
+    Trainer twin = without_set(job);
+    twin.set_weights(source.weights());
+    for (Trainer* trainer : {&target, &twin}) trainer->step(rows_of(data_, 0, kBatch));
+    EXPECT_EQ(target.weights(), twin.weights());
+    source.copy_weights(target);
+    EXPECT_EQ(source.predict(data_), twin.predict(data_));
+    EXPECT_TRUE(contains(shared_error_of([&] { target.copy_weights(source, {"tail.*"}); }), "'tail.*' matches no"));
+  }
+}
+
+TEST_P(Trainers, ASinkStopsARunSilentlyAndItGoesOnUnchanged) {
+  Job job = classifier();
+  job.settings.steps = 240;
+  Recorder events;
+  events.stop_at = 2;
+  events.throw_at = 110;
+  testing::internal::CaptureStdout();
+  {
+    Trainer trainer(backend().rank(), job, {.folder = folder_ / "run", .sink = &events});
+    EXPECT_THROW(trainer.run(), Stopped);
+    EXPECT_THROW(trainer.run(), std::logic_error);
+  }
+  Trainer resumed(backend().rank(), job, {.folder = folder_ / "run"});
+  EXPECT_GT(resumed.steps_done(), 110);
+  resumed.run();
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "");
+  EXPECT_EQ(events.evaluated.at(1), 6);
+  EXPECT_EQ(read_trained(folder_ / "run").weights, train_on(backend(), job).weights);
+
+  const HostTensor outputs = resumed.predict(data_);
+  resumed = Trainer(backend().rank(), classifier());  // lets go of the folder
+  Trainer finished(backend().rank(), job, {.folder = folder_ / "run"});
+  EXPECT_TRUE(finished.is_over());
+  EXPECT_EQ(finished.predict(data_), outputs);
+}
+
+TEST_P(Trainers, OwnBatchesAreValidatedAndFinishWithAReport) {
+  Job job = classifier();
+  job.valid = data_;
+  job.settings.steps = 0;
+  job.settings.valid_every = 2;
+  Recorder events;
+  Trainer trainer = without_set(job, {.folder = folder_ / "run", .sink = &events});
+  for (int step = 0; step < 5; ++step) trainer.step(rows_of(data_, step, kBatch));
+  trainer.finish();
+  EXPECT_EQ(events.evaluated, (std::vector{2, 4}));
+  EXPECT_EQ(read_trained(folder_ / "run").weights, trainer.weights());
+  EXPECT_TRUE(contains(folder_.read("run/report.html"), "19 validation examples"));
+}
+
+TEST_P(Trainers, OwnBatchesGoOnAfterTenThatOverflow) {
+  Trainer trainer(backend().rank(),
+                  {.model = nn::sequential({nn::dense({.units = 1})}), .loss = nn::mse(), .settings = {.batch = 1}},
+                  BatchShape{.input = {1}});
+  const auto step_towards = [&](float target) {
+    trainer.step({.input = array_in_memory({1, 1}, {1}), .target = array_in_memory({1}, {target})});
+    return trainer.last_step();
+  };
+  for (int step = 0; step < 9; ++step) EXPECT_TRUE(step_towards(3e38F).is_skipped);
+  EXPECT_TRUE(contains(shared_error_of([&] { step_towards(3e38F); }), "not finite in 10 steps in a row"));
+  EXPECT_FALSE(step_towards(1).is_skipped);
+  EXPECT_EQ(trainer.steps_done(), 11);
+}
+
+INSTANTIATE_TEST_SUITE_P(Train, Trainers, every_backend(), ByName{});
+
+}  // namespace
+}  // namespace lockstep::test
