@@ -23,7 +23,8 @@ std::vector<Value> predictions(const Job& job, const Flow& output, bool probabil
   Value values = cast(output.values, DType::f32);
   if (values.rank() == 4 && job.schema.format == 1) values = permute(values, kChannelsFirst);
   if (probabilities) values = job.loss.probabilities(values);
-  return {values, output.lengths ? step_mask(output.lengths, values.shape()) : Value{}};
+  const Value mask = output.lengths ? step_mask(output.lengths, values.shape()) : Value{};
+  return {mask ? weigh(mask, values) : values, mask};
 }
 
 // With the axes in `order`. Those that follow the steps have names.
@@ -63,7 +64,7 @@ void add_output(Translation& to, const Schema& schema, const SavedGraph& saved, 
   const OnnxGraph::Type type = schema.target_scaling.outgrows_float32() ? OnnxGraph::kDouble : OnnxGraph::kFloat;
   std::string x = to.as(results[0], order);
   if (schema.target_scaling) x = in_target_unit(graph, x, schema.target_scaling, has_channels_first ? 2 : 0, type);
-  if (!results[1].name.empty())
+  if (schema.target_scaling && !results[1].name.empty())
     x = graph("Where", {to.as(results[1], order, OnnxGraph::kBool), x, graph("CastLike", {graph.scalar(0), x})});
   const OnnxGraph::Dimensions dimensions = output_dimensions(saved, order);
   for (int64_t axis = 0; axis < std::ssize(dimensions) && !given_steps.empty(); ++axis) {

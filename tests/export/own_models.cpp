@@ -76,7 +76,8 @@ Flow hashed_tokens(const Scope& scope, const Flow& flow) {
   const Value divisor = minimum(maximum(tokens - 5, constant_like(tokens, -2)), constant_like(tokens, 3));
   const Value rows = look_up(where(equal(hash, constant_like(hash, 3)), constant_like(hash, -1), hash),
                              learned(scope, "table", {7, 6}));
-  const Value extra = sin(floor_divide(hash - 3, divisor)) + cos(remainder(hash - 3, divisor));
+  const Value extra = sin(floor_divide(hash - 3, divisor)) + cos(remainder(hash - 3, divisor)) +
+                      look_up(hash - 1, squashed(learned(scope, "table", {7, 6})));
   return flow.with(cast(rows + extra, scope.graph().compute_type()));
 }
 

@@ -131,6 +131,14 @@ def test_a_residual_network_has_no_transposes(folder, random):
     assert operators == [*normed, *normed, "Add", "MaxPool", "ReduceSum", "Mul", "MatMul", "Add", "Identity"]
 
 
+def test_a_token_past_the_vocabulary_fails(folder, random):
+    data = {"train": folder.save(**examples(random, "T", 8, 3), target=np.zeros((8, 2)))}
+    model = [{"embedding": {"vocab": 11, "units": 2}}, "sequence_mean"]
+    session = exported(folder, folder.train(data, model, "mse"))
+    with pytest.raises(Exception, match="out of data bounds"):
+        session.run(None, {"input": np.array([[11]]), "length": np.array([1])})
+
+
 def test_pixels_and_probabilities(folder, random):
     images = random.integers(0, 256, (20, 2, 4, 4), "u1")
     data = {"train": folder.save(input=images, target=np.arange(20) % 3), "standardize": True}

@@ -84,7 +84,7 @@ std::vector<OnnxValue> batch_norm_form(Translation& to, const Operation& op) {
                               {to.as(x, order), to.plain(op["weight"]), to.plain(op["bias"]),
                                to.plain(op["running_mean"]), to.plain(op["running_variance"])},
                               {{"epsilon", op.get<float>("eps")}});
-  if (!op["lengths"]) return {{y, order}};
+  if (!op["lengths"] || !to.needs_zeros(op)) return {{y, order}};
   // [batch, 1, ...]: an example's first rows hold data
   const std::string rows = graph("Shape", {y}, {{"start", 2}});
   const std::string mask =
@@ -123,11 +123,23 @@ std::vector<OnnxValue> cross_entropy_form(Translation& to, const Operation& op) 
           {hits, order, OnnxGraph::kBool}};
 }
 
+// The table gets a last row of zeros, which is where Gather finds a token of -1.
 std::vector<OnnxValue> embedding_form(Translation& to, const Operation& op) {
   OnnxGraph& graph = to.graph;
-  const std::string tokens = to.plain(op["tokens"], OnnxGraph::kInt64);
-  const std::string rows = graph("Gather", {to.plain(op["table"]), graph("Squeeze", {tokens, graph.integers({-1})})});
-  return plain_result(op, graph("Where", {graph("Less", {tokens, graph.integer(0)}), graph.scalar(0), rows}));
+  const OnnxValue& table = to[op["table"]];
+  std::string rows;
+  if (table.weights != nullptr && table.order == Axes{0, 1}) {
+    HostTensor padded = *table.weights;
+    padded.values.resize(++padded.shape[0] * padded.shape[1]);
+    rows = to.shared_constant(padded, table.name);
+  } else {
+    rows = graph("Pad", {to.as(table, {0, 1}), graph.integers({0, 0, 1, 0})});
+  }
+  const std::string tokens = graph("Squeeze", {to.plain(op["tokens"], OnnxGraph::kInt64), graph.integers({-1})});
+  // The first token past the vocabulary must still be out of bounds.
+  const int64_t vocabulary = op["table"].rows();
+  const std::string is_past = graph("Equal", {tokens, graph.integer(vocabulary)});
+  return plain_result(op, graph("Gather", {rows, graph("Where", {is_past, graph.integer(vocabulary + 1), tokens})}));
 }
 
 std::vector<OnnxValue> positions_form(Translation& to, const Operation& op) {

@@ -100,8 +100,9 @@ class Sweep {
                                                     : "RNN",
                                     inputs, static_cast<int>(op_.results.size()), attributes());
     const std::string is_empty = graph_("Less", {lengths_, one});
+    const std::string sequence = graph_("Squeeze", {outputs[0], graph_.integers({1})});
     std::vector<OnnxValue> results{
-        {graph_("Where", {is_empty, zero, graph_("Squeeze", {outputs[0], graph_.integers({1})})}), kStepsFirst}};
+        {to_.needs_zeros(op_) ? graph_("Where", {is_empty, zero, sequence}) : sequence, kStepsFirst}};
     for (size_t i = 0; i < first.size(); ++i) {
       const std::string last = graph_("Squeeze", {outputs[i + 1], graph_.integers({0})});
       results.push_back({graph_("Where", {is_empty, first[i] ? to_.plain(first[i]) : zero, last}), {0, 1}});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "runtime/export/forms/padding.hpp"
 #include "runtime/saved_model/recording.hpp"
 
 namespace lockstep {
@@ -51,6 +52,7 @@ std::vector<OnnxValue> Translation::run(const SavedGraph& saved, Sizes sizes, co
   Graph operations(saved.options);
   const std::vector<Value> outputs = replay(saved, operations, sizes);
   const std::vector<bool> is_needed = needed_operations(operations, outputs);
+  is_padding_read_ = padding_that_is_read(operations, outputs);
   values_.assign(operations.value_count(), {});
   for (size_t i = 0, given = 0; i < is_needed.size(); ++i) {
     const Operation& op = operations.operations()[i];
@@ -98,6 +100,10 @@ std::string Translation::shared_constant(const HostTensor& tensor, const std::st
   std::string& constant = constants_[{name, {}}];
   if (constant.empty()) constant = graph.constant(tensor, name);
   return constant;
+}
+
+bool Translation::needs_zeros(const Operation& op) const {
+  return !has_given_lengths(op) || is_padding_read_[op.result().id()];
 }
 
 std::string Translation::size(const FreeSize& free) {

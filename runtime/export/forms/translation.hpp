@@ -62,6 +62,9 @@ class Translation {
   // Added only once for each name.
   std::string shared_constant(const HostTensor& tensor, const std::string& name);
 
+  // Of an operation with lengths: whether anything would notice if its result lacked the zeros at padded steps.
+  bool needs_zeros(const Operation& op) const;
+
   // An integer or a shape among the attributes of the operation at hand.
   FreeShape sizes_of(std::string_view attribute) const { return current_->sizes_of(attribute); }
   // As int64 [entries].
@@ -77,6 +80,7 @@ class Translation {
   std::string batch_, steps_;
   const SavedOperation* current_ = nullptr;
   std::vector<OnnxValue> values_;
+  std::vector<bool> is_padding_read_;
   std::map<std::pair<std::string, Axes>, std::string> constants_;  // by the weights' name and their transposition
 };
 
