@@ -56,8 +56,9 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
     return trained;
   }
   if (!std::filesystem::exists(folder / RunFolder::kJobFile)) {
-    refuse("{} is not the folder of a run: it has no {}, nor a {}", folder.string(), RunFolder::kJobFile,
-           RunFolder::kSavedModelFile);
+    refuse(
+        "{} is not the folder of a run: it has no {}, nor a {}. If a C++ program made it, start it again to add that",
+        folder.string(), RunFolder::kJobFile, RunFolder::kSavedModelFile);
   }
   const Entry root = parse_job(folder / RunFolder::kJobFile, overrides);
   if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));

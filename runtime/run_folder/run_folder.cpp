@@ -86,6 +86,10 @@ OwnerCheck RunFolder::owner_check() {
 
 Destination RunFolder::destination(const char* name) { return {path_ / name, owner_check()}; }
 
+bool RunFolder::describes_its_model() const {
+  return fs::exists(path_ / kJobFile) || fs::exists(path_ / kSavedModelFile);
+}
+
 bool RunFolder::has_same_job_file() const {
   return !job_text_.empty() && fs::exists(path_ / kJobFile) && read_file(path_ / kJobFile) == job_text_;
 }

@@ -37,6 +37,7 @@ class RunFolder {
   const std::filesystem::path& path() const { return path_; }
   bool has_weights() const { return std::filesystem::exists(path_ / kWeightsFile); }
   bool has_report() const { return std::filesystem::exists(path_ / kReportFile); }
+  bool describes_its_model() const;
   bool has_same_job_file() const;
   CheckpointFolder& checkpoints() { return checkpoints_; }
 

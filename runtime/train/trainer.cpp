@@ -101,6 +101,9 @@ Trainer::Run::Run(const Rank& owner, Job planned, const BatchShape* shape, const
     start = choose_start(*plan, *folder, identity);
     if (start.kind == Start::Kind::afresh && resumes)
       fail("the run in {} was removed while this job started", path.string());
+    // Earlier versions left a finished run without either file.
+    if (start.kind == Start::Kind::already_finished && !folder->describes_its_model())
+      update_saved_model(job, folder->destination(RunFolder::kSavedModelFile));
   });
   earlier_steps = start.snapshot.run.steps_done;
   world.broadcast(std::as_writable_bytes(std::span(&start.kind, 1)));

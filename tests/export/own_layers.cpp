@@ -54,6 +54,14 @@ Job job_with_own_names(const World& world) {
   return read_job(world, "job.yaml", {});
 }
 
+// Leaves an unfinished run, whose batches the program gave.
+void take_one_step(const Rank& rank, Job job) {
+  const DataSet batch = std::exchange(job.train, {});
+  Trainer trainer(rank, job, {batch.input->example_shape(), batch.target->example_shape()}, {.folder = "run"});
+  trainer.step(batch);
+  trainer.save();
+}
+
 void apply(const Rank& rank, Job job, const DataSet& set, const fs::path& folder) {
   const DataSet inputs{.input = set.input, .length = set.length};
   write_file(folder / "loss.txt", fmt::format("{}", evaluate(rank, job, set).loss));
@@ -89,9 +97,13 @@ int main(int count, char** words) {
     const std::string model = words[1];
     Job job = model == "registered" ? job_with_own_names(world) : own_job(world, model, words[2]);
     const Rank rank(world, DeviceChoice::cpu);
-    train(rank, job, "run");
+    if (model == "stepped") {
+      take_one_step(rank, job);
+    } else {
+      train(rank, job, "run");
+    }
 
-    job.settings.init_file = "run/model.safetensors";
+    job.settings.init_file = "run";
     for (int i = 3; i < count; ++i) {
       const DataSet set = open_set(world, model, words[i], job);
       apply(rank, job, set, words[i]);

@@ -180,6 +180,7 @@ void choose_model(const std::string& name, Job& job) {
       {"unrolled", {{{"unrolled", unrolled}, dense(2)}, nn::mse()}},
       {"windowed", {{{"windowed", windowed}, dense(2)}, nn::mse()}},
       {"opaque", {{dense(3), {"opaque", opaque}, dense(2)}, nn::mse()}},
+      {"stepped", {{{"functions", functions}, dense(2)}, nn::mse()}},
       {"table", {{dense(4), nn::activation("mish"), dense(2)}, classes}},
       {"pictures", {{nn::flatten(), dense(2)}, classes}},
   };

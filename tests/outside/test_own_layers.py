@@ -170,6 +170,25 @@ def test_an_operation_of_the_programs_own(tmp_path, random):
     assert "Sum" in {node.op_type for node in onnx.load(run / "own.onnx").graph.node}
 
 
+def test_an_unfinished_run_on_the_programs_own_batches(tmp_path, random):
+    run = Run(tmp_path)
+    for count in (8, 11):
+        run.add_arrays(random, "6", "2", count, 0)
+    run.make("stepped")
+    assert not (run / "run/model.safetensors").exists()
+    assert_same(run.predict("run", *run.words(1)), run.wanted(1))
+    assert_close(exported(run, "run").run(None, run.sets[1])[0], run.wanted(1))
+
+
+def test_a_finished_run_gets_the_saved_model_that_it_lacks(made):
+    run = made("unrolled")
+    saved = (run / "run/model.json").read_bytes()
+    (run / "run/model.json").unlink()
+    run.refuses(["export", "run", "model.onnx"], "model.json", "start it again")
+    assert "already holds" in run.make("unrolled")
+    assert (run / "run/model.json").read_bytes() == saved
+
+
 def test_a_job_file_that_names_a_layer_of_the_programs_own(tmp_path, random):
     run = Run(tmp_path)
     for count in (16, 3):
