@@ -12,9 +12,9 @@ install(TARGETS lockstep)
 install(TARGETS lockstep_kernels lockstep_comm lockstep_layers lockstep_runtime lockstep_launch
   EXPORT lockstep_targets
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/lockstep)
-install(DIRECTORY include/lockstep/ kernels comm layers runtime launch
-  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lockstep
-  FILES_MATCHING PATTERN *.hpp PATTERN *.cuh PATTERN cli EXCLUDE)
+install(CODE "set(source_folder [[${PROJECT_SOURCE_DIR}]])
+  set(include_folder [[${CMAKE_INSTALL_INCLUDEDIR}]])")
+install(SCRIPT cmake/InstallHeaders.cmake)
 install(PROGRAMS launch/train.sbatch DESTINATION ${CMAKE_INSTALL_DATADIR}/lockstep)
 install(FILES launch/hostfile.example DESTINATION ${CMAKE_INSTALL_DATADIR}/lockstep)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})

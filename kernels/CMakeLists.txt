@@ -19,6 +19,7 @@ lockstep_library(kernels
   system/files.cpp
   system/host_memory.cpp
   system/read_errors.cpp
+  system/warnings.cpp
   system/worker.cpp
 )
 target_link_libraries(lockstep_kernels PUBLIC fmt::fmt Threads::Threads PRIVATE BLAS::BLAS)

@@ -1,12 +1,13 @@
 #include "comm/world/abort.hpp"
 
-#include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <thread>
 
 #include "comm/world/launcher.hpp"
 #include "comm/world/mpi_handle.hpp"
+#include "kernels/system/warnings.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,15 +17,11 @@ constexpr std::chrono::milliseconds kTimeToTellPeers{400};  // a few heartbeats
 
 std::atomic<bool> reported = false;
 
-void print_line(const char* kind, const std::string& message) {
-  std::fputs(fmt::format("lockstep: {}: {}\n", kind, message).c_str(), stderr);
-}
-
 }  // namespace
 
-void print_error(const std::string& message) { print_line("error", message); }
-void print_warning(const std::string& message) { print_line("warning", message); }
-void print_warnings(std::span<const std::string> messages) { std::ranges::for_each(messages, print_warning); }
+void print_error(const std::string& message) {
+  std::fputs(fmt::format("lockstep: error: {}\n", message).c_str(), stderr);
+}
 
 bool failure_is_reported() { return reported; }
 void note_failure_reported() { reported = true; }
@@ -38,7 +35,7 @@ void abort_job(const std::string& message, ExitCode code, bool host_is_lost) {
       std::fflush(nullptr);
       if (mpi_is_running()) std::this_thread::sleep_for(kTimeToTellPeers);
       if (host_is_lost) dismiss_mpirun();
-      if (mpi_is_running() && MPI_Abort(MPI_COMM_WORLD, code) != MPI_SUCCESS) print_warning("MPI_Abort failed");
+      if (mpi_is_running() && MPI_Abort(MPI_COMM_WORLD, code) != MPI_SUCCESS) warn("MPI_Abort failed");
       std::_Exit(code);
     }).detach();
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 
 namespace lockstep {
@@ -8,8 +7,6 @@ namespace lockstep {
 enum ExitCode { kDone = 0, kFailure = 1, kBadInput = 2, kStopped = 75 };
 
 void print_error(const std::string& message);
-void print_warning(const std::string& message);
-void print_warnings(std::span<const std::string> messages);
 
 // Whether this rank or another has said why the job ends. The failures that follow from that are not printed.
 bool failure_is_reported();

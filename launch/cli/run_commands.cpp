@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/system/warnings.hpp"
 #include "launch/cli/commands.hpp"
 #include "launch/cli/overrides.hpp"
 #include "launch/console/stop_signals.hpp"
@@ -82,7 +82,7 @@ std::vector<Source> sources_to_score(const TrainedModel& trained, const Argument
 void warn_of_unknown_scaling(const World& world, const Job& job, const DataSet& set) {
   if (world.is_root() && holds_image_files(*set.input) && !job.schema.has_pixels &&
       job.schema.levels == Levels::unknown)
-    print_warning("the model was trained on floats; the result is right only if those were pixels from 0 to 1");
+    warn("the model was trained on floats; the result is right only if those were pixels from 0 to 1");
 }
 
 // `loss` counts a weight of 2 as two examples, whatever the job divides by.
@@ -191,7 +191,7 @@ void export_command(const World& world, const Arguments& arguments) {
   export_onnx(world, trained.job, trained.example_shape, arguments.output, {arguments.probabilities});
   say_weights(world, trained);
   if (trained.job.model.is_stateful && world.is_root())
-    print_warning("the exported model starts each call from a state of zeros, so give it whole sequences");
+    warn("the exported model starts each call from a state of zeros, so give it whole sequences");
 }
 
 void generate_command(const World& world, const Arguments& arguments) {

@@ -9,6 +9,7 @@
 #include "kernels/core/error.hpp"
 #include "kernels/system/files.hpp"
 #include "kernels/system/read_errors.hpp"
+#include "kernels/system/warnings.hpp"
 #include "launch/cli/mpirun.hpp"
 #include "launch/run_ranks.hpp"
 #include "runtime/formats/words/names.hpp"
@@ -86,8 +87,8 @@ void compare_counts(const World& world, const Arguments& arguments, const std::s
   for (const int ranks : counts) {
     const int64_t batch = int64_t{scaling.strong.front().batch} * ranks;
     if (batch > examples) {
-      print_warning(fmt::format("weak scaling ends before {} ranks, whose batch of {} is more than the {} examples",
-                                ranks, batch, examples));
+      warn(fmt::format("weak scaling ends before {} ranks, whose batch of {} is more than the {} examples", ranks,
+                       batch, examples));
       break;
     }
     scaling.weak.push_back(ranks == 1 ? scaling.strong.front() : measure_under_mpirun(world, untraced, ranks, batch));

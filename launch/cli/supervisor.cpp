@@ -3,6 +3,7 @@
 
 #include "comm/world/launcher.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/system/warnings.hpp"
 #include "launch/cli/mpirun.hpp"
 #include "launch/cli/output_relay.hpp"
 #include "launch/console/stop_signals.hpp"
@@ -26,7 +27,7 @@ void supervise_training(const World& world, const Arguments& arguments) {
     if (code == kBadInput) throw QuietExit{kBadInput};
     if (code == kStopped || code == 128 + SIGUSR1) throw QuietExit{kStopped};  // the second before any work was done
     if (restart > restarts || StopSignals::have_come()) throw QuietExit{kFailure};
-    print_warning(fmt::format("the job failed with exit code {}; restart {} of {}", code, restart, restarts));
+    warn(fmt::format("the job failed with exit code {}; restart {} of {}", code, restart, restarts));
   }
 }
 

@@ -1,7 +1,7 @@
 #include "launch/job/job_file.hpp"
 
-#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/system/warnings.hpp"
 #include "launch/job/held_out.hpp"
 #include "launch/job/run_record.hpp"
 #include "launch/job/sections/readers.hpp"
@@ -171,7 +171,7 @@ Job read_job(const World& world, const std::filesystem::path& file, const std::v
   Names notes;
   HostStore::share(
       world, [&](HostStore& store) { job = read_job_into(store, notes, file, overrides, run, &world.watchdog()); });
-  if (world.is_root()) print_warnings(notes);
+  if (world.is_root()) warn_of_each(notes);
   return job;
 }
 
@@ -179,7 +179,7 @@ Job read_job(const std::filesystem::path& file, const std::vector<std::string>& 
   HostStore store;
   Names notes;
   Job job = read_job_into(store, notes, file, overrides);
-  print_warnings(notes);
+  warn_of_each(notes);
   return job;
 }
 

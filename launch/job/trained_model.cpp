@@ -1,7 +1,7 @@
 #include "launch/job/trained_model.hpp"
 
-#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/system/warnings.hpp"
 #include "launch/job/held_out.hpp"
 #include "launch/job/run_record.hpp"
 #include "launch/job/saved_run.hpp"
@@ -43,7 +43,7 @@ void with_reader(const World& world, const ReadOptions& options, const Schema& s
   HostStore::share(world, [&](HostStore& store) {
     DataReader reader(store, options, schema);
     work(reader);
-    if (world.is_root()) print_warnings(reader.notes());
+    if (world.is_root()) warn_of_each(reader.notes());
   });
 }
 

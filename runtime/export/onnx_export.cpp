@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/system/files.hpp"
+#include "kernels/system/warnings.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "runtime/export/forms/forms.hpp"
 #include "runtime/export/layer_overrides.hpp"
@@ -111,8 +111,8 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
     write_file(file, onnx_model(completed(job), example, input_batch(job.model, set, 1, DType::f32),
                                 read_weights(job.settings.init_file, planned.parameters()), options));
     if (const auto feature = feature_past_float32(job.schema))
-      print_warning(fmt::format("the input of {} is float64, since float32 would blur the values of {}", file.string(),
-                                *feature));
+      warn(fmt::format("the input of {} is float64, since float32 would blur the values of {}", file.string(),
+                       *feature));
   });
 }
 

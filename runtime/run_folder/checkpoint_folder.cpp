@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
 #include "kernels/system/files.hpp"
 #include "kernels/system/read_errors.hpp"
+#include "kernels/system/warnings.hpp"
 
 namespace lockstep {
 
@@ -38,7 +38,7 @@ std::optional<Checkpoint> CheckpointFolder::newest() {
       if (std::ranges::count(files(), file) > 0) throw;
       return newest();
     } catch (const DamagedCheckpoint& error) {
-      print_warning(fmt::format("{}; looking for an earlier checkpoint", error.what()));
+      warn(fmt::format("{}; looking for an earlier checkpoint", error.what()));
       damaged_.push_back(file);
     }
   }

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <sstream>
 
-#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/system/warnings.hpp"
 
 namespace lockstep {
 namespace {
@@ -30,7 +30,7 @@ MetricsLog::MetricsLog(const Destination& destination, int64_t bytes, int steps_
       file_(open_to_append(destination)),
       events_(path_.parent_path(), steps_done) {
   if (std::cmp_less(std::filesystem::file_size(path_), bytes_)) {
-    print_warning(fmt::format("{} is shorter than at the checkpoint, so it will lack some steps", path_.string()));
+    warn(fmt::format("{} is shorter than at the checkpoint, so it will lack some steps", path_.string()));
     bytes_ = static_cast<int64_t>(read_file(path_).rfind('\n') + 1);
   }
   if (ftruncate(fileno(file_.get()), bytes_) != 0) cannot_write(path_);

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <thread>
 
-#include "comm/world/abort.hpp"
 #include "kernels/system/read_errors.hpp"
+#include "kernels/system/warnings.hpp"
 
 namespace lockstep {
 
@@ -59,8 +59,7 @@ void RunFolder::lock() {
     if (errno != EWOULDBLOCK) {
       if (is_transient(errno)) cannot_write(path_ / kLockFile);
       // Some cluster file systems have no locks; that is no reason to refuse.
-      print_warning(
-          fmt::format("cannot lock {}: {}; see that no other job uses it", path_.string(), std::strerror(errno)));
+      warn(fmt::format("cannot lock {}: {}; see that no other job uses it", path_.string(), std::strerror(errno)));
       break;
     }
     if (tries == kTries) refuse("another job is writing to {}; choose another run folder", path_.string());

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "comm/world/abort.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/system/warnings.hpp"
 #include "runtime/inference/batch_predictor.hpp"
 #include "runtime/replica/initial_weights.hpp"
 #include "runtime/replica/named_weights.hpp"
@@ -121,7 +121,7 @@ Trainer::Run::~Run() {
   try {
     rank.device->finish();
   } catch (const std::exception& error) {
-    print_warning(error.what());
+    warn(error.what());
   }
 }
 

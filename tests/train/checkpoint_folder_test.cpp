@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "kernels/system/warnings.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -27,6 +28,16 @@ TEST(CheckpointFolder, GivesTheNewestWhileAWriterReplacesThem) {
     const std::optional<Checkpoint> newest = CheckpointFolder(scratch.path()).newest();
     ASSERT_EQ(newest.value_or(Checkpoint{}).number("answer"), 42);
   }
+}
+
+TEST(CheckpointFolder, TellsTheProgramsHandlerOfADamagedOne) {
+  const Scratch scratch;
+  scratch.write("step-0000000001.safetensors", "cut");
+  std::string heard;
+  const WarningHandler earlier = set_warning_handler([&](const std::string& message) { heard += message; });
+  EXPECT_FALSE(CheckpointFolder(scratch.path()).newest());
+  set_warning_handler(earlier);
+  EXPECT_TRUE(contains(heard, "step-0000000001.safetensors is damaged"));
 }
 
 }  // namespace

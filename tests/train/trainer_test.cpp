@@ -1,6 +1,8 @@
 // The Trainer as a program uses it, on one rank.
 #include <cmath>
 #include <numeric>
+#include <stdexcept>
+#include <utility>
 
 #include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
@@ -199,7 +201,71 @@ TEST_P(Trainers, OwnBatchesGoOnAfterTenThatOverflow) {
   EXPECT_EQ(trainer.steps_done(), 11);
 }
 
+TEST_P(Trainers, OwnImagesAndTokensTrainAsASetOfThemDoes) {
+  Job images = classifier(), tokens = classifier();
+  images.train = {.input = normal_array({5, 2, 4, 4}), .target = class_array(5, 3)};
+  images.model = nn::sequential({nn::conv2d({.channels = 3, .kernel = 3}), nn::flatten(), nn::dense({.units = 3})});
+  images.augmentation = {.flip = 0.5F};
+  tokens.train = {.input = random_array({5, 4}, Distribution::integers, 7, 1),
+                  .target = random_array({5, 4}, Distribution::integers, 3, 2)};
+  tokens.model = nn::sequential({nn::embedding({.vocab = 7, .units = 4}), nn::dense({.units = 3})});
+  for (Job job : {images, tokens}) {
+    const NamedTensors expected = train_on(backend(), job).weights;
+    const DataSet batch = std::exchange(job.train, {});
+    Trainer trainer(backend().rank(), job,
+                    BatchShape{.input = batch.input->example_shape(), .target = batch.target->example_shape()});
+    while (!trainer.is_over()) trainer.step(batch);
+    EXPECT_TRUE(is_close(trainer.weights(), expected, backend().tolerance(1e-5, 2e-2)));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Train, Trainers, every_backend(), ByName{});
+
+// A CPU that counts what it is asked to allocate, prepare or capture.
+class CountingCpu : public Device {
+ public:
+  explicit CountingCpu(int& count) : count_(count) {}
+
+  DeviceKind kind() const override { return cpu_->kind(); }
+  std::string name() const override { return cpu_->name(); }
+  size_t free_bytes() const override { return cpu_->free_bytes(); }
+  Stream& stream(Lane lane) override { return cpu_->stream(lane); }
+  std::unique_ptr<Event> make_event(bool timed) override { return cpu_->make_event(timed); }
+  Memory allocate(size_t bytes, MemoryKind memory) override { return counted().allocate(bytes, memory); }
+  std::function<void()> capture(std::function<void()> enqueue) override { return counted().capture(enqueue); }
+  Kernel prepare(const MatmulProblem& problem) override { return counted().prepare(problem); }
+  Kernel prepare(const ConvolutionProblem& problem) override { return counted().prepare(problem); }
+  Kernel prepare(const KernelSource& source) override { return counted().prepare(source); }
+  Kernel prepare(const AttentionProblem& problem) override { return counted().prepare(problem); }
+
+ private:
+  Device& counted() {
+    ++count_;
+    return *cpu_;
+  }
+
+  int& count_;
+  std::unique_ptr<Device> cpu_ = make_cpu_device(1);
+};
+
+TEST(OwnBatches, OfAnySizeNeitherAllocateNorPlanAfterTheFirst) {
+  int count = 0;
+  const Rank rank(lone_world(), std::make_unique<CountingCpu>(count), nullptr);
+  Job job{.model = nn::sequential({nn::dense({.units = 3}), nn::dense({.units = 1})}),
+          .loss = nn::mse(),
+          .settings = {.batch = kBatch}};
+  Trainer source(rank, job, BatchShape{.input = {4}});
+  job.settings.freeze = {"0.*"};
+  Trainer target(rank, job, BatchShape{.input = {4}});
+  for (int size = 1; size <= kBatch; ++size) {
+    const DataSet batch{.input = normal_array({size, 4}), .target = normal_array({size})};
+    source.step(batch);
+    target.copy_weights(source);
+    target.step(batch);
+    target.predict(batch);
+    EXPECT_EQ(std::exchange(count, 0) > 0, size == 1);
+  }
+}
 
 }  // namespace
 }  // namespace lockstep::test

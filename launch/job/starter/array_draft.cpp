@@ -7,7 +7,7 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/job/starter/roles.hpp"
-#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/formats/words/names.hpp"
 
 namespace lockstep {

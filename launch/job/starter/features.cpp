@@ -7,7 +7,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "comm/world/abort.hpp"
+#include "kernels/system/warnings.hpp"
 #include "launch/job/starter/roles.hpp"
 #include "runtime/formats/words/names.hpp"
 
@@ -157,10 +157,10 @@ void warn_of_odd_cells(const Profile& column) {
   }
   if (odd.empty()) return;
   if (!is_text) {
-    print_warning(fmt::format("{} has cells that will count as gaps, unless they are mended: {}", shown(column.name),
-                              listed(odd)));
+    warn(fmt::format("{} has cells that will count as gaps, unless they are mended: {}", shown(column.name),
+                     listed(odd)));
   } else if (odd.size() == 1 && column.filled() >= kCommon * column.values()) {
-    print_warning(fmt::format("{} has {} only once; mend it if it is misspelt", shown(column.name), shown(odd[0])));
+    warn(fmt::format("{} has {} only once; mend it if it is misspelt", shown(column.name), shown(odd[0])));
   }
 }
 
@@ -186,7 +186,7 @@ void take_non_features(Profiles& columns, Draft& draft, bool are_beside_arrays) 
   columns = std::move(features);
   for (const auto& [fate, names] : left_out) {
     draft.guesses.push_back(fmt::format("Left out, {}: {}.", reason_for(fate), listed(names)));
-    if (fate >= Fate::dressed_numbers) print_warning(fmt::format("left out, {}: {}", reason_for(fate), listed(names)));
+    if (fate >= Fate::dressed_numbers) warn(fmt::format("left out, {}: {}", reason_for(fate), listed(names)));
   }
   if (!draft.categories.empty())
     draft.guesses.push_back(

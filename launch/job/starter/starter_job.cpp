@@ -13,7 +13,7 @@
 #include "runtime/data/images/image_folder.hpp"
 #include "runtime/data/labels/categories.hpp"
 #include "runtime/data/reading/data_reader.hpp"
-#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/formats/words/names.hpp"
 
 namespace lockstep {

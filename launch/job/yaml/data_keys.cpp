@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
-#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/formats/tables/table_reader.hpp"
 #include "runtime/formats/words/names.hpp"
 

@@ -9,7 +9,7 @@
 #include "runtime/data/labels/labels.hpp"
 #include "runtime/data/reading/array_roles.hpp"
 #include "runtime/data/reading/pieces.hpp"
-#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/formats/words/names.hpp"
 
 namespace lockstep {

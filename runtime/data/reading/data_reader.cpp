@@ -16,7 +16,7 @@
 #include "runtime/data/reading/pieces.hpp"
 #include "runtime/data/schema/gaps.hpp"
 #include "runtime/data/schema/validation.hpp"
-#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/formats/bytes/glob.hpp"
 
 namespace lockstep {

@@ -12,7 +12,7 @@
 #include "runtime/data/images/image_folder.hpp"
 #include "runtime/data/labels/labels.hpp"
 #include "runtime/data/reading/pieces.hpp"
-#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/formats/words/names.hpp"
 #include "runtime/formats/words/numbers.hpp"
 

@@ -8,7 +8,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/images/image_folder.hpp"
-#include "runtime/formats/archives/archive.hpp"
+#include "runtime/formats/archives/file_formats.hpp"
 
 namespace lockstep {
 namespace {

@@ -109,34 +109,4 @@ std::vector<Array> Archive::open_all(const std::vector<std::string>& keys) const
   return arrays;
 }
 
-FileKind kind_of_file(const std::filesystem::path& path) {
-  using namespace std::string_view_literals;
-  const std::string start = ByteSource(path).read_some(32);
-  const std::filesystem::path extension = (path.extension() == ".gz" ? path.stem() : path).extension();
-  if (start.starts_with("root\0"sv))
-    refuse("{} is a ROOT file; save its tree as .npz with uproot, as the manual's page on data shows", path.string());
-  if (start.starts_with("MATLAB 5.0 MAT-file"))
-    refuse("{} is in an older format of MATLAB's; write it with save(..., '-v7.3')", path.string());
-  if (start.starts_with("PK\3\4") || extension == ".npz") return FileKind::npz;
-  if (start.starts_with("\x89HDF") || extension == ".h5" || extension == ".hdf5") return FileKind::hdf5;
-  if (start.starts_with("\x93NUMPY")) {
-    ByteSource source(path);
-    return read_array_header(source).fields.empty() ? FileKind::array : FileKind::records;
-  }
-  // Any bytes may come before an HDF5 file's own. Tables are spared the library's start.
-  if (extension != ".csv" && extension != ".tsv" && is_hdf5(path)) return FileKind::hdf5;
-  return start.starts_with("\0\0"sv) || extension == ".npy" ? FileKind::array : FileKind::table;
-}
-
-std::unique_ptr<Archive> open_archive(const std::filesystem::path& path, HostStore& store, bool is_format_1) {
-  const FileKind kind = kind_of_file(path);
-  auto archive = kind == FileKind::records ? open_records(path)
-                 : kind == FileKind::npz   ? open_npz(path, store, is_format_1)
-                                           : open_hdf5(path, store, is_format_1);
-  if (!archive->keys().empty()) return archive;
-  for (const std::string& key : archive->all_keys()) archive->check_readable(key);
-  refuse("{} holds no arrays of numbers; if it is a spreadsheet or an archive of tables, give CSV files",
-         path.string());
-}
-
 }  // namespace lockstep

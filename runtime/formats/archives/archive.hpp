@@ -83,12 +83,7 @@ class Archive {
   bool is_format_1_;
 };
 
-enum class FileKind { array, records, npz, hdf5, table };
-FileKind kind_of_file(const std::filesystem::path& path);
-
-// `store` must outlive the archive, but not its arrays. For a run of format 1, an HDF5 file has only the plain
-// datasets and fields that hard links lead to, as they are stored.
-std::unique_ptr<Archive> open_archive(const std::filesystem::path& path, HostStore& store, bool is_format_1 = false);
+// The built-in formats, which open_archive chooses among.
 std::unique_ptr<Archive> open_records(const std::filesystem::path& path);
 std::unique_ptr<Archive> open_npz(const std::filesystem::path& path, HostStore& store, bool is_format_1);
 std::unique_ptr<Archive> open_hdf5(const std::filesystem::path& path, HostStore& store, bool is_format_1);
