@@ -37,5 +37,5 @@
 #include "runtime/inference/evaluator.hpp"
 #include "runtime/inference/generator.hpp"
 #include "runtime/inference/predictor.hpp"
-#include "runtime/replica/preparation.hpp"
+#include "runtime/preparation/preparation.hpp"
 #include "runtime/train/trainer.hpp"

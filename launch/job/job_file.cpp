@@ -11,9 +11,9 @@
 #include "runtime/formats/bytes/checksum.hpp"
 #include "runtime/formats/words/names.hpp"
 #include "runtime/replica/fine_tuning.hpp"
-#include "runtime/replica/weight_files.hpp"
 #include "runtime/run_folder/run_folder.hpp"
 #include "runtime/saved_model/saved_model.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 namespace lockstep {
 namespace {

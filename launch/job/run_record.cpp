@@ -6,9 +6,9 @@
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/job_yaml.hpp"
 #include "runtime/formats/words/names.hpp"
-#include "runtime/replica/weight_files.hpp"
 #include "runtime/run_folder/run_folder.hpp"
 #include "runtime/saved_model/saved_model.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 namespace lockstep {
 

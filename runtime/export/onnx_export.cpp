@@ -11,9 +11,9 @@
 #include "runtime/export/onnx_inputs.hpp"
 #include "runtime/inference/predictor.hpp"
 #include "runtime/replica/pass.hpp"
-#include "runtime/replica/weight_files.hpp"
 #include "runtime/saved_model/recording.hpp"
 #include "runtime/saved_model/saved_model.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 namespace lockstep {
 namespace {

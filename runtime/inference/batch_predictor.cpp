@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
-#include "runtime/replica/preparation.hpp"
+#include "runtime/preparation/preparation.hpp"
 
 namespace lockstep {
 

@@ -7,7 +7,7 @@
 
 #include "runtime/data/schema/weights.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
-#include "runtime/replica/preparation.hpp"
+#include "runtime/preparation/preparation.hpp"
 #include "runtime/replica/share_of_data.hpp"
 
 namespace lockstep {

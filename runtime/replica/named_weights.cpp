@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernels/core/error.hpp"
-#include "runtime/replica/weight_files.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 namespace lockstep {
 namespace {

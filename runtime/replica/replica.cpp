@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/replica/fine_tuning.hpp"
-#include "runtime/replica/initial_weights.hpp"
+#include "runtime/weights/initial_weights.hpp"
 
 namespace lockstep {
 namespace {

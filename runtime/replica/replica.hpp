@@ -8,8 +8,8 @@
 #include "runtime/compiler/program/program.hpp"
 #include "runtime/compiler/store/parameters.hpp"
 #include "runtime/job/job.hpp"
-#include "runtime/replica/device_weights.hpp"
 #include "runtime/replica/loss_units.hpp"
+#include "runtime/weights/device_weights.hpp"
 
 namespace lockstep {
 

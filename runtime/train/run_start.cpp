@@ -23,7 +23,6 @@ struct Change {
 
 // Makes `saved` agree with `identity` on the rate and the schedule, and returns what that took.
 std::vector<Change> change_rate(const Facts& identity, Facts& saved) {
-  saved.try_emplace("schedule.min_factor", "0");  // earlier versions had none
   std::vector<Change> changes;
   for (auto& [name, value] : saved) {
     const auto now = identity.find(name);
@@ -72,6 +71,7 @@ Start choose_start(Plan& plan, RunFolder& folder, Facts& identity) {
   std::optional<Checkpoint> checkpoint = folder.checkpoints().newest();
   if (!checkpoint) return {start_without_checkpoint(folder)};
   const std::string path = folder.path().string();
+  add_later_defaults(checkpoint->job);
   keep_initialization(identity, checkpoint->job);
   const std::vector<Change> changes = change_rate(identity, checkpoint->job);
   if (const std::string found = differences(identity, checkpoint->job, "in its checkpoint"); !found.empty())

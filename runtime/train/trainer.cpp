@@ -6,15 +6,15 @@
 #include "kernels/core/error.hpp"
 #include "kernels/system/warnings.hpp"
 #include "runtime/inference/batch_predictor.hpp"
-#include "runtime/replica/initial_weights.hpp"
+#include "runtime/preparation/preparation.hpp"
 #include "runtime/replica/named_weights.hpp"
-#include "runtime/replica/preparation.hpp"
-#include "runtime/replica/weight_files.hpp"
 #include "runtime/saved_model/saved_model.hpp"
 #include "runtime/train/run_report.hpp"
 #include "runtime/train/run_start.hpp"
 #include "runtime/train/step/identity.hpp"
 #include "runtime/train/training_loop.hpp"
+#include "runtime/weights/initial_weights.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 namespace lockstep {
 namespace {

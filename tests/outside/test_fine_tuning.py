@@ -42,6 +42,8 @@ def test_a_fresh_head_learns_new_classes_on_the_old_features(folder, random):
     words = ["train", "job.yaml", "--out", new, "--set", "train.epochs=4", "--set", "train.freeze=[0.weight]"]
     folder.refuses(words, "train.freeze is [0.weight] here, but [0.*] in its checkpoint")
 
+    folder.write_job(data, mlp(4), CLASSES, init=str(new))
+    folder.refuses(["check", "job.yaml"], "2.weight has shape [3, 8]", "list it in train.fresh")
     folder.write_job(data, mlp(3), CLASSES, **{**options, "fresh": "0.*"})
     folder.refuses(["check", "job.yaml"], "the classes are 'cat', 'dog'")
 

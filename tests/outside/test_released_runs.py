@@ -38,3 +38,10 @@ def test_eval_knows_the_rows_that_a_run_of_format_1_held_out(folder):
     header, *rows = (folder / "input.csv").read_text().splitlines(keepends=True)
     (folder / "input.csv").write_text(header + "".join(sorted(rows)))
     folder.refuses(["eval", "run"], "not those that training held out")
+
+
+def test_a_run_of_format_1_does_not_resume_with_frozen_weights_or_an_average(folder):
+    shutil.copytree(RUNS / "prices", folder.path, dirs_exist_ok=True)
+    words = ["train", "job.yaml", "--out", "run", "--set", "train.epochs=5", "--set"]
+    folder.refuses([*words, "train.freeze=0.bias"], "train.freeze is [0.bias] here, but [] in its checkpoint")
+    folder.refuses([*words, "train.ema=0.5"], "train.ema is 0.5 here, but 0 in its checkpoint")

@@ -4,7 +4,7 @@
 
 #include "runtime/data/reading/data_reader.hpp"
 #include "runtime/data/text/token_corpus.hpp"
-#include "runtime/replica/preparation.hpp"
+#include "runtime/preparation/preparation.hpp"
 
 namespace lockstep {
 

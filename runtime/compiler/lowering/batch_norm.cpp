@@ -3,7 +3,6 @@
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
 #include "layers/ops/elementwise.hpp"
-#include "layers/ops/reshape.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 #include "runtime/compiler/lowering/state.hpp"
 
@@ -89,9 +88,9 @@ Buffer measured_gradient(const Batch& batch, Buffer scaling, Buffer dy, Buffer t
 }
 
 // Running statistics are constants, so the norm only scales each channel.
-Buffer recalled_gradient(Lowering& lower, Buffer scaling, Buffer dy) {
-  const Value scale = slice(lower.input(scaling), 0, kScaleRow, kScaleRow + 1);
-  return lower.in_compute_type(lower.input(dy) * reshape(scale, {scaling.cols()}));
+Buffer recalled_gradient(Lowering& lower, const Operation& norm, Buffer dy) {
+  const Value scale = norm["weight"] * rsqrt(norm["running_variance"] + norm.get<float>("eps"));
+  return lower.in_compute_type(lower.input(dy) * scale);
 }
 
 std::vector<Buffer> lower_batch_norm(Lowering& lower, const Operation& op) {
@@ -110,12 +109,11 @@ std::vector<Buffer> lower_batch_norm(Lowering& lower, const Operation& op) {
   const Buffer scaling = measures ? measure(batch, inputs, momentum, eps, peers) : recall(batch, inputs, eps);
   const Buffer y = graph.temporary(batch.x.spec());
   graph.add(portable(BatchNormalize{batch.writing}), batch.with({{"scaling", scaling}, {"y", y}}));
-  graph.define_gradient({batch.x, inputs.weight, inputs.bias}, {y}, [=, &lower](Gradients& gradients) {
+  graph.define_gradient({batch.x, inputs.weight, inputs.bias}, {y}, [=, &lower, &op](Gradients& gradients) {
     const Buffer dy = gradients.of(y);
     const Sums sums(batch, inputs, scaling, dy);
     gradients.add(batch.x, [&] {
-      return measures ? measured_gradient(batch, scaling, dy, sums.totals, peers)
-                      : recalled_gradient(lower, scaling, dy);
+      return measures ? measured_gradient(batch, scaling, dy, sums.totals, peers) : recalled_gradient(lower, op, dy);
     });
     gradients.add(inputs.bias, [&] { return sums.of_bias; });
     gradients.add(inputs.weight, [&] { return sums.of_weight; });

@@ -4,7 +4,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
-#include "runtime/replica/initial_weights.hpp"
+#include "runtime/weights/initial_weights.hpp"
 
 namespace lockstep {
 namespace {

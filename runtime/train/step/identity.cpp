@@ -169,6 +169,13 @@ Facts identity_of(Plan& plan) {
   return storable;
 }
 
+void add_later_defaults(Facts& saved) {
+  Facts defaults;
+  note_schedule(defaults, {});
+  note_fine_tuning(defaults, {});
+  saved.merge(defaults);
+}
+
 void keep_initialization(Facts& identity, const Facts& saved) {
   const auto began = saved.find(kInitFact);
   if (began == saved.end() || !began->second.starts_with(kFromFile)) return;

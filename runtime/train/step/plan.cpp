@@ -6,10 +6,10 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/schema/weights.hpp"
-#include "runtime/replica/initial_weights.hpp"
 #include "runtime/replica/kernel_choice.hpp"
 #include "runtime/replica/share_of_data.hpp"
 #include "runtime/train/step/identity.hpp"
+#include "runtime/weights/initial_weights.hpp"
 
 namespace lockstep {
 namespace {

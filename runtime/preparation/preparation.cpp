@@ -1,4 +1,4 @@
-#include "runtime/replica/preparation.hpp"
+#include "runtime/preparation/preparation.hpp"
 
 #include <array>
 #include <cmath>
@@ -10,7 +10,7 @@
 #include "runtime/data/schema/gaps.hpp"
 #include "runtime/data/schema/validation.hpp"
 #include "runtime/data/schema/weights.hpp"
-#include "runtime/replica/pixel_targets.hpp"
+#include "runtime/preparation/pixel_targets.hpp"
 
 namespace lockstep {
 

@@ -1,8 +1,8 @@
-#include "runtime/replica/pixel_targets.hpp"
+#include "runtime/preparation/pixel_targets.hpp"
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/images/image_levels.hpp"
-#include "runtime/replica/regression_targets.hpp"
+#include "runtime/preparation/regression_targets.hpp"
 
 namespace lockstep {
 namespace {

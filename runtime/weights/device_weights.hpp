@@ -7,7 +7,7 @@
 
 #include "comm/rank.hpp"
 #include "runtime/compiler/program/program.hpp"
-#include "runtime/replica/host_weights.hpp"
+#include "runtime/weights/host_weights.hpp"
 
 namespace lockstep {
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "runtime/job/job.hpp"
-#include "runtime/replica/host_weights.hpp"
+#include "runtime/weights/host_weights.hpp"
 
 namespace lockstep {
 

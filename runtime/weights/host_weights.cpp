@@ -1,4 +1,4 @@
-#include "runtime/replica/host_weights.hpp"
+#include "runtime/weights/host_weights.hpp"
 
 namespace lockstep {
 namespace {

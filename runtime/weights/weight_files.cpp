@@ -1,4 +1,4 @@
-#include "runtime/replica/weight_files.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 #include <boost/algorithm/string/erase.hpp>
 
@@ -110,7 +110,11 @@ NamedTensors read_weights(const fs::path& path, const Parameters& parameters, co
       refuse("{} holds tensor {} twice, once as {}; remove one", path.string(), name, stored);
   }
   for (const Parameter* wanted : parameters.tensors()) {
-    if (!matches(fresh, wanted->name)) check_holds(tensors, *wanted, path);
+    try {
+      if (!matches(fresh, wanted->name)) check_holds(tensors, *wanted, path);
+    } catch (const InputError& error) {
+      refuse("{}{}", error.what(), wanted->is_trainable() ? ". To train it anew, list it in train.fresh" : "");
+    }
   }
   for (const auto& [name, tensor] : tensors) {
     if (parameters.find(name) == nullptr && !is_batch_count(parameters, name))

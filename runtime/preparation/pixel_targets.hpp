@@ -1,7 +1,7 @@
 // Targets are numbers, whatever their type. But where the model gives back pixels, it learns them from 0 to 1.
 #pragma once
 
-#include "runtime/replica/preparation.hpp"
+#include "runtime/preparation/preparation.hpp"
 
 namespace lockstep {
 

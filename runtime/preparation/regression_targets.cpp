@@ -1,4 +1,4 @@
-#include "runtime/replica/regression_targets.hpp"
+#include "runtime/preparation/regression_targets.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,8 @@
 
 #include "kernels/core/error.hpp"
 #include "layers/catalog/activations.hpp"
+#include "runtime/preparation/pixel_targets.hpp"
 #include "runtime/replica/example_trace.hpp"
-#include "runtime/replica/pixel_targets.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/replica/device_weights.hpp"
+#include "runtime/weights/device_weights.hpp"
 
 #include <algorithm>
 #include <array>

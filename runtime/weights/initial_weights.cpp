@@ -1,7 +1,7 @@
-#include "runtime/replica/initial_weights.hpp"
+#include "runtime/weights/initial_weights.hpp"
 
 #include "kernels/core/error.hpp"
-#include "runtime/replica/weight_files.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 namespace lockstep {
 
