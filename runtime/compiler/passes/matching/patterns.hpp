@@ -49,17 +49,4 @@ inline Buffer input_beside(const Node& node, Buffer one) {
   return node.inputs.front() == one ? node.inputs.back() : node.inputs.front();
 }
 
-// Whether two nodes must keep their order.
-inline bool are_ordered(const Node& a, const Node& b) {
-  const auto disturbs = [](const Node& one, const Node& other) {
-    return std::ranges::any_of(one.outputs, [&](Buffer written) {
-      const auto is_same = [&](Buffer used) {
-        return used == written || used.graph().storage(used).place.overlaps(written.graph().storage(written).place);
-      };
-      return std::ranges::any_of(other.inputs, is_same) || std::ranges::any_of(other.outputs, is_same);
-    });
-  };
-  return disturbs(a, b) || disturbs(b, a) || (a.lane == Lane::communication && b.lane == Lane::communication);
-}
-
 }  // namespace lockstep

@@ -2,18 +2,10 @@
 
 #include <algorithm>
 
+#include "runtime/compiler/graph/history.hpp"
 #include "runtime/compiler/passes/matching/patterns.hpp"
 
 namespace lockstep {
-namespace {
-
-// The region of a persistent buffer, or else something of the buffer's own.
-const void* memory_of(Buffer value) {
-  const Storage& storage = value.graph().storage(value);
-  return storage.is_persistent() ? static_cast<const void*>(storage.place.region.get()) : &storage;
-}
-
-}  // namespace
 
 Uses::Uses(KernelGraph& graph) : graph_(graph), writers_(graph.buffer_count(), -1), readers_(graph.buffer_count()) {
   for (const Node& node : graph.nodes()) note(node);
@@ -57,18 +49,44 @@ void Uses::note(const Node& node) {
 
 Writes::Writes(const std::vector<Node>& nodes) {
   for (int index = 0; index < std::ssize(nodes); ++index) {
-    for (const Buffer output : nodes[index].outputs) by_memory_[memory_of(output)].push_back({index, output});
+    for (const Buffer output : nodes[index].outputs)
+      by_memory_[ByteRange::of(output).memory].push_back({index, output});
   }
 }
 
 bool Writes::change(Buffer value, int first, int end) const {
-  const auto entry = by_memory_.find(memory_of(value));
+  const auto entry = by_memory_.find(ByteRange::of(value).memory);
   if (entry == by_memory_.end()) return false;
   const auto from = [&](int index) { return std::ranges::lower_bound(entry->second, index, {}, &Write::node); };
   const KernelGraph& graph = value.graph();
   return std::any_of(from(first), from(end), [&](const Write& write) {
     return write.output == value || graph.storage(write.output).place.overlaps(graph.storage(value).place);
   });
+}
+
+void NodeGroup::add(const Node& node) {
+  const auto note = [](RangesByMemory& memory, const std::vector<Buffer>& values) {
+    for (const Buffer value : values) {
+      const ByteRange bytes = ByteRange::of(value);
+      memory[bytes.memory].add(bytes.begin, bytes.end);
+    }
+  };
+  note(touched_, node.inputs);
+  note(touched_, node.outputs);
+  note(written_, node.outputs);
+  communicates_ = communicates_ || node.lane == Lane::communication;
+}
+
+bool NodeGroup::is_ordered_with(const Node& node) const {
+  const auto meets = [](const RangesByMemory& memory, const std::vector<Buffer>& values) {
+    return std::ranges::any_of(values, [&](Buffer value) {
+      const ByteRange bytes = ByteRange::of(value);
+      const auto ranges = memory.find(bytes.memory);
+      return ranges != memory.end() && ranges->second.first_gap(bytes.begin, bytes.end - bytes.begin) > bytes.begin;
+    });
+  };
+  return meets(written_, node.inputs) || meets(touched_, node.outputs) ||
+         (communicates_ && node.lane == Lane::communication);
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/compiler/graph/kernel_graph.hpp"
+#include "runtime/compiler/graph/ranges.hpp"
 
 namespace lockstep {
 
@@ -60,6 +61,19 @@ class Writes {
     Buffer output;
   };
   std::map<const void*, std::vector<Write>> by_memory_;
+};
+
+// What some nodes read and write.
+class NodeGroup {
+ public:
+  void add(const Node& node);
+  // Whether `node` and any of them must keep their order.
+  bool is_ordered_with(const Node& node) const;
+
+ private:
+  using RangesByMemory = std::map<const void*, Ranges>;
+  RangesByMemory written_, touched_;
+  bool communicates_ = false;
 };
 
 }  // namespace lockstep

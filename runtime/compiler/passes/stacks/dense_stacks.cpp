@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 #include "runtime/compiler/passes/stacks/row_tiles.hpp"
 #include "runtime/compiler/passes/stacks/side_by_side.hpp"
 #include "runtime/compiler/passes/stacks/stages.hpp"
@@ -17,10 +18,6 @@ namespace lockstep {
 namespace {
 
 constexpr int kLongestGap = 64;  // nodes in a row that stay outside, before the search ends
-
-bool any_is_ordered(const std::vector<Node>& nodes, const Node& node) {
-  return std::ranges::any_of(nodes, [&](const Node& other) { return are_ordered(other, node); });
-}
 
 // Each once, for a kernel that does the work of all `nodes`.
 std::string layers_of(const std::vector<Node>& nodes) {
@@ -90,7 +87,7 @@ class Stack {
  public:
   Stack(NodeList& nodes, int first) : nodes_(nodes), first_(first), last_(first), rows_(nodes[first].result().rows()) {
     for (int index = first; index < last_ + kLongestGap && nodes.has(index); ++index) look_ahead(index);
-    std::vector<Node> between;
+    NodeGroup between;
     for (int index = last_; index >= begin(); --index) look_back(index, between);
   }
 
@@ -124,10 +121,10 @@ class Stack {
   void look_ahead(int index) {
     if (taken_.contains(index)) return;
     const Node& node = nodes_[index];
-    const bool must_wait = any_is_ordered(later_, node);
-    if (!must_wait && index > first_ && !any_is_ordered(stages_, node)) return;
+    const bool must_wait = later_.is_ordered_with(node);
+    if (!must_wait && index > first_ && !of_stages_.is_ordered_with(node)) return;
     if (!must_wait && take(index)) return;
-    later_.push_back(node);
+    later_.add(node);
     deferred_.insert(index);
   }
 
@@ -135,7 +132,9 @@ class Stack {
     Node node = nodes_[index];
     if (is_narrow_weight_gradient(node, rows_)) {
       if (!has_room_for(node)) return false;
-      later_.push_back(weight_gradients_.emplace_back(node));
+      weight_gradients_.push_back(node);
+      of_weight_gradients_.add(node);
+      later_.add(node);
     } else {
       const int summing = nodes_of_total(index);
       if (summing == 2) {
@@ -145,9 +144,14 @@ class Stack {
       }
       if ((summing == 0 && !works_row_by_row(node, rows_)) || !has_room_for(node)) return false;
       if (summing == 2) taken_.insert(index + 1);
-      if (summing == 0 || !add_to_weight_gradient(node)) stages_.push_back(node);
+      if (summing > 0 && add_to_weight_gradient(node)) {
+        of_weight_gradients_.add(node);
+      } else {
+        stages_.push_back(node);
+        of_stages_.add(node);
+      }
       // Totals and persistent outputs are whole only once the kernel has ended.
-      if (summing > 0 || is_persistent(node.result())) later_.push_back(node);
+      if (summing > 0 || is_persistent(node.result())) later_.add(node);
     }
     taken_.insert(index);
     last_ = index;
@@ -178,17 +182,18 @@ class Stack {
   }
 
   // Takes in what feeds the stages. `between` holds the nodes that must run after `index` and before the stages.
-  void look_back(int index, std::vector<Node>& between) {
+  void look_back(int index, NodeGroup& between) {
     if (taken_.contains(index) || deferred_.contains(index)) return;
     const Node& node = nodes_[index];
-    const bool is_held_back = any_is_ordered(between, node);
-    const bool feeds = any_is_ordered(stages_, node);
+    const bool is_held_back = between.is_ordered_with(node);
+    const bool feeds = of_stages_.is_ordered_with(node);
     if (feeds && !is_held_back && works_row_by_row(node, rows_) && std::ranges::none_of(node.outputs, is_persistent) &&
         has_room_for(node)) {
       stages_.insert(stages_.begin(), node);
+      of_stages_.add(node);
       taken_.insert(index);
-    } else if (index < first_ || feeds || is_held_back || any_is_ordered(weight_gradients_, node)) {
-      between.push_back(node);
+    } else if (index < first_ || feeds || is_held_back || of_weight_gradients_.is_ordered_with(node)) {
+      between.add(node);
       needed_.insert(index);
     }
   }
@@ -226,8 +231,9 @@ class Stack {
   std::set<int> taken_, deferred_;  // by index
   int first_, last_, rows_;
   std::vector<Node> stages_, weight_gradients_;
-  std::vector<Node> later_;  // whose results no stage can have
-  std::set<int> needed_;     // nodes outside that the stages wait for
+  NodeGroup of_stages_, of_weight_gradients_;
+  NodeGroup later_;       // whose results no stage can have
+  std::set<int> needed_;  // nodes outside that the stages wait for
   std::set<int> buffers_;
 };
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runtime/compiler/passes/matching/patterns.hpp"
+#include "runtime/compiler/passes/matching/uses.hpp"
 
 namespace lockstep {
 namespace {
@@ -11,8 +12,10 @@ namespace {
 void assign_levels(std::vector<TileStage>& stages) {
   for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
     stage->is_tile.resize(stage->buffers().size());
+    NodeGroup own;
+    own.add(stage->node);
     for (const TileStage& earlier : std::span(stages.begin(), stage)) {
-      if (are_ordered(earlier.node, stage->node)) stage->level = std::max(stage->level, earlier.level + 1);
+      if (own.is_ordered_with(earlier.node)) stage->level = std::max(stage->level, earlier.level + 1);
     }
   }
 }
