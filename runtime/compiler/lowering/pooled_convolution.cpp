@@ -45,11 +45,12 @@ Buffer in_one_kernel(const Convolution& convolution, Activation kind, const Wind
   const Buffer image = emit::working_copy(convolution.image);
   const Buffer weight = convolution.weight;
   const Buffer bias = convolution.bias;
-  std::vector inputs{image, emit::working_copy(weight)};
+  const Buffer filter = emit::working_copy(weight);
+  std::vector inputs{image, filter};
   if (bias) inputs.push_back(emit::cast(bias, DType::f32));
   const Buffer y = graph.temporary(output_of(image.spec(), pooling, weight.rows()));
   const Buffer winners = graph.temporary(y.spec().with_type(DType::u8));
-  const PooledGeometry shape{convolution.window, pooling,          image.layout(), inputs[1].layout(),
+  const PooledGeometry shape{convolution.window, pooling,          image.layout(), filter.layout(),
                              y.layout(),         winners.layout(), kind,           bias ? 1 : 0};
   const auto forward = spread<PooledConvolution>(shape, 3 * graph.target().gpu.multiprocessors);
   graph.add(routine_for(forward), inputs, {y, winners});
