@@ -17,7 +17,7 @@ namespace lockstep {
 class RunFolder {
  public:
   static constexpr const char* kJobFile = "job.yaml";
-  static constexpr const char* kSavedModelFile = "model.json";  // of a model or loss that a program has made
+  static constexpr const char* kSavedModelFile = "lockstep_model.json";  // of a model or loss that a program has made
   static constexpr const char* kWeightsFile = "model.safetensors";
   static constexpr const char* kBestWeightsFile = "best.safetensors";
   static constexpr const char* kMetricsFile = "metrics.jsonl";

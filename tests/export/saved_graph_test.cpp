@@ -110,16 +110,18 @@ TEST(SavedModel, RefusesADamagedOrNewerFileAndTraining) {
   update_saved_model({.train = {.input = array_in_memory({1, 3}, {1, 2, 3})},
                       .model = nn::sequential({nn::dense({.units = 2})}),
                       .loss = nn::mse()},
-                     scratch / "model.json");
-  const std::string text = scratch.read("model.json");
-  const auto read = [&](const std::string& content) { return read_saved_model(scratch.write("model.json", content)); };
+                     scratch / "lockstep_model.json");
+  const std::string text = scratch.read("lockstep_model.json");
+  const auto read = [&](const std::string& content) {
+    return read_saved_model(scratch.write("lockstep_model.json", content));
+  };
   const auto replaced = [&](const std::string& part, const std::string& other) {
     return std::string(text).replace(text.find(part), part.size(), other);
   };
   for (const std::string& damaged : {std::string(), std::string("[]"), std::string(100'000, '['),
                                      text.substr(0, text.size() / 2), replaced("[2,3]", "[3,2]")}) {
     const std::string refusal = refusal_of([&] { read(damaged); });
-    EXPECT_TRUE(contains(refusal, "model.json: it is damaged"));
+    EXPECT_TRUE(contains(refusal, "lockstep_model.json: it is damaged"));
   }
   EXPECT_TRUE(contains(refusal_of([&] { read(replaced("model\":1", "model\":2")); }), "a later version"));
 
@@ -134,8 +136,8 @@ TEST(SavedModel, IsKeptUnlessTheJobFileDescribesTheModelAndTheLoss) {
   const auto is_kept = [&](const std::function<void(Job&)>& change) {
     Job job = read_job(sample / "job.yaml");
     change(job);
-    update_saved_model(job, sample / "model.json");
-    return std::filesystem::exists(sample / "model.json");
+    update_saved_model(job, sample / "lockstep_model.json");
+    return std::filesystem::exists(sample / "lockstep_model.json");
   };
   EXPECT_TRUE(is_kept([](Job& job) { job.model = nn::sequential({job.model, nn::relu()}); }));
   EXPECT_TRUE(is_kept([](Job& job) { job.loss = nn::softmax_cross_entropy(Normalize::count, 0.1F); }));

@@ -136,7 +136,7 @@ def test_a_stateful_layer_on_a_text(made):
 def test_the_models_use_every_operation(made):
     used = set()
     for name in [*MODELS, "text"]:
-        saved = json.loads((made(name) / "run/model.json").read_text())
+        saved = json.loads((made(name) / "run/lockstep_model.json").read_text())
         used |= {op["name"] for op in saved["content"]["forward"]["graphs"][0]["operations"]}
     only_in_training = {"activation_slope", "dropout_mask"}
     assert used == set(subprocess.check_output([OWN_LAYERS], text=True).split()) - only_in_training
@@ -182,11 +182,11 @@ def test_an_unfinished_run_on_the_programs_own_batches(tmp_path, random):
 
 def test_a_finished_run_gets_the_saved_model_that_it_lacks(made):
     run = made("unrolled")
-    saved = (run / "run/model.json").read_bytes()
-    (run / "run/model.json").unlink()
-    run.refuses(["export", "run", "model.onnx"], "model.json", "start it again")
+    saved = (run / "run/lockstep_model.json").read_bytes()
+    (run / "run/lockstep_model.json").unlink()
+    run.refuses(["export", "run", "model.onnx"], "lockstep_model.json", "start it again")
     assert "already holds" in run.make("unrolled")
-    assert (run / "run/model.json").read_bytes() == saved
+    assert (run / "run/lockstep_model.json").read_bytes() == saved
 
 
 def test_a_job_file_that_names_a_layer_of_the_programs_own(tmp_path, random):
