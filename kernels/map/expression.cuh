@@ -27,6 +27,7 @@ enum class Opcode : int {
   sin,
   cos,
   erf,
+  truncate,
   // Functions of registers a and b
   add,
   subtract,
@@ -90,6 +91,7 @@ struct Expression {
     if constexpr (Code == Opcode::sin) return sinf(a);
     if constexpr (Code == Opcode::cos) return cosf(a);
     if constexpr (Code == Opcode::erf) return erff(a);
+    if constexpr (Code == Opcode::truncate) return truncf(a);
     if constexpr (Code == Opcode::add) return a + b;
     if constexpr (Code == Opcode::subtract) return a - b;
     if constexpr (Code == Opcode::multiply) return a * b;

@@ -125,6 +125,7 @@ TEST_P(Operations, IntegersStayExact) {
             (Floats{0, 1, 7, 8}));
   EXPECT_EQ(exact([](Value x) { return maximum(x, arange(x.graph(), 2) * 2 + kLarge) - kLarge; }),
             (Floats{0, 2, 2, 3}));
+  EXPECT_EQ(exact([](Value x) { return cast((x - kLarge) * -0.75F, DType::i32) * 2.0F; }), (Floats{0, 0, -2, -4}));
   EXPECT_EQ(exact([](Value x) { return (x - kLarge) * 0.5F; }), (Floats{0, 0.5, 1, 1.5}));
 }
 

@@ -87,7 +87,9 @@ std::vector<Buffer> lower_full(Lowering& lower, const Operation& op) {
   return {emit::full(lower.kernels(), op.result().spec(), op.get<float>("value"))};
 }
 
+// Merged maps skip the store between them, so rounding to an integer is an instruction.
 std::vector<Buffer> lower_cast(Lowering& lower, const Operation& op) {
+  if (op.result().type() == DType::i32) return {map(lower, op, {{.opcode = Opcode::truncate}})};
   return {emit::stretched(lower(op["x"]), op.result().spec(), 1)};
 }
 
