@@ -5,15 +5,24 @@
 
 namespace lockstep {
 
+Value Scope::parameter(const std::string& name, const Shape& shape, const Initializer& initializer) const {
+  return declare(name, {shape}, shape, initializer);
+}
+
 Value Scope::parameter(const std::string& name, const Shape& file_shape, const Shape& shape,
                        const Initializer& initializer) const {
+  return declare(name, {file_shape, file_shape.size() == 4}, shape, initializer);
+}
+
+Value Scope::declare(const std::string& name, const FileLayout& in_files, const Shape& shape,
+                     const Initializer& initializer) const {
   Value& value = trace_->parameters[prefix_ + name];
   if (!value) {
-    value = lockstep::parameter(graph(), prefix_ + name, file_shape, shape, initializer);
+    value = lockstep::parameter(graph(), prefix_ + name, in_files, shape, initializer);
     trace_->parameter_elements += element_count(shape);
   }
-  if (const auto& known = value.producer().get<Shape>("file_shape"); known != file_shape)
-    refuse("parameter {} is used with shapes {} and {}", prefix_ + name, to_text(known), to_text(file_shape));
+  if (const auto& known = value.producer().get<Shape>("file_shape"); known != in_files.shape)
+    refuse("parameter {} is used with shapes {} and {}", prefix_ + name, to_text(known), to_text(in_files.shape));
   return value;
 }
 

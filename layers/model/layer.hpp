@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "layers/graph/graph.hpp"
+#include "layers/ops/state.hpp"
 
 namespace lockstep {
 
@@ -65,10 +65,8 @@ class Scope {
   bool is_last() const { return is_last_; }
 
   // The same name in the same scope gives the same parameter, which is how weights are shared.
-  Value parameter(const std::string& name, const Shape& shape, const Initializer& initializer) const {
-    return parameter(name, shape, shape, initializer);
-  }
-  // Files have it in `file_shape`. If that has rank 4, `shape` has its channels last.
+  Value parameter(const std::string& name, const Shape& shape, const Initializer& initializer) const;
+  // For a convolution's weight: `file_shape` is PyTorch's, and `shape` is what filter_shape() gives.
   Value parameter(const std::string& name, const Shape& file_shape, const Shape& shape,
                   const Initializer& initializer) const;
 
@@ -93,6 +91,9 @@ class Scope {
   Flow apply(const Layer& layer, const std::string& name, const Flow& input, bool is_last = false) const;
 
  private:
+  Value declare(const std::string& name, const FileLayout& in_files, const Shape& shape,
+                const Initializer& initializer) const;
+
   ModelTrace* trace_;
   std::string prefix_;
   bool is_last_ = true;

@@ -10,7 +10,8 @@ std::vector<Spec> floats(const Operation& op) { return {{DType::f32, op.get<Shap
 
 std::vector<Spec> infer_parameter(const Operation& op) {
   const auto& shape = op.get<Shape>("shape");
-  if (const auto& in_files = op.get<Shape>("file_shape"); element_count(in_files) != element_count(shape))
+  const auto& in_files = op.get<Shape>("file_shape");
+  if (element_count(in_files) != element_count(shape) || (op.flag("is_filter") && in_files.size() != 4))
     refuse("a parameter of shape {} cannot be stored as {}", to_text(in_files), to_text(shape));
   return floats(op);
 }
@@ -39,10 +40,13 @@ Value graph_input(Graph& graph, const std::string& name, const Spec& spec) {
   return graph.add(operation_kind("input"), {}, {{"name", name}, {"type", spec.type}, {"shape", spec.shape}}).result();
 }
 
-Value parameter(Graph& graph, const std::string& name, const Shape& file_shape, const Shape& shape,
+Value parameter(Graph& graph, const std::string& name, const FileLayout& in_files, const Shape& shape,
                 const Initializer& initializer) {
-  const Attributes attributes{
-      {"name", name}, {"file_shape", file_shape}, {"shape", shape}, {"initializer", initializer}};
+  const Attributes attributes{{"name", name},
+                              {"file_shape", in_files.shape},
+                              {"is_filter", in_files.is_filter},
+                              {"shape", shape},
+                              {"initializer", initializer}};
   return graph.add(operation_kind("parameter"), {}, attributes).result();
 }
 

@@ -10,8 +10,14 @@ namespace lockstep {
 // Whoever runs the graph provides it.
 Value graph_input(Graph& graph, const std::string& name, const Spec& spec);
 
-// Float32. Files have it in `file_shape`, which is PyTorch's; if that has rank 4, `shape` has its channels last.
-Value parameter(Graph& graph, const std::string& name, const Shape& file_shape, const Shape& shape,
+// How files hold a parameter. A filter is [filters, channels, height, width] there, and has its channels last in the
+// graph. Any other parameter has its elements in the same order in both.
+struct FileLayout {
+  Shape shape;
+  bool is_filter = false;
+};
+// In float32.
+Value parameter(Graph& graph, const std::string& name, const FileLayout& in_files, const Shape& shape,
                 const Initializer& initializer);
 
 // `count` floats that start as `value`, are saved with the weights and get no gradient.

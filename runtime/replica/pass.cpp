@@ -62,8 +62,8 @@ Pass::Pass(Replica& replica, Loader& loader, bool training, int width)
       loader_(loader),
       width_(width),
       kernels_(replica.target(training)),
-      dealt_(loader.deal(kernels_)),
-      lower_(kernels_, {replica.parameters, dealt_.cursor, &loader.carried(), replica.peers()}),
+      slots_(loader.deal(kernels_)),
+      lower_(kernels_, {replica.parameters, slots_.cursor, &loader.carried(), replica.peers()}),
       trace_{lower_.graph()},
       rules_{{}, loader.set().length} {
   check_structure(loader.set());
@@ -93,15 +93,15 @@ Flow Pass::gather_input() {
                        : ValueRule{};
   rule.per_step = is_sequence;
   rules_.columns.emplace_back(set.input, rule);
-  return {lower_.input(loader_.gather(dealt_, set.input, batch, {lengths, batch.shape.size() == 4})),
+  return {lower_.input(loader_.gather(slots_, set.input, batch, {lengths, batch.shape.size() == 4})),
           lower_.input(lengths)};
 }
 
 Buffer Pass::gather_lengths(int steps) {
   const ColumnPtr& column = loader_.set().length;
-  if (!column) return lower_(cast(lower_.input(dealt_.filled) * static_cast<float>(steps), DType::i32));
+  if (!column) return lower_(cast(lower_.input(slots_.filled) * static_cast<float>(steps), DType::i32));
   rules_.columns.emplace_back(column, ValueRule::index_below(steps + 1, "the number of steps in the input"));
-  return loader_.gather(dealt_, column, dealt_.filled.spec());
+  return loader_.gather(slots_, column, slots_.filled.spec());
 }
 
 Buffer Pass::gather_target() {
@@ -139,14 +139,14 @@ Buffer Pass::gather_target() {
     ignored_class_ = rule.exempt = static_cast<float>(loss.ignore);
   rule.per_step = output_.lengths && !column->example_shape().empty() && column->example_shape()[0] == per_element[0];
   rules_.columns.emplace_back(column, rule);
-  return loader_.gather(dealt_, column, batch, {lower_(output_.lengths), has_pixel_rows_});
+  return loader_.gather(slots_, column, batch, {lower_(output_.lengths), has_pixel_rows_});
 }
 
 // [..., 1], shaped as the output's rows: 1 where they hold data, else 0.
 Value Pass::filled_rows() {
   const Spec rows = output_.values.spec().with_cols(1).with_type(DType::f32);
   if (output_.lengths) return step_mask(output_.lengths, rows.shape);
-  return lower_.input(emit::stretched(dealt_.filled, rows, rows.rows() / dealt_.filled.rows()));
+  return lower_.input(emit::stretched(slots_.filled, rows, rows.rows() / slots_.filled.rows()));
 }
 
 Buffer Pass::score(Buffer totals, Buffer requests, Buffer scaled_totals) {
@@ -160,7 +160,7 @@ Buffer Pass::score(Buffer totals, Buffer requests, Buffer scaled_totals) {
     const Buffer mask = lower_(valid);
     if (!loader_.weights()) return std::pair(mask, mask);
     rules_.columns.emplace_back(loader_.set().weight, ValueRule{});
-    const Buffer given = loader_.gather(dealt_, loader_.weights(), dealt_.filled.spec().with_type(DType::f32));
+    const Buffer given = loader_.gather(slots_, loader_.weights(), slots_.filled.spec().with_type(DType::f32));
     return std::pair(mask, lower_(weigh(valid, spread(lower_.input(given), valid.shape()))));
   });
 
@@ -171,7 +171,7 @@ Buffer Pass::score(Buffer totals, Buffer requests, Buffer scaled_totals) {
   const auto add_up = [&, counts = std::vector{counted, weight}](Value terms, Buffer into) {
     std::vector inputs{emit::sum_columns(lower_(terms)), counts[0], counts[1]};
     if (scored.hits) inputs.push_back(emit::cast(lower_(scored.hits), DType::f32));
-    if (requests) inputs.insert(inputs.end(), {dealt_.cursor, requests});
+    if (requests) inputs.insert(inputs.end(), {slots_.cursor, requests});
     kernels_.add(portable(SumTotals{terms.rows(), terms.cols(), scored.hits ? 1 : 0, requests ? 0 : 1}), inputs,
                  {into});
   };
@@ -199,6 +199,6 @@ Buffer Pass::predictions(bool probabilities) {
                                                                                     : values);
 }
 
-void Pass::advance_cursor() { kernels_.add(portable(Advance{}), {}, {dealt_.cursor}); }
+void Pass::advance_cursor() { kernels_.add(portable(Advance{}), {}, {slots_.cursor}); }
 
 }  // namespace lockstep

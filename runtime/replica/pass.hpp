@@ -32,7 +32,7 @@ class Pass {
   KernelGraph& kernels() { return kernels_; }
   const ModelTrace& trace() const { return trace_; }
   const DataRules& rules() const { return rules_; }
-  Buffer cursor() const { return dealt_.cursor; }
+  Buffer cursor() const { return slots_.cursor; }
   // As the loss takes it: standardised as the targets are, and with an image's channels last.
   const Flow& output() const { return output_; }
   Buffer float_output();
@@ -61,7 +61,7 @@ class Pass {
   Loader& loader_;
   int width_, cut_steps_ = 0;
   KernelGraph kernels_;
-  Dealt dealt_;
+  BatchSlots slots_;
   Lowering lower_;
   ModelTrace trace_;
   DataRules rules_;

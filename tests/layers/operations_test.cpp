@@ -143,6 +143,19 @@ TEST_P(Operations, NanReachesOnlyWhatChoosesIt) {
   EXPECT_EQ(nans_of([](Value x) { return max(x, {1}); }), (Floats{-1, 4}));
 }
 
+TEST_P(Operations, OnlyAFilterHasAnotherOrderInFiles) {
+  const auto seen_as = [](bool is_filter) {
+    const Shape shape{1, 2, 2, 2};
+    Probe probe(backend(), [&](Probe& inside) {
+      const Initializer any = Initializer::uniform(1);
+      return is_filter ? inside.scope().parameter("w", shape, shape, any) : inside.scope().parameter("w", shape, any);
+    });
+    return probe.run({{"w", {shape, {0, 1, 2, 3, 4, 5, 6, 7}}}}).output;
+  };
+  EXPECT_EQ(seen_as(false), (Floats{0, 1, 2, 3, 4, 5, 6, 7}));
+  EXPECT_EQ(seen_as(true), (Floats{0, 4, 1, 5, 2, 6, 3, 7}));
+}
+
 TEST_P(Operations, NoGradientFlowsThroughStopGradient) {
   const auto gradient_of = [](const std::function<Value(Value)>& function) {
     return Probe(backend(), [&](Probe& probe) { return function(probe.input({3, 5})); }).run().gradients;

@@ -4,7 +4,6 @@
 
 #include "kernels/core/portable.hpp"
 #include "kernels/map/exact.cuh"
-#include "kernels/map/signs.cuh"
 #include "runtime/compiler/graph/copies.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
@@ -116,18 +115,6 @@ std::vector<Buffer> lower_step_mask(Lowering& lower, const Operation& op) {
   return {emit::apply(graph, mask, {steps, limits}, {.opcode = Opcode::less, .a = 0, .b = 1})};
 }
 
-std::vector<Buffer> lower_relu_keeping_signs(Lowering& lower, const Operation& op) {
-  KernelGraph& graph = lower.kernels();
-  const Buffer y = map(lower, op, {{.opcode = Opcode::activate, .variant = static_cast<int>(Activation::relu)}});
-  const Spec bytes{DType::u8, {y.rows(), y.layout().packs()}};
-  const Buffer signs = graph.compute(portable(PackSigns{y.layout(), bytes.layout()}), {y}, bytes);
-  return {with_gradient(lower(op["x"]), y, [&lower, y, signs](Buffer dy) {
-    Expression slopes = emit::loading(y.spec(), {signs});
-    slopes.code[0].opcode = Opcode::sign;
-    return lower(lower.input(dy) * lower.input(emit::evaluate(y.graph(), slopes, {signs}, y.spec())));
-  })};
-}
-
 }  // namespace
 
 LoweringRules elementwise_rules() {
@@ -140,7 +127,6 @@ LoweringRules elementwise_rules() {
       {"stop_gradient", lower_copy},
       {"activation", of_activation(Opcode::activate)},
       {"activation_slope", of_activation(Opcode::slope)},
-      {"relu_keeping_signs", lower_relu_keeping_signs},
       {"exp", instruction(Opcode::exp)},
       {"log", instruction(Opcode::log)},
       {"softplus", instruction(Opcode::softplus)},

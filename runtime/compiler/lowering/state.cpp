@@ -30,7 +30,8 @@ std::vector<Buffer> lower_parameter(Lowering& lower, const Operation& op) {
                      .shape = op.get<Shape>("file_shape"),
                      .stored = {DType::f32, stored},
                      .initializer = op.get<Initializer>("initializer"),
-                     .working_type = std::ranges::all_of(readers, looks_up) ? DType::f32 : lower.target().compute_type},
+                     .working_type = std::ranges::all_of(readers, looks_up) ? DType::f32 : lower.target().compute_type,
+                     .is_filter = op.flag("is_filter")},
                     lower.target().training);
   return {store.buffer_of(parameter, lower.kernels())};
 }

@@ -33,9 +33,10 @@ struct Placement {
 struct Parameter {
   std::string name;
   Shape shape;  // as PyTorch has it
-  Spec stored;  // as kernels have it; a shape of rank 4 has its channels moved last
+  Spec stored;  // as kernels have it
   Initializer initializer;
   DType working_type = DType::f32;  // of the copy that matrix products and convolutions read
+  bool is_filter = false;           // whether `stored` has the channels, which are axis 1 of `shape`, moved last
   bool is_statistic = false;
   int group = 0;  // the optimizer's, counted from 1; 0 if it is in none
   Placement placement{};

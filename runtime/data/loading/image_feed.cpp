@@ -55,12 +55,12 @@ void ImageFeed::pick(const Cursor& cursor, std::span<const int> examples, std::b
   }
 }
 
-Buffer ImageFeed::gather(const Dealt& dealt, Buffer source, const Spec& batch) const {
+Buffer ImageFeed::gather(const BatchSlots& batch_slots, Buffer source, const Spec& batch) const {
   KernelGraph& graph = source.graph();
-  const int slots = dealt.source_rows.rows();
-  Buffer views = dealt.source_rows;  // not read, unless it is replaced
+  const int slots = batch_slots.source_rows.rows();
+  Buffer views = batch_slots.source_rows;  // not read, unless it is replaced
   if (on_device_.is_on()) {
-    views = graph.compute(portable(ChooseViews{slots, on_device_, image_}), {dealt.cursor},
+    views = graph.compute(portable(ChooseViews{slots, on_device_, image_}), {batch_slots.cursor},
                           {DType::i32, {slots, sizeof(View) / sizeof(int)}});
   }
   const int elements = stored_->example_elements();
@@ -69,7 +69,7 @@ Buffer ImageFeed::gather(const Dealt& dealt, Buffer source, const Spec& batch) c
                           .image = image_,
                           .has_views = on_device_.is_on() ? 1 : 0,
                           .stretches = on_device_.crop == Crop::resized ? 1 : 0};
-  return graph.compute(portable(body), {source, dealt.source_rows, graph.opaque(device_scales_), views}, batch);
+  return graph.compute(portable(body), {source, batch_slots.source_rows, graph.opaque(device_scales_), views}, batch);
 }
 
 void ImageFeed::load(Device& device) {

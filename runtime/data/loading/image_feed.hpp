@@ -20,7 +20,7 @@ class ImageFeed {
   // Reads `examples` of that column as the batch at `cursor` needs them.
   void pick(const Cursor& cursor, std::span<const int> examples, std::byte* out) const;
 
-  Buffer gather(const Dealt& dealt, Buffer source, const Spec& batch) const;
+  Buffer gather(const BatchSlots& batch_slots, Buffer source, const Spec& batch) const;
   void load(Device& device);
 
  private:

@@ -47,20 +47,20 @@ bool Loader::may_have_target(int value) {
   return known->second;
 }
 
-Dealt Loader::deal(KernelGraph& graph) const {
+BatchSlots Loader::deal(KernelGraph& graph) const {
   const Spec per_slot{DType::i32, {sharding().slots, 1}};
-  const Dealt dealt{graph.opaque(device_cursor_), graph.temporary(per_slot), graph.temporary(per_slot)};
-  graph.add(portable(Deal{sharding().slots, resident_ ? 0 : Prefetcher::kStages}), {dealt.cursor},
-            {dealt.source_rows, dealt.filled});
-  return dealt;
+  const BatchSlots batch_slots{graph.opaque(device_cursor_), graph.temporary(per_slot), graph.temporary(per_slot)};
+  graph.add(portable(Deal{sharding().slots, resident_ ? 0 : Prefetcher::kStages}), {batch_slots.cursor},
+            {batch_slots.source_rows, batch_slots.filled});
+  return batch_slots;
 }
 
-Buffer Loader::gather(const Dealt& dealt, const ColumnPtr& column, const Spec& batch,
+Buffer Loader::gather(const BatchSlots& batch_slots, const ColumnPtr& column, const Spec& batch,
                       const GatherOptions& options) const {
-  KernelGraph& graph = dealt.cursor.graph();
+  KernelGraph& graph = batch_slots.cursor.graph();
   batch.check_size();
   if (images_ && options.channels_first && column == set_.input)
-    return images_->gather(dealt, graph.opaque(image_source_), batch);
+    return images_->gather(batch_slots, graph.opaque(image_source_), batch);
   const int elements = column->example_elements();
   const Gather body{.source = {column->format().type, 0, elements, elements},
                     .batch = batch.layout(),
@@ -68,9 +68,10 @@ Buffer Loader::gather(const Dealt& dealt, const ColumnPtr& column, const Spec& b
                     .channels_first = options.channels_first ? 1 : 0,
                     .ragged = options.lengths ? 1 : 0,
                     .scale = column->format().scale};
-  return graph.compute(
-      portable(body),
-      {graph.opaque(sources_.at(column)), dealt.source_rows, options.lengths ? options.lengths : dealt.filled}, batch);
+  return graph.compute(portable(body),
+                       {graph.opaque(sources_.at(column)), batch_slots.source_rows,
+                        options.lengths ? options.lengths : batch_slots.filled},
+                       batch);
 }
 
 void Loader::load() {

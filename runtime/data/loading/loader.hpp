@@ -15,7 +15,7 @@ class GivenColumn;
 class ImageFeed;
 
 // The values that every batch starts from.
-struct Dealt {
+struct BatchSlots {
   Buffer cursor;
   Buffer source_rows;  // [slots, 1]
   Buffer filled;       // [slots, 1]: 1, or 0 for a slot that a short batch leaves empty
@@ -52,8 +52,8 @@ class Loader {
 
   SpanLog& log() { return log_; }
 
-  Dealt deal(KernelGraph& graph) const;
-  Buffer gather(const Dealt& dealt, const ColumnPtr& column, const Spec& batch,
+  BatchSlots deal(KernelGraph& graph) const;
+  Buffer gather(const BatchSlots& batch_slots, const ColumnPtr& column, const Spec& batch,
                 const GatherOptions& options = {}) const;
 
   // Allocates, and uploads a resident set.
