@@ -60,7 +60,7 @@ TEST(SavedGraph, TakesTheStepsForWhichTracingGivesTheSameOperations) {
   EXPECT_EQ(steps_of([](Value x) { return pad(x, 1, 0, 8 - steps(x) % 8); }), Steps(16, 23));
   EXPECT_EQ(steps_of([](Value x) { return x * (1 / static_cast<float>(steps(x))); }), Steps(20, 20));
   EXPECT_EQ(steps_of([](Value x) {
-              return x + parameter(x.graph(), "p", {steps(x), 4}, {steps(x), 4}, {});
+              return x + parameter(x.graph(), "p", {{steps(x), 4}}, {steps(x), 4}, {});
             }),
             Steps(20, 20));
 }
