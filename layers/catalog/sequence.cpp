@@ -68,7 +68,7 @@ Layer embedding(const EmbeddingOptions& options) {
 }
 
 Layer sequence_mean() {
-  const auto forward = [](const Scope& scope, const Flow& flow) -> Flow {
+  const auto forward = [](const Scope&, const Flow& flow) -> Flow {
     expect_sequence(flow);
     const Value total = sum_per_example(weigh(step_mask(flow.lengths, flow.values.shape()), flow.values));
     const Value is_empty = less(flow.lengths, constant_like(flow.lengths, 1.0F));
