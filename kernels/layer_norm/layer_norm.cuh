@@ -42,7 +42,8 @@ struct LayerNorm {
     Pack sums = splat(0);
     each_own_pack(x, team, [&](int own, int col) {
       held[own] = x.load_pack(buffers.at[0], row, col);
-      if (adds != 0) held[own] = as_stored(x.type, held[own] + x.load_pack(buffers.at[3], row, col));
+      // A term may come straight from a product that has not written its padding.
+      if (adds != 0) held[own] = x.masked(as_stored(x.type, held[own] + x.load_pack(buffers.at[3], row, col)), col, 0);
       sums = sums + held[own];
     });
     const float mean = team.sum(sum_of(sums)) / static_cast<float>(x.cols);

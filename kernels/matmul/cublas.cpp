@@ -3,10 +3,14 @@
 
 #include <numeric>
 
+#include "kernels/core/turns.hpp"
+
 namespace lockstep {
 namespace {
 
 constexpr size_t kMostWorkspace = size_t{32} << 20U;
+// cuBLASLt takes at most 65,535. With a multiple of 256, each turn starts as well aligned as the first.
+constexpr int kMostGroups = 255 * 256;
 
 const char* status_text(cublasStatus_t status) { return cublasLtGetStatusString(status); }
 
@@ -68,9 +72,17 @@ Cublas::Cublas() { LOCKSTEP_CHECK(cublasLtCreate(out(handle_))); }
 
 // The heuristic's first choice, which unlike a timed one is the same in every run.
 Kernel Cublas::prepare(const MatmulProblem& p) const {
-  const std::optional<Kernel> first = prepare(p, 0);
-  if (!first) fail("cuBLASLt has no algorithm for {}", MatmulRoutine(p).name());
-  return *first;
+  const auto stride = [](const MatmulOperand& operand, DType type) {
+    return kMostGroups * operand.group_stride * size_of(type);
+  };
+  const std::vector strides{stride(p.a, p.input_type), stride(p.b, p.input_type), stride(p.c, p.output_type)};
+  return in_turns(p.groups, kMostGroups, strides, [&](int groups) {
+    MatmulProblem part = p;
+    part.groups = groups;
+    const std::optional<Kernel> first = prepare(part, 0);
+    if (!first) fail("cuBLASLt has no algorithm for {}", MatmulRoutine(p).name());
+    return *first;
+  });
 }
 
 std::optional<Kernel> Cublas::prepare(const MatmulProblem& p, int rank) const {

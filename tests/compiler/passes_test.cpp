@@ -178,6 +178,21 @@ TEST_P(PassesOnRanks, InterleavingKeepsEveryBit) {
 
 INSTANTIATE_TEST_SUITE_P(Compiler, PassesOnRanks, every_device(), ByName{});
 
+// Nothing would write the padding of the GELU's rows.
+TEST(Passes, LeaveTheGeluOutOfAProductThatDoesNotFillItsRows) {
+  for (const int units : {300, 304}) {
+    const Layer computed{"computed", [units](const Scope& scope, const Flow& flow) {
+                           const Value weight = scope.parameter("weight", {units, 300}, Initializer::uniform(1));
+                           const Value bias = scope.parameter("bias", {units}, Initializer::uniform(1));
+                           return flow.with(activation(Activation::gelu, linear(flow.values, weight * 2, bias)));
+                         }};
+    Job job = job_of({"computed", {24, 300}, {computed}}, {});
+    job.settings.freeze = {"0.*"};
+    const std::string kernels = fmt::to_string(fmt::join(plan_of(h100(), job, 1), "\n"));
+    EXPECT_EQ(occurrences(kernels, "+gelu"), units == 304 ? 1 : 0) << kernels;
+  }
+}
+
 TEST(Passes, AreSkippedByTheirNamesAlone) {
   const Scratch folder;
   const auto file = folder.write("job.yaml", kJob);

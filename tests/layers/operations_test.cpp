@@ -83,6 +83,35 @@ TEST_P(Operations, MultiplyBatchesOfMatrices) {
   }
 }
 
+// More than cuBLASLt takes in one call.
+TEST_P(Operations, MultiplyManyMatrices) {
+  constexpr int kCount = 66'000;
+  Floats rows, squares;
+  for (int i = 0; i < kCount; ++i) {
+    for (const int period : {7, 11}) rows.push_back(static_cast<float>(i % period));
+    squares.push_back(static_cast<float>(i % 7 * (i % 7) + i % 11 * (i % 11)));
+  }
+  const Floats got = values_of([&](Probe& probe) {
+    const Value x = probe.constant({DType::f32, {kCount, 1, 2}}, rows);
+    return matmul(x, transpose(x));
+  });
+  EXPECT_TRUE(is_close(got, squares, 0));
+}
+
+// Such a product leaves its rows' padding as it finds it, and tensors this large reuse memory.
+TEST_P(Operations, AProductOfOddWidthGivesALayerNormNothingFromItsPadding) {
+  const auto trace = [](Probe& probe) {
+    const Value x = probe.input({2, 200, 100});
+    const Value wide = softmax(probe.input({2, 200, 208}));
+    const Value mixed = matmul(slice(wide, 2, 0, 200), x);
+    return probe.apply(nn::layer_norm(), Flow{linear(mixed, probe.input({100, 100})) + x});
+  };
+  const Reading want = Probe(backend(), trace, {.fused = false}).run();
+  Probe probe(backend(), trace);
+  probe.run();
+  EXPECT_TRUE(is_close(probe.run().output, want.output, backend().tolerance(1e-5, 1e-2)));
+}
+
 TEST_P(Operations, FunctionsMatchTheStandardLibrary) {
   const Floats points{0.25F, 1, 2.5F, 7};
   const auto check = [&](Value (*function)(Value), double (*reference)(double)) {

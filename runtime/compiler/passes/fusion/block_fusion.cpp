@@ -81,7 +81,8 @@ void gelu_after_product(KernelGraph& graph) {
     MatmulProblem problem = product->problem();
     const Buffer x = node["c"];
     Node* gelu = uses.first_reader(x);
-    if (!problem.bias || problem.relu || x.type() != DType::bf16 || is_persistent(x) ||
+    const bool fills_rows = problem.n == x.spec().pitch();  // else the GELU's map must zero their padding
+    if (!problem.bias || problem.relu || !fills_rows || x.type() != DType::bf16 || is_persistent(x) ||
         !is_plain_map(gelu, Opcode::activate, Activation::gelu) || is_persistent(gelu->result()))
       continue;
     problem.gelu = true;
