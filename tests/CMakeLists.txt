@@ -2,10 +2,10 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/kernels/(cache|compile|refusal)_test.cpp$")  # they need CUDA
+list(FILTER sources EXCLUDE REGEX "/kernels/(cache|compile|refusal|tuner)_test.cpp$")  # they need CUDA
 add_executable(lockstep_tests ${sources} recovery/runs.cpp)
 if(LOCKSTEP_HAS_CUDA)
-  target_sources(lockstep_tests PRIVATE kernels/cache_test.cpp kernels/compile_test.cpp)
+  target_sources(lockstep_tests PRIVATE kernels/cache_test.cpp kernels/compile_test.cpp kernels/tuner_test.cpp)
   # This test stands between the product and these calls.
   add_library(refusal_test OBJECT kernels/refusal_test.cpp)
   target_link_libraries(refusal_test PRIVATE lockstep::lockstep GTest::gtest CUDA::cudart lockstep::cudnn)

@@ -37,6 +37,14 @@ struct Tuner::Entry {
   size_t scratch_bytes = 0;
   Kernel kernel;
   std::string choice;  // the number of the maker
+  bool has_run = false;
+  std::vector<Kernel> retired{};  // which the graphs of an earlier trainer may still launch
+
+  void choose(const Kernel& made, size_t index) {
+    if (std::exchange(has_run, false)) retired.push_back(kernel);
+    kernel = made;
+    choice = std::to_string(index);
+  }
 
   std::optional<Kernel> make(size_t index) const try {
     const std::optional<Kernel> made = candidates.makers[index]();
@@ -53,7 +61,10 @@ struct Tuner::Entry {
   }
 
   // A library may refuse a kernel as late as its first launch.
-  void run(const Call& call) try { kernel.run(call); } catch (const KernelRefused&) {
+  void run(const Call& call) try {
+    kernel.run(call);
+    has_run = true;
+  } catch (const KernelRefused&) {
     candidates.makers[std::stoul(std::exchange(choice, ""))] = [] { return std::nullopt; };
     if (!take_first()) throw;
     run(call);
@@ -63,7 +74,7 @@ struct Tuner::Entry {
   bool take(const std::string& wanted) {
     for (size_t index = 0; wanted != choice && index < candidates.makers.size(); ++index) {
       const std::optional<Kernel> made = std::to_string(index) == wanted ? make(index) : std::nullopt;
-      if (made) std::tie(kernel, choice) = std::pair(*made, wanted);
+      if (made) choose(*made, index);
     }
     return wanted == choice;
   }
@@ -86,7 +97,7 @@ struct Tuner::Entry {
       const double time = device.milliseconds_for(*made, call, kRepeats);
       if (time >= (1 - kLeastGain) * least) continue;
       least = time;
-      std::tie(kernel, choice) = std::pair(*made, std::to_string(index));
+      choose(*made, index);
     }
   }
 };
