@@ -6,8 +6,6 @@
 #include <set>
 #include <string>
 
-#include "kernels/system/warnings.hpp"
-
 namespace lockstep {
 namespace {
 
@@ -16,7 +14,8 @@ void report_once(const KernelRefused& refusal) {
   static std::mutex mutex;
   static std::set<std::string> reported;
   const std::scoped_lock lock(mutex);
-  if (reported.insert(refusal.what()).second) warn(fmt::format("a slower kernel stands in, since {}", refusal.what()));
+  if (reported.insert(refusal.what()).second)
+    fmt::print(stderr, "lockstep: a slower kernel stands in, since {}\n", refusal.what());
 }
 
 struct Choice {
