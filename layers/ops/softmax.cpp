@@ -19,6 +19,8 @@ std::vector<Spec> infer_cross_entropy(const Operation& op) {
   return op.graph->options().training ? std::vector{per_row} : std::vector{per_row, per_row};
 }
 
+Value as_floats(Value x) { return x.type() == DType::i32 ? cast(x, DType::f32) : x; }
+
 Value through_softmax(const Operation& op, Value dy) { return op.result() * (dy - sum_columns(dy * op.result())); }
 Value through_log_softmax(const Operation& op, Value dy) { return dy - exp(op.result()) * sum_columns(dy); }
 
@@ -32,11 +34,12 @@ OperationKinds softmax_kinds() {
   };
 }
 
-Value softmax(Value logits) { return trace("softmax", {logits}); }
-Value log_softmax(Value logits) { return trace("log_softmax", {logits}); }
+Value softmax(Value logits) { return trace("softmax", {as_floats(logits)}); }
+Value log_softmax(Value logits) { return trace("log_softmax", {as_floats(logits)}); }
 
 Score softmax_cross_entropy(Value logits, Value target, Value weight) {
-  const std::vector<Value>& results = trace("softmax_cross_entropy", {logits, target, weight}).producer().results;
+  const std::vector<Value>& results =
+      trace("softmax_cross_entropy", {as_floats(logits), target, weight}).producer().results;
   return {results[0], results.size() > 1 ? results[1] : Value{}};
 }
 

@@ -158,6 +158,25 @@ TEST_P(Operations, IntegersStayExact) {
   EXPECT_EQ(exact([](Value x) { return (x - kLarge) * 0.5F; }), (Floats{0, 0.5, 1, 1.5}));
 }
 
+TEST_P(Operations, ACastToIntegersDropsTheFractionWithinAFusedChain) {
+  const auto doubled = [](const std::function<Value(Probe&)>& floats) {
+    return values_of([&](Probe& probe) { return cast(floats(probe), DType::i32) * 2.0F; });
+  };
+  EXPECT_EQ(doubled([](Probe& probe) { return probe.constant({DType::f32, {2}}, {1.5, -2.5}); }), (Floats{2, -4}));
+  EXPECT_EQ(doubled([](Probe& probe) { return counting(probe, {4}, DType::i32) * 0.75F; }), (Floats{0, 0, 2, 4}));
+  EXPECT_EQ(doubled([](Probe& probe) { return constant_like(counting(probe, {2}), 1.5); }), (Floats{2, 2}));
+}
+
+TEST_P(Operations, ASoftmaxOfIntegersGivesFloats) {
+  EXPECT_NEAR(values_of([](Probe& probe) { return softmax(counting(probe, {2}, DType::i32)); })[1], 0.731059, 1e-5);
+  EXPECT_NEAR(values_of([](Probe& probe) { return log_softmax(counting(probe, {2}, DType::i32)); })[1], -0.313262,
+              1e-5);
+}
+
+TEST_P(Operations, LinearTakesOneVectorToOneNumber) {
+  EXPECT_EQ(values_of([](Probe& probe) { return linear(counting(probe, {3}), counting(probe, {1, 3})); }), Floats{5});
+}
+
 TEST_P(Operations, NanReachesOnlyWhatChoosesIt) {
   const auto nans_of = [](const std::function<Value(Value)>& function) {
     Floats values = values_of([&](Probe& probe) {

@@ -3,6 +3,7 @@
 #include "kernels/matmul/matmul.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/linear.hpp"
+#include "layers/ops/reshape.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
 namespace lockstep {
@@ -47,7 +48,7 @@ Value in_simpler_terms(const Operation& op) {
   const int groups = op.integer("groups");
   const auto finished = [&](Value product) { return cast(bias ? product + bias : product, op.result().type()); };
   // One output is a dot product per row. As element-wise work it fuses with its neighbours, backward too.
-  if (weight.rows() == 1) return finished(sum_columns(x * weight));
+  if (weight.rows() == 1) return finished(reshape(sum_columns(x * weight), op.result().shape()));
   return groups > 1 && bias ? finished(linear(x, weight, {}, {groups, op.flag("float_output")})) : Value{};
 }
 
