@@ -1,5 +1,7 @@
 #include "launch/job/job_file.hpp"
 
+#include <cmath>
+
 #include "kernels/core/error.hpp"
 #include "kernels/system/warnings.hpp"
 #include "launch/job/held_out.hpp"
@@ -48,6 +50,11 @@ void record_held_out(Job& job, Preparation& preparation) {
 // Writes into the job what `predict` and `export` need when the training data is gone. Returns the notes.
 Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   Names notes = job.schema.format > 1 ? leave_out_scored_files(data) : Names{};
+  const int known_examples = job.schema.examples;
+  if (data.has_new_inputs) {  // so that the features and their scaling are found as in a first run
+    job.schema.examples = 0;
+    job.schema.is_inherited = false;
+  }
   DataReader reader(store, data.options, job.schema);
   if (data.has_new_targets) reader.expect_new_classes();
   job.train = open_set(data.train, reader, job);
@@ -56,7 +63,8 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   job.schema = reader.schema();
   job.schema.has_lengths = job.train.length && !data.is_corpus();
   // Inherited weights have seen all of their data but what their own seed held out.
-  if (std::exchange(job.schema.examples, job.train.examples()) != job.train.examples()) job.schema.split_seed.reset();
+  if (known_examples != job.train.examples()) job.schema.split_seed.reset();
+  job.schema.examples = job.train.examples();
   record_held_out(job, data.preparation);
 
   Shape shape = job.train.input->example_shape();
@@ -71,6 +79,7 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   std::ranges::copy(prepare_data(job, data.preparation), std::back_inserter(notes));
   if (job.schema.scaling.mean.size() > kMostColumns)
     keys.required("standardize").refuse(fmt::format("the input is past the limit of {} features", kMostColumns));
+  job.schema.is_inherited |= data.has_new_inputs;
   keys.entry().node()["fitted"] = fitted_node(job.schema);
   return notes;
 }
@@ -83,6 +92,20 @@ void note_looking_ahead(const Facts& layer_options, Names& notes) {
       notes.push_back(fmt::format("{} is {}, so the model sees the tokens that it is to predict; set it to {}", key,
                                   value, is_causal));
     }
+  }
+}
+
+// Such a run learns well, and its result is hardly trained.
+void note_slow_average(const Job& job, Names& notes) {
+  constexpr double kNoticeableShare = 0.25;
+  const TrainSettings& settings = job.settings;
+  const int64_t steps =
+      settings.steps > 0 ? settings.steps : settings.epochs * ceil_div<int64_t>(job.train.examples(), settings.batch);
+  if (const double share = std::pow(settings.ema, steps - 1); steps > 1 && share > kNoticeableShare) {
+    notes.push_back(
+        fmt::format("train.ema is {}, so after all {} steps the weights of the first step still make up "
+                    "{:.0f}% of the result; lower it",
+                    settings.ema, steps, 100 * share));
   }
 }
 
@@ -129,8 +152,11 @@ Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& dat
   // Weights that are given with the scaling of their inputs have learnt their targets' unit too.
   data.preparation.scales_targets = !data.scaling || init.empty();
   if (origin) {
-    data.has_new_targets = !resumed && has_fresh_head(job, origin->example_shape);
-    job.schema = (data.has_new_targets ? origin->without_targets() : *origin).bequeath(data, job);
+    const FreshEnds fresh = resumed ? FreshEnds{} : fresh_ends(job, origin->example_shape);
+    data.has_new_inputs = fresh.stem && !job.model.takes_tokens();
+    data.has_new_targets = fresh.head;
+    const RunRecord known = data.has_new_inputs ? origin->without_inputs() : *origin;
+    job.schema = (data.has_new_targets ? known.without_targets() : known).bequeath(data, job);
   }
   if (resumed) {
     data.preparation.scales_targets = false;
@@ -150,6 +176,7 @@ Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& f
   notes = open_data(job, data, data_section(root), store);
   list_options(root.node()["model"], "model", job.layer_options);
   if (data.is_corpus()) note_looking_ahead(job.layer_options, notes);
+  note_slow_average(job, notes);
   // The checksums of the data see none of these.
   job.layer_options["data.classes"] = fmt::format("[{}]", listed(job.schema.classes));
   Checksum classes;  // of all, since that list is cut short

@@ -72,6 +72,18 @@ RunRecord RunRecord::without_targets() const {
   return rest;
 }
 
+RunRecord RunRecord::without_inputs() const {
+  RunRecord rest = *this;
+  rest.example_shape.clear();
+  rest.schema = {.format = schema.format,
+                 .examples = schema.examples,
+                 .classes = schema.classes,
+                 .target_scaling = schema.target_scaling,
+                 .split_seed = schema.split_seed,
+                 .has_pixel_targets = schema.has_pixel_targets};
+  return rest;
+}
+
 std::pair<fs::path, std::string> choose_weights(const fs::path& run, bool keeps_best, const std::string& choice) {
   const fs::path best = run / RunFolder::kBestWeightsFile;
   if (choice == "last" || (choice.empty() && !(keeps_best && fs::exists(best)))) return {last_weights_of(run), "last"};

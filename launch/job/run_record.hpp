@@ -28,6 +28,8 @@ struct RunRecord {
   Schema bequeath(DataKeys& data, const Job& job) const;
   // The same run as a job with a new head sees it: nothing is known of its targets.
   RunRecord without_targets() const;
+  // And as one with a new first layer does: nothing is known of its inputs.
+  RunRecord without_inputs() const;
 };
 
 // Whether the run's model or loss is a program's own. Its saved model then goes before any job file.

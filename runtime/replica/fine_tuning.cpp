@@ -24,12 +24,15 @@ void check_each_matches(const Patterns& patterns, const std::string& key, const 
 void check_groups(const std::vector<OptimizerGroup>& groups, const Names& names) {
   if (std::ssize(groups) > GroupRates::kMostGroups)
     refuse("the optimizer has {} groups, past the limit of {}; merge some", groups.size(), GroupRates::kMostGroups);
+  Names left = names;
   for (size_t index = 0; const OptimizerGroup& group : groups) {
     const std::string key = fmt::format("the optimizer's groups.{}", index++);
     if (group.match.empty()) refuse("{} has no pattern in `match`", key);
     if (!(group.lr.value_or(0) >= 0 && group.weight_decay.value_or(0) >= 0))
       refuse("{}: lr and weight_decay must be 0 or more", key);
     check_each_matches(group.match, key + ".match", names);
+    if (std::erase_if(left, [&](const std::string& name) { return matches(group.match, name); }) == 0)
+      refuse("{} has no effect, since earlier groups match all of its tensors; put it before them", key);
   }
 }
 
@@ -41,15 +44,19 @@ StoreRules store_rules_of(const Job& job) {
   return rules;
 }
 
-bool has_fresh_head(const Job& job, const Shape& example) {
-  if (job.settings.fresh.empty()) return false;
+FreshEnds fresh_ends(const Job& job, const Shape& example) {
+  if (job.settings.fresh.empty()) return {};
   Shape one = example;
   one.insert(one.begin(), 1);
   const ExampleTrace traced(job.model, {random_array(one, Distribution::normal, 0, 0)});
   const std::deque<Operation>& all = traced.graph.operations();
   const auto is_matrix = [](const Operation& op) { return op.is("parameter") && op.result().shape().size() > 1; };
   const auto head = std::find_if(all.rbegin(), all.rend(), is_matrix);
-  return head != all.rend() && matches(job.settings.fresh, head->get<std::string>("name"));
+  if (head == all.rend()) return {};
+  const auto is_kept = [&](const Operation& op) {
+    return (op.is("parameter") || op.is("statistic")) && !matches(job.settings.fresh, op.get<std::string>("name"));
+  };
+  return {.stem = std::ranges::find_if(all, is_kept) > std::ranges::find_if(all, is_matrix), .head = !is_kept(*head)};
 }
 
 void check_fine_tuning(const Job& job, const Parameters& parameters) {

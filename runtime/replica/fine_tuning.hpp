@@ -8,8 +8,12 @@ namespace lockstep {
 
 StoreRules store_rules_of(const Job& job);
 
-// Whether train.fresh names the model's last matrix, so that what its outputs meant before no longer holds.
-bool has_fresh_head(const Job& job, const Shape& example);
+// Where train.fresh renews the model, what its inputs or outputs meant before no longer holds.
+struct FreshEnds {
+  bool stem = false;  // its first matrix, and all tensors before that
+  bool head = false;  // its last matrix
+};
+FreshEnds fresh_ends(const Job& job, const Shape& example);
 
 // Once the model is traced for training. Refuses a pattern that matches nothing, and a model with nothing to train.
 void check_fine_tuning(const Job& job, const Parameters& parameters);

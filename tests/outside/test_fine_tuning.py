@@ -48,6 +48,28 @@ def test_a_fresh_head_learns_new_classes_on_the_old_features(folder, random):
     folder.refuses(["check", "job.yaml"], "the classes are 'cat', 'dog'")
 
 
+def test_a_fresh_first_layer_learns_new_features_for_the_old_classes(folder, random):
+    old = folder.train(table(folder, "old.csv", random, ["ant", "cat", "dog"]), mlp(3), CLASSES)
+    rows = [[index, 2 * index, ["red", "blue"][index % 2], ["cat", "dog"][index % 2]] for index in range(40)]
+    (folder / "new.csv").write_text(csv_text([["p", "q", "colour", "label"], *rows]))
+    data = {"train": {"file": "new.csv", "target": "label"}}
+    new = folder.train(data, mlp(3), CLASSES, init=str(old), fresh="0.*", freeze="2.*")
+    assert load_file(new / "model.safetensors")["0.weight"].shape == (8, 4)
+    assert "Resuming" in folder.run("train", "job.yaml", "--out", new, "--set", "train.epochs=3")
+    assert fitted(new)["classes"] == ["ant", "cat", "dog"]
+    assert list(map(float, fitted(new)["mean"][:2])) == pytest.approx([19.5, 39])
+    assert folder.predict(new, "--input", "new.csv").shape == (40, 3)
+
+
+def test_set_takes_patterns_back_and_slips_are_explained(folder, random):
+    folder.write_job(table(folder, "old.csv", random, [0, 1]), freeze="0.*", ema=0.9)
+    assert "Frozen" not in folder.run("check", "job.yaml", "--set", "train.freeze=[]")
+    assert "after all 4 steps the weights of the first step still make up 73% of the result" in folder.said
+    folder.run("check", "job.yaml", "--set", "train.epochs=20", "--set", "optimizer.sgd.groups=[]")
+    assert "train.ema" not in folder.said
+    folder.refuses(["check", "job.yaml", "--set", "train.freeze=*.bias"], "needs quotes")
+
+
 def test_a_fresh_head_gets_the_unit_of_its_own_targets(folder, random):
     old = folder.train(table(folder, "old.csv", random, [0.5, 1.5]), mlp(1), "mse")
     new = folder.train(table(folder, "new.csv", random, [100.5, 300.5]), mlp(1), "mse", init=str(old), fresh="2.*")

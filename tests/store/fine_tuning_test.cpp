@@ -236,6 +236,7 @@ TEST(FineTuningJob, ThatCannotBeMeantIsRefused) {
   EXPECT_TRUE(contains(refusal([](Job& job) { job.settings.fresh = {"head.*"}; }), "train.fresh: 'head.*' matches no"));
   EXPECT_TRUE(contains(refusal([](Job& job) { job.settings.fresh = {"1.*"}; }), "name those in train.init"));
   EXPECT_TRUE(contains(refusal([](Job& job) { job.optimizer_groups = {{{"0.*"}}, {{"2.*"}}}; }), "groups.1.match"));
+  EXPECT_TRUE(contains(refusal([](Job& job) { job.optimizer_groups = {{{"*"}}, {{"1.*"}}}; }), "groups.1 has no eff"));
   EXPECT_TRUE(contains(refusal([](Job& job) { job.optimizer_groups.assign(128, {{"0.*"}}); }), "limit of 127"));
   EXPECT_TRUE(contains(refusal([](Job& job) { job.settings.ema = 1; }), "train.ema must be"));
 }

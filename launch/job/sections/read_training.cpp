@@ -49,8 +49,12 @@ void read_rule_options(Section& keys, Optimizer& rule) {
   }
 }
 
+// So that --set can take back what a job says.
+bool is_empty_list(const Entry& entry) { return entry.is_list() && entry.node().size() == 0; }
+
 Patterns read_patterns(const Entry& entry) {
   Patterns patterns;
+  if (is_empty_list(entry)) return patterns;
   std::ranges::transform(entry.one_or_more(), std::back_inserter(patterns), &Entry::text);
   return patterns;
 }
@@ -130,7 +134,7 @@ Optimizer read_optimizer(const Entry& entry, std::vector<OptimizerGroup>& groups
   entry.choice({kOptimizerNames.begin(), kOptimizerNames.end()}, [&](size_t index, Section& keys) {
     rule = Optimizer::of(static_cast<OptimizerKind>(index));
     read_rule_options(keys, rule);
-    if (const auto listed = keys.find("groups"))
+    if (const auto listed = keys.find("groups"); listed && !is_empty_list(*listed))
       std::ranges::transform(listed->list(), std::back_inserter(groups), read_group);
   });
   return rule;

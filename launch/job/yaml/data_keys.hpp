@@ -21,7 +21,7 @@ struct DataKeys {
   Set train, valid, test;
   ReadOptions options;
   Names classes;
-  bool has_new_targets = false;  // in spite of the run that the job starts from
+  bool has_new_inputs = false, has_new_targets = false;  // in spite of the run that the job starts from
   Standardization scaling;
   std::optional<bool> standardize;
   Preparation preparation;

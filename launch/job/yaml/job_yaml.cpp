@@ -96,7 +96,10 @@ void apply_override(const YAML::Node& root, const std::string& assignment) {
 }
 
 [[noreturn]] void refuse_yaml(const std::string& source, const YAML::Exception& error) {
-  refuse("{}, line {}: not valid YAML: {}", source, error.mark.line + 1, error.msg);
+  const bool is_about_alias =
+      error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR) || error.msg == YAML::ErrorMsg::ALIAS_NOT_FOUND;
+  refuse("{}, line {}: not valid YAML: {}{}", source, error.mark.line + 1, error.msg,
+         is_about_alias ? R"(; a pattern that starts with * needs quotes in YAML, as in "*.bias")" : "");
 }
 
 void apply_overrides(const YAML::Node& root, const std::vector<std::string>& overrides) {
