@@ -1,7 +1,6 @@
 #include "runtime/compiler/passes/fusion/map_fusion.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 
 #include "kernels/map/map.hpp"
@@ -77,24 +76,13 @@ bool is_cheap(const Expression& expression) {
          });
 }
 
-// A cast to int32 drops the fraction only as it stores its result, so that must go through memory.
-bool drops_fractions(const MapRoutine& map) {
-  if (map.result.type != DType::i32) return false;
-  const Expression& expression = map.expression;
-  const Instruction& first = expression.code[0];
-  const bool starts_whole = first.opcode == Opcode::load
-                                ? expression.operands[first.operand].layout.type == DType::i32
-                                : first.opcode == Opcode::constant && first.constant == std::trunc(first.constant);
-  return expression.size > 1 || !starts_whole;
-}
-
 bool inline_an_input(KernelGraph& graph, const Uses& uses, const Writes& writes, int index) {
   Node& node = graph.nodes()[index];
   const Layout domain = map_of(node).expression.domain;
   for (const Buffer input : node.inputs) {
     const int writer = uses.writer_index(input);
     const MapRoutine* map = writer < 0 ? nullptr : as_map(&graph.nodes()[writer], Traversal::elements);
-    if (map == nullptr || input.rows() != domain.rows || drops_fractions(*map)) continue;
+    if (map == nullptr || input.rows() != domain.rows) continue;
     const bool is_broadcast = map->expression.size == 1 && map->expression.code[0].opcode < Opcode::dropout_mask;
     if (input.cols() != domain.cols && !is_broadcast) continue;
     if (uses.reader_indices(input).size() > 1 && !is_cheap(map->expression)) continue;
