@@ -52,6 +52,19 @@ void take_effect(const Change& change, Start& start, Facts& identity) {
                                       change.key, change.from, change.to, snapshot.run.steps_done));
 }
 
+// The first release, which knew no train.freeze, saved every parameter of rank 4 as it did a convolution's filters.
+void check_element_order(const Parameters& parameters, const Facts& saved, const std::string& path) {
+  if (saved.contains("train.freeze")) return;
+  for (const Parameter& parameter : parameters.all()) {
+    const Shape& shape = parameter.shape;
+    if (shape.size() != 4 || parameter.is_filter || shape[1] == 1 || shape[2] * shape[3] == 1) continue;
+    refuse(
+        "{} is a run of an earlier version, which saved the elements of {} in another order; to go on with it, give "
+        "the shape twice: scope.parameter(name, shape, shape, initializer)",
+        path, parameter.name);
+  }
+}
+
 Start::Kind start_without_checkpoint(RunFolder& folder) {
   const std::string path = folder.path().string();
   if (folder.has_weights() && folder.has_same_job_file()) return Start::Kind::already_finished;
@@ -71,6 +84,7 @@ Start choose_start(Plan& plan, RunFolder& folder, Facts& identity) {
   std::optional<Checkpoint> checkpoint = folder.checkpoints().newest();
   if (!checkpoint) return {start_without_checkpoint(folder)};
   const std::string path = folder.path().string();
+  check_element_order(plan.replica().parameters, checkpoint->job, path);
   add_later_defaults(checkpoint->job);
   keep_initialization(identity, checkpoint->job);
   const std::vector<Change> changes = change_rate(identity, checkpoint->job);
