@@ -110,7 +110,7 @@ void init_command(const World& world, const Arguments& arguments) {
 
 void bench_command(const World& world, const Arguments& arguments) {
   Job job = job_of(world, arguments);
-  job.valid = job.test = {};
+  leave_out_scoring(job);
   const Rank rank(world, arguments.device);
   if (arguments.predicts) {
     if (arguments.profile || !arguments.trace.empty()) refuse("--profile and --trace are for training; drop --predict");

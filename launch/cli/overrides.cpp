@@ -43,10 +43,9 @@ void refuse_idle_overrides(const std::string& command, const Arguments& argument
   const bool only_times = command == "bench" || command == "scale";
   for (const std::string& assignment : arguments.overrides) {
     const std::string key = key_of(assignment);
-    const bool is_idle =
-        takes_run
-            ? !is_used(command, key, !arguments.inputs.empty())
-            : only_times && is_within(key, Names{"train.checkpoint_every", "train.log_every", "train.early_stop"});
+    const bool is_idle = takes_run ? !is_used(command, key, !arguments.inputs.empty())
+                                   : only_times && is_within(key, Names{"train.checkpoint_every", "train.log_every",
+                                                                        "train.valid_every", "train.early_stop"});
     if (!is_idle) continue;
     const auto advice = std::ranges::find_if(kAdvice, [&](const auto& entry) { return is_within(key, entry.first); });
     refuse("--set {}: `{}` does not use {}; {}", assignment, command, key,

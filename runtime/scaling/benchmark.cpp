@@ -59,6 +59,12 @@ StepSpeed time_round(Plan& plan, int steps) {
 
 }  // namespace
 
+void leave_out_scoring(Job& job) {
+  job.valid = job.test = {};
+  job.settings.valid_every = 0;
+  job.settings.early_stop.reset();
+}
+
 StepSpeed time_steps(Plan& plan) {
   const Watchdog::Phase training(plan.replica().rank.world.watchdog(), kTraining);
   time_round(plan, plan.replica().job.settings.trace_file.empty() ? 3 : Trace::kWarmSteps + Trace::kRecordedSteps);

@@ -16,4 +16,7 @@ StepSpeed time_steps(Plan& plan);
 // Collective. The same for prediction, up to the outputs' arrival on the root's host.
 StepSpeed time_predictions(const World& world, Predictor& predictor);
 
+// For a job that is only timed: drops its valid and test sets, and the settings that need them.
+void leave_out_scoring(Job& job);
+
 }  // namespace lockstep

@@ -109,7 +109,7 @@ int find_straggler(const std::vector<RankTime>& by_rank) {
 }
 
 Measurement measure_scaling(Rank& rank, Job job, int emulated_ranks) {
-  job.valid = job.test = {};
+  leave_out_scoring(job);
   Measurement result;
   result.emulated = emulated_ranks > 0;
   result.ranks = result.emulated ? emulated_ranks : rank.world.size();

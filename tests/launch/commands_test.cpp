@@ -130,6 +130,7 @@ using Bench = BackendTest;
 
 TEST_P(Bench, PrintsConsistentFiguresAsJsonAndEachKernelsTime) {
   const SampleJob folder;
+  folder.edit("epochs: 2", "epochs: 2, valid_every: 1, early_stop: {patience: 1}");  // which timing leaves out
   const Outcome outcome =
       run_lockstep(folder, {"bench", "job.yaml", "--json", "--profile", "--set", "train.batch=10"}, {1, backend()});
   ASSERT_TRUE(succeeded(outcome));

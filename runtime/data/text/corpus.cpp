@@ -84,8 +84,8 @@ std::vector<int> Vocabulary::encode(std::string_view text, const std::string& so
     if (found == ids.end()) found = ids.find(kUnknown);
     if (found == ids.end()) {
       refuse(
-          "{}, line {}: the word '{}' is not in the training text; write <unk> for rare words there, or use tokens: "
-          "bytes",
+          "{}, line {}: the word '{}' is not in the text that the model first trained on; write <unk> for rare words "
+          "there, or use tokens: bytes",
           source, line, word.substr(0, 80));
     }
     tokens.push_back(found->second);
