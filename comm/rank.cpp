@@ -8,6 +8,7 @@
 #include "comm/threads/crew.hpp"
 #include "comm/world/environment.hpp"
 #include "kernels/core/error.hpp"
+#include "kernels/system/warnings.hpp"
 #include "kernels/system/work.hpp"
 
 namespace lockstep {
@@ -55,10 +56,8 @@ Rank::Rank(const World& ranks, DeviceChoice choice) : world(ranks) {
   const size_t distinct = std::set(gpus.begin(), gpus.end()).size();
   gpus_lack_nvlink = !nvlink_joins(world, gpu_address);
   gpus_are_shared = distinct < gpus.size();
-  if (gpus_are_shared && world.is_root()) {
-    fmt::print(stderr, "lockstep: {} ranks share {} GPU(s) and take turns, which is correct but slow\n", world.size(),
-               distinct);
-  }
+  if (gpus_are_shared && world.is_root())
+    warn(fmt::format("{} ranks share {} GPU(s) and take turns, which is correct but slow", world.size(), distinct));
   communicator = make_nccl_communicator(world, gpus_are_shared);
 }
 

@@ -5,10 +5,10 @@ lockstep_library(kernels
   convolution/unfolded.cpp
   core/cards.cpp
   core/device.cpp
-  core/fallback.cpp
   core/spec.cpp
   core/turns.cpp
   devices/cpu_device.cpp
+  fallback/fallback.cpp
   joined/joined.cpp
   map/interpreter.cpp
   map/map.cpp

@@ -4,10 +4,10 @@
 
 #include "kernels/attention/general.cuh"
 #include "kernels/attention/hopper.cuh"
-#include "kernels/core/fallback.hpp"
 #include "kernels/core/portable.hpp"
 #include "kernels/core/spec.hpp"
 #include "kernels/core/turns.hpp"
+#include "kernels/fallback/fallback.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cudnn_frontend.h>
 
-#include "kernels/core/fallback.hpp"
+#include "kernels/fallback/fallback.hpp"
 
 namespace lockstep {
 namespace {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/core/fallback.hpp"
+#include "kernels/fallback/fallback.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/core/fallback.hpp"
 #include "kernels/cuda/check.hpp"
 #include "kernels/cuda/tensor_map.hpp"
+#include "kernels/fallback/fallback.hpp"
 
 namespace lockstep {
 

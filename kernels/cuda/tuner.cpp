@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/core/fallback.hpp"
 #include "kernels/cuda/cache.hpp"
 #include "kernels/cuda/check.hpp"
+#include "kernels/fallback/fallback.hpp"
 
 namespace lockstep {
 namespace {

@@ -11,10 +11,10 @@
 #include "kernels/convolution/unfolded.hpp"
 #include "kernels/core/cards.hpp"
 #include "kernels/core/device.hpp"
-#include "kernels/core/fallback.hpp"
 #include "kernels/core/spec.hpp"
 #include "kernels/cuda/check.hpp"
 #include "kernels/cuda/modules.hpp"
+#include "kernels/fallback/fallback.hpp"
 #include "kernels/matmul/cublas.hpp"
 
 namespace lockstep {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "kernels/core/fallback.hpp"
 #include "kernels/core/portable.hpp"
+#include "kernels/fallback/fallback.hpp"
 #include "kernels/matmul/matmul.hpp"
 #include "kernels/recurrence/stepwise.cuh"
 

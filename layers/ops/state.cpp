@@ -1,5 +1,7 @@
 #include "layers/ops/state.hpp"
 
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
 #include "layers/ops/kinds.hpp"
 
@@ -48,6 +50,14 @@ Value parameter(Graph& graph, const std::string& name, const FileLayout& in_file
                               {"shape", shape},
                               {"initializer", initializer}};
   return graph.add(operation_kind("parameter"), {}, attributes).result();
+}
+
+bool is_filter(const Operation& parameter) {
+  const auto convolves = [&](const Operation& op) {
+    return op.is("convolution") && op["weight"] == parameter.result();
+  };
+  return parameter.get<Shape>("file_shape").size() == 4 &&
+         (parameter.flag("is_filter") || std::ranges::any_of(parameter.graph->operations(), convolves));
 }
 
 Value statistic(Graph& graph, const std::string& name, int64_t count, float value) {

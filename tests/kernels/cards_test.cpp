@@ -8,7 +8,7 @@
 
 #include "comm/collectives/nvlink.hpp"
 #include "kernels/convolution/unfolded.hpp"
-#include "kernels/core/fallback.hpp"
+#include "kernels/fallback/fallback.hpp"
 #include "runtime/train/step/plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/fake_gpu.hpp"

@@ -35,5 +35,22 @@ TEST(ElementOrder, ARunOfTheFirstReleaseIsNotReadInAnother) {
   EXPECT_EQ(outcome(true, 2), "accepted");
 }
 
+// As the first release saved it.
+TEST(ElementOrder, AConvolutionsWeightIsAFilterHoweverItIsDeclared) {
+  const auto outputs = [](bool with_both_shapes) {
+    Job job = job_with_offsets(false, 1);
+    job.model = {"own", [=](const Scope& scope, const Flow& flow) -> Flow {
+                   const Window window = window_over(flow.values, 2, 1, 0);
+                   const Shape shape = filter_shape(flow.values, window, 3, 1);
+                   const auto how = Initializer::uniform(1);
+                   const Value weight =
+                       with_both_shapes ? scope.parameter("w", shape, shape, how) : scope.parameter("w", shape, how);
+                   return {convolve(flow.values, weight, {}, window, 1)};
+                 }};
+    return predict_on(kCpu, job, {{"w", {{3, 2, 2, 2}, normal_array({24})->values(0, 24)}}}, job.train);
+  };
+  EXPECT_EQ(outputs(false), outputs(true));
+}
+
 }  // namespace
 }  // namespace lockstep::test

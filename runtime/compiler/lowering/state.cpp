@@ -6,6 +6,7 @@
 #include "kernels/core/portable.hpp"
 #include "kernels/recurrence/carry.cuh"
 #include "layers/ops/elementwise.hpp"
+#include "layers/ops/kinds.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
 namespace lockstep {
@@ -23,16 +24,16 @@ std::vector<Buffer> lower_parameter(Lowering& lower, const Operation& op) {
   };
   const auto convolution = std::ranges::find_if(readers, convolves);
   Parameters& store = lower.surroundings().parameters;
-  const Shape stored =
-      convolution == readers.end() ? value.shape() : stored_filter_shape(**convolution, lower.target());
-  const Parameter& parameter =
-      store.declare({.name = op.get<std::string>("name"),
-                     .shape = op.get<Shape>("file_shape"),
-                     .stored = {DType::f32, stored},
-                     .initializer = op.get<Initializer>("initializer"),
-                     .working_type = std::ranges::all_of(readers, looks_up) ? DType::f32 : lower.target().compute_type,
-                     .is_filter = op.flag("is_filter")},
-                    lower.target().training);
+  const Spec stored{DType::f32,
+                    convolution == readers.end() ? value.shape() : stored_filter_shape(**convolution, lower.target())};
+  const Parameter wanted{
+      .name = op.get<std::string>("name"),
+      .shape = op.get<Shape>("file_shape"),
+      .stored = stored,
+      .initializer = op.get<Initializer>("initializer"),
+      .working_type = std::ranges::all_of(readers, looks_up) ? DType::f32 : lower.target().compute_type,
+      .is_filter = is_filter(op)};
+  const Parameter& parameter = store.declare(wanted, lower.target().training);
   return {store.buffer_of(parameter, lower.kernels())};
 }
 

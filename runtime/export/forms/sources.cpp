@@ -1,4 +1,5 @@
 // Values that depend on no input, or only on the lengths.
+#include "layers/ops/kinds.hpp"
 #include "runtime/export/forms/forms.hpp"
 
 namespace lockstep {
@@ -8,7 +9,7 @@ std::vector<OnnxValue> weights(Translation& to, const Operation& op) {
   const auto& name = op.get<std::string>("name");
   const HostTensor& tensor = to.weights.at(name);
   const Axes plain = in_order(static_cast<int>(tensor.shape.size()));
-  const OnnxValue stored{name, op.is("parameter") && op.flag("is_filter") ? kChannelsFirst : plain, OnnxGraph::kFloat,
+  const OnnxValue stored{name, op.is("parameter") && is_filter(op) ? kChannelsFirst : plain, OnnxGraph::kFloat,
                          &tensor};
   if (permuted(tensor.shape, inverse_of(stored.order)) == op.result().shape()) return {stored};
   return plain_result(op, to.reshaped(to.as(stored, plain), to.sizes_of("shape")));

@@ -1,10 +1,12 @@
-#include "kernels/core/fallback.hpp"
+#include "kernels/fallback/fallback.hpp"
 
 #include <fmt/core.h>
 
 #include <mutex>
 #include <set>
 #include <string>
+
+#include "kernels/system/warnings.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,8 +16,7 @@ void report_once(const KernelRefused& refusal) {
   static std::mutex mutex;
   static std::set<std::string> reported;
   const std::scoped_lock lock(mutex);
-  if (reported.insert(refusal.what()).second)
-    fmt::print(stderr, "lockstep: a slower kernel stands in, since {}\n", refusal.what());
+  if (reported.insert(refusal.what()).second) warn(fmt::format("a slower kernel stands in, since {}", refusal.what()));
 }
 
 struct Choice {
