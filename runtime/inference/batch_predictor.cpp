@@ -59,9 +59,10 @@ HostTensor BatchPredictor::run(const DataSet& set, bool probabilities) {
   if (kind != planned_for_) {
     planned_for_.clear();
     predictor_.reset();
-    DataSet stand_ins = batches_.emplace(set.input->example_shape(), set.length != nullptr, job.settings.batch).set();
+    batches_ = std::make_unique<GivenBatches>(set.input->example_shape(), set.length != nullptr, job.settings.batch);
+    DataSet stand_ins = batches_->set();
     stand_ins.has_moved_steps = set.has_moved_steps;
-    predictor_.emplace(replica_, stand_ins, probabilities);
+    predictor_ = std::make_unique<Predictor>(replica_, stand_ins, probabilities);
     planned_for_ = kind;
   }
   HostTensor outputs{predictor_->shape(), {}};

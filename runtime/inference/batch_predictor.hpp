@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "runtime/data/loading/given_batches.hpp"
 #include "runtime/inference/predictor.hpp"
@@ -26,8 +26,8 @@ class BatchPredictor {
  private:
   Replica& replica_;
   std::string planned_for_;
-  std::optional<GivenBatches> batches_;
-  std::optional<Predictor> predictor_;
+  std::unique_ptr<GivenBatches> batches_;
+  std::unique_ptr<Predictor> predictor_;
 };
 
 }  // namespace lockstep

@@ -69,10 +69,10 @@ std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& s
 
 Metrics Evaluator::run_once(Replica& replica, const DataSet& set) {
   const World& world = replica.rank.world;
-  std::optional<Evaluator> evaluator;
+  std::unique_ptr<Evaluator> evaluator;
   world.together([&] {
-    evaluator.emplace(replica, standardized(replica.job.schema, set), has_room_for(replica.rank, replica.job, {set}),
-                      make_region(0));
+    evaluator = std::make_unique<Evaluator>(replica, standardized(replica.job.schema, set),
+                                            has_room_for(replica.rank, replica.job, {set}), make_region(0));
     evaluator->rules().check(world);
     check_weighs_something(set);
     evaluator->loader().load();

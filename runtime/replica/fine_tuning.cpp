@@ -51,7 +51,7 @@ FreshEnds fresh_ends(const Job& job, const Shape& example) {
   const ExampleTrace traced(job.model, {random_array(one, Distribution::normal, 0, 0)});
   const std::deque<Operation>& all = traced.graph.operations();
   const auto is_matrix = [](const Operation& op) { return op.is("parameter") && op.result().shape().size() > 1; };
-  const auto head = std::find_if(all.rbegin(), all.rend(), is_matrix);
+  const auto head = std::ranges::find_if(all.rbegin(), all.rend(), is_matrix);
   if (head == all.rend()) return {};
   const auto is_kept = [&](const Operation& op) {
     return (op.is("parameter") || op.is("statistic")) && !matches(job.settings.fresh, op.get<std::string>("name"));

@@ -65,10 +65,10 @@ class Trainer::Run {
   const std::filesystem::path path;
   EventRelay events;
   std::optional<GivenBatches> batches;
-  std::optional<Plan> plan;
+  std::unique_ptr<Plan> plan;
   std::unique_ptr<RunFolder> folder;  // on the root
-  std::optional<Checkpointer> checkpointer;
-  std::optional<TrainingLoop> loop;  // empty if the folder held the finished run
+  std::unique_ptr<Checkpointer> checkpointer;
+  std::unique_ptr<TrainingLoop> loop;  // empty if the folder held the finished run
   std::optional<BatchPredictor> predictor;
   int earlier_steps = 0;
   bool is_finished = false;
@@ -92,7 +92,7 @@ Trainer::Run::Run(const Rank& owner, Job planned, const BatchShape* shape, const
     if (shape != nullptr) plan_for_batches(*shape);
     resumes = world.is_root() && !path.empty() && has_begun(path);
   });
-  plan.emplace(rank, job, resumes);
+  plan = std::make_unique<Plan>(rank, job, resumes);
   Facts identity = identity_of(*plan);
   Start start;
   world.together([&] {
@@ -146,8 +146,9 @@ void Trainer::Run::begin(Start start, const Facts& identity) {
     update_saved_model(job, folder->destination(RunFolder::kSavedModelFile));
     write_changes(*folder, identity);
   });
-  checkpointer.emplace(*plan, folder.get(), identity);
-  loop.emplace(*plan, folder.get(), !path.empty(), *checkpointer, events, state).begin(start.notices);
+  checkpointer = std::make_unique<Checkpointer>(*plan, folder.get(), identity);
+  loop = std::make_unique<TrainingLoop>(*plan, folder.get(), !path.empty(), *checkpointer, events, state);
+  loop->begin(start.notices);
 }
 
 TrainingLoop& Trainer::Run::training() {
