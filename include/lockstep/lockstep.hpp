@@ -8,6 +8,7 @@
 #include "launch/run_ranks.hpp"
 #include "launch/train.hpp"
 #include "layers/catalog/basic.hpp"
+#include "layers/catalog/blocks.hpp"
 #include "layers/catalog/image.hpp"
 #include "layers/catalog/losses.hpp"
 #include "layers/catalog/registry.hpp"

@@ -73,4 +73,47 @@ struct SumTotals {
   }
 };
 
+// counted, weight, each [rows, 1], cursor -> Totals<float>, summed over the micro-batches of a step
+struct CountTerms {
+  static constexpr const char* kName = "CountTerms";
+  static constexpr const char* kHeader = "kernels/update/totals.cuh";
+  int rows;
+
+  static constexpr int items() { return 1; }
+  constexpr TeamShape team() const { return {larger(64, power_of_two_for(rows / 4, 1024))}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int /*item*/, const Team& team, const Buffers& buffers) const {
+    Pack sums = splat(0);
+    for (int row = team.member; row < rows; row += Team::kSize) {
+      sums[0] += buffers.as<float>(0)[row];
+      sums[1] += buffers.as<float>(1)[row];
+    }
+    sums = team.sum(sums);
+    if (team.member != 0) return;
+    Totals<float>& all = *buffers.as<Totals<float>>(3);
+    const bool adds = buffers.as<Cursor>(2)->micro_batch > 0;
+    all = {0, sums[0] + (adds ? all.terms : 0), sums[1] + (adds ? all.weight : 0), 0};
+  }
+};
+
+// CountTerms' Totals<float> of all ranks, for each head -> what one head's terms are multiplied by, [1, 1]
+struct HeadFactor {
+  static constexpr const char* kName = "HeadFactor";
+  static constexpr const char* kHeader = "kernels/update/totals.cuh";
+  int head, terms_per_row;
+  Normalize normalize;
+  float scale;
+
+  static constexpr int items() { return 1; }
+  static constexpr TeamShape team() { return {}; }
+
+  template <class Team>
+  LOCKSTEP_INLINE void operator()(int /*item*/, const Team& /*team*/, const Buffers& buffers) const {
+    const Totals<float> rows = buffers.as<Totals<float>>(0)[head];
+    const auto terms = static_cast<float>(terms_per_row);
+    *buffers.as<float>(1) = scale / Totals<float>{0, rows.terms * terms, rows.weight * terms, 0}.divisor(normalize);
+  }
+};
+
 }  // namespace lockstep

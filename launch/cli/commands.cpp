@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
 #include "kernels/system/files.hpp"
 #include "launch/job/job_file.hpp"
@@ -29,6 +31,16 @@ void print_frozen(const Parameters& parameters, int64_t total) {
     count += tensor->is_statistic ? 0 : element_count(tensor->shape);
   }
   if (!names.empty()) fmt::print("\nFrozen: {} of {} parameters, in {}\n", count, total, listed(names));
+}
+
+void print_meanings(const Schema& schema) {
+  const std::string whose = schema.name.empty() ? "" : " of " + schema.name;
+  if (!schema.features.empty()) fmt::print("\nFeatures{}: {}\n", whose, listed(schema.features));
+  for (const auto& [feature, values] : schema.categories)
+    fmt::print("Values of {}: {}\n", shown(feature), listed(values));
+  std::ranges::for_each(schema.inputs, print_meanings);
+  if (!schema.classes.empty()) fmt::print("Classes{}, from 0: {}\n", whose, listed(schema.classes));
+  std::ranges::for_each(schema.heads, print_meanings);
 }
 
 void print_speed(const Rank& rank, const StepSpeed& speed, size_t bytes, bool as_json) {
@@ -66,7 +78,9 @@ void check_command(const World& world, const Arguments& arguments) {
   Plan plan(rank, job);
   world.together([&] {
     for (const DataSet& set : {job.train, job.valid, job.test}) {
-      if (set && holds_image_files(*set.input)) check_image_files(*set.input, world.rank(), world.size(), true);
+      for (const ColumnPtr& column : set.columns()) {
+        if (holds_image_files(*column)) check_image_files(*column, world.rank(), world.size(), true);
+      }
     }
   });
   if (!world.is_root()) return;
@@ -76,17 +90,15 @@ void check_command(const World& world, const Arguments& arguments) {
     fmt::print("{:<{}}  {:<18}{:<20}{:>12}\n", name, longest_name, kind, output, count);
   };
   print_row("name", "layer", "output", "parameters");
-  print_row("", "input", to_text(job.train.input->example_shape()), "");
+  for (const std::string& input : job.train.input_names())
+    print_row(input, "input", to_text(job.train.of_input(input).input->example_shape()), "");
   for (const LayerSummary& layer : plan.step().summary())
     print_row(layer.name, layer.kind, to_text(layer.output), layer.parameters);
   int64_t parameters = 0;
   for (const Parameter& parameter : plan.replica().parameters.all()) parameters += element_count(parameter.shape);
   print_row("total", "", "", parameters);
   print_frozen(plan.replica().parameters, parameters);
-  if (!job.schema.features.empty()) fmt::print("\nFeatures: {}\n", listed(job.schema.features));
-  for (const auto& [feature, values] : job.schema.categories)
-    fmt::print("Values of {}: {}\n", shown(feature), listed(values));
-  if (!job.schema.classes.empty()) fmt::print("Classes, from 0: {}\n", listed(job.schema.classes));
+  print_meanings(job.schema);
   fmt::print("\n{} examples, {} steps in all. The data is valid and will be {}.\n", job.train.examples(),
              plan.step().total_steps(), plan.is_resident() ? "kept on the device" : "streamed");
   fmt::print("Memory needed per rank on {} x {}: {}\n", world.size(), rank.device->name(),
@@ -114,8 +126,7 @@ void bench_command(const World& world, const Arguments& arguments) {
   const Rank rank(world, arguments.device);
   if (arguments.predicts) {
     if (arguments.profile || !arguments.trace.empty()) refuse("--profile and --trace are for training; drop --predict");
-    job.schema.scaling = {};  // the training set is scaled already
-    Predictor predictor(rank, job, {.input = job.train.input, .length = job.train.length}, false);
+    Predictor predictor(rank, job, job.train.without_targets(), false);
     return print_speed(rank, time_predictions(world, predictor), predictor.device_bytes(), arguments.json);
   }
   Plan plan(rank, job);

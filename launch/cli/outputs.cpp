@@ -46,9 +46,9 @@ Paths patterns_of(const DataKeys::Set& set) {
   if (const auto* text = std::get_if<DataKeys::Text>(&set)) return {text->path};
   if (const auto* corpus = std::get_if<TokenCorpus>(&set)) return corpus->files;
   Paths patterns;
-  for (const Source& source : std::get<DataKeys::Sources>(set)) {
+  for (Source source : std::get<DataKeys::Sources>(set)) {
     std::ranges::copy(source.files, std::back_inserter(patterns));
-    for (const auto role : kRoles) std::ranges::copy((source.*role).files, std::back_inserter(patterns));
+    for (const Role* role : source.roles()) std::ranges::copy(role->files, std::back_inserter(patterns));
   }
   return patterns;
 }

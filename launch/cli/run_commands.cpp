@@ -11,7 +11,6 @@
 #include "launch/job/trained_model.hpp"
 #include "runtime/data/image_files/image_files.hpp"
 #include "runtime/data/images/image_folder.hpp"
-#include "runtime/data/schema/weights.hpp"
 #include "runtime/export/onnx_export.hpp"
 #include "runtime/inference/evaluator.hpp"
 #include "runtime/inference/predictor.hpp"
@@ -80,7 +79,7 @@ std::vector<Source> sources_to_score(const TrainedModel& trained, const Argument
 
 // Floats may have been normalised in any way before training saw them.
 void warn_of_unknown_scaling(const World& world, const Job& job, const DataSet& set) {
-  if (world.is_root() && holds_image_files(*set.input) && !job.schema.has_pixels &&
+  if (world.is_root() && set.input && holds_image_files(*set.input) && !job.schema.has_pixels &&
       job.schema.levels == Levels::unknown)
     warn("the model was trained on floats; the result is right only if those were pixels from 0 to 1");
 }
@@ -140,7 +139,8 @@ void eval_command(const World& world, const Arguments& arguments) {
       set = open_set(trained.data.corpus_like_training(files), reader, trained.job);
     } else if (!arguments.inputs.empty()) {
       set = reader.read(sources_to_score(trained, arguments));
-      if (!set.target) refuse("{} has no target; give --target, or a --label for each --input", set.input->name());
+      if (!set.target && set.targets.empty())
+        refuse("{} has no target; give --target, or a --label for each --input", set.name());
     } else if (names_roles) {
       refuse("--key, --target, --label, --weight and --length go with --input");
     } else {
@@ -154,7 +154,7 @@ void eval_command(const World& world, const Arguments& arguments) {
   trained.adopt_classes(rank, set, classes);
   Metrics metrics = evaluate(rank, trained.job, set);
   if (name == "valid" && trained.data.preparation.balance && trained.job.schema.format > 1)
-    metrics.loss = evaluate(rank, trained.job, balanced(set, trained.job.loss.ignore, false)).loss;
+    metrics.loss = evaluate(rank, trained.job, balanced_for_scoring(trained.job, set)).loss;
   if (!world.is_root()) return;
   if (arguments.json) return print_json(metrics, name, set.examples(), trained);
   print_table(metrics, name, set.examples(), trained);
@@ -164,6 +164,7 @@ void predict_command(const World& world, const Arguments& arguments) {
   const TrainedModel trained = run_in_float32(world, arguments);
   Source source = source_of(trained, arguments, {arguments.inputs.begin(), arguments.inputs.end()});
   source.target = source.weight = {};
+  source.targets = source.weights = {};
   source.has_class_folders = false;
   ReadOptions options = trained.data.options;
   if (options.missing.action == Missing::Action::drop) options.missing = {};  // each row must have its output

@@ -33,8 +33,10 @@ struct FileList {
 std::vector<FileList> file_lists(DataKeys::Sources& sources) {
   std::vector<FileList> lists;
   for (Source& source : sources) {
-    lists.push_back({&source.files, source.input.names, source.input.files.empty() && !source.input.column});
-    for (const auto role : kRoles) lists.push_back({&(source.*role).files, source.input.names, role == &Source::input});
+    const std::vector<Role*> inputs = source.input_roles();
+    const Names& keys = inputs[0]->names;
+    lists.push_back({&source.files, keys, inputs[0]->files.empty() && !inputs[0]->column});
+    for (Role* role : source.roles()) lists.push_back({&role->files, keys, std::ranges::count(inputs, role) > 0});
   }
   return lists;
 }
@@ -115,8 +117,9 @@ Names leave_out_scored_files(DataKeys& data) {
   if (!has_input)
     refuse("all training files ({}) are also in data.valid or data.test; narrow their globs", listed(shared));
   if (auto* sources = std::get_if<DataKeys::Sources>(&kept))
-    std::erase_if(*sources, [](const Source& source) {
-      return source.files.empty() && source.input.files.empty() && !source.input.column;
+    std::erase_if(*sources, [](Source source) {
+      const Role& input = *source.input_roles()[0];
+      return source.files.empty() && input.files.empty() && !input.column;
     });
   data.train = std::move(kept);
   return {fmt::format("not training on {}, which data.valid or data.test also names", listed(shared))};
@@ -136,7 +139,7 @@ void check_same_rows(const fs::path& folder, const Job& job, const DataSet& set,
   refuse(
       "the rows that {} now gives to the {} set are not those that training held out, so the model may have seen them; "
       "restore the order and content of the data and the job's shares, or give --input",
-      set.input->name(), name);
+      set.name(), name);
 }
 
 }  // namespace lockstep

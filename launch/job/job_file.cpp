@@ -1,5 +1,6 @@
 #include "launch/job/job_file.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/core/error.hpp"
@@ -12,7 +13,6 @@
 #include "runtime/data/schema/validation.hpp"
 #include "runtime/formats/bytes/checksum.hpp"
 #include "runtime/formats/words/names.hpp"
-#include "runtime/replica/fine_tuning.hpp"
 #include "runtime/run_folder/run_folder.hpp"
 #include "runtime/saved_model/saved_model.hpp"
 #include "runtime/weights/weight_files.hpp"
@@ -47,6 +47,12 @@ void record_held_out(Job& job, Preparation& preparation) {
   if (std::exchange(preparation.test_share, 0) > 0) schema.test_checksum = fingerprint_of(job.test);
 }
 
+void check_stated_shape(const Column& input, Section& keys) {
+  const Shape shape = input.example_shape().empty() ? Shape{1} : input.example_shape();
+  const Entry stated = keys.or_default("shape", to_text(shape));
+  if (read_shape(stated) != shape) stated.refuse("the training input has examples of shape " + to_text(shape));
+}
+
 // Writes into the job what `predict` and `export` need when the training data is gone. Returns the notes.
 Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   Names notes = job.schema.format > 1 ? leave_out_scored_files(data) : Names{};
@@ -61,24 +67,25 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   job.valid = open_set(data.valid, reader, job);
   job.test = open_set(data.test, reader, job);
   job.schema = reader.schema();
-  job.schema.has_lengths = job.train.length && !data.is_corpus();
+  if (job.train.input) job.schema.has_lengths = job.train.length && !data.is_corpus();
   // Inherited weights have seen all of their data but what their own seed held out.
   if (known_examples != job.train.examples()) job.schema.split_seed.reset();
   job.schema.examples = job.train.examples();
   record_held_out(job, data.preparation);
 
-  Shape shape = job.train.input->example_shape();
-  if (shape.empty()) shape = {1};
-  const Entry stated = keys.or_default("shape", to_text(shape));
-  if (read_shape(stated) != shape) stated.refuse("the training input has examples of shape " + to_text(shape));
+  if (job.train.input) check_stated_shape(*job.train.input, keys);
 
-  const bool is_table = !job.schema.columns.empty();
-  data.preparation.standardize =
-      data.standardize ? *data.standardize : keys.flag("standardize", is_table && !job.model.takes_tokens());
+  const Names inputs = job.train.input_names();
+  const bool is_table = std::ranges::any_of(inputs, [&](const std::string& input) {
+    return !job.schema.of_input(input).columns.empty() && !job.model.takes_tokens(input);
+  });
+  data.preparation.standardize = data.standardize ? *data.standardize : keys.flag("standardize", is_table);
   std::ranges::copy(reader.notes(), std::back_inserter(notes));
   std::ranges::copy(prepare_data(job, data.preparation), std::back_inserter(notes));
-  if (job.schema.scaling.mean.size() > kMostColumns)
-    keys.required("standardize").refuse(fmt::format("the input is past the limit of {} features", kMostColumns));
+  for (const std::string& input : inputs) {
+    if (job.schema.of_input(input).scaling.mean.size() > kMostColumns)
+      keys.required("standardize").refuse(fmt::format("the input is past the limit of {} features", kMostColumns));
+  }
   job.schema.is_inherited |= data.has_new_inputs;
   keys.entry().node()["fitted"] = fitted_node(job.schema);
   return notes;
@@ -147,23 +154,37 @@ Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& dat
   }
   if (!resumed) check_knows_text(job, origin);
 
+  job.schema.name_parts(data.input_names(), data.target_names());
   job.schema.classes = data.classes;
+  for (const auto& [head, classes] : data.classes_by_head) job.schema.of_head(head).classes = classes;
   job.schema.scaling = data.scaling;
   // Weights that are given with the scaling of their inputs have learnt their targets' unit too.
   data.preparation.scales_targets = !data.scaling || init.empty();
-  if (origin) {
-    const FreshEnds fresh = resumed ? FreshEnds{} : fresh_ends(job, origin->example_shape);
-    data.has_new_inputs = fresh.stem && !job.model.takes_tokens();
-    data.has_new_targets = fresh.head;
-    const RunRecord known = data.has_new_inputs ? origin->without_inputs() : *origin;
-    job.schema = (data.has_new_targets ? known.without_targets() : known).bequeath(data, job);
-  }
-  if (resumed) {
-    data.preparation.scales_targets = false;
-    job.schema.has_pixel_targets = resumed->schema.has_pixel_targets;
-    if (job.loss.is_squared_error) job.schema.target_scaling = resumed->schema.target_scaling;
+  if (origin) job.schema = origin->bequeath(data, job, resumed.has_value());
+  if (!resumed) return job;
+  data.preparation.scales_targets = false;
+  data.preparation.new_heads.clear();
+  for (const Head& head : job.all_heads()) {
+    const Schema* known =
+        resumed->schema.heads.empty() ? &resumed->schema : find_part(resumed->schema.heads, head.name);
+    if (known == nullptr) continue;  // the checkpoint refuses such a job
+    job.schema.of_head(head.name).has_pixel_targets = known->has_pixel_targets;
+    if (head.loss.is_squared_error) job.schema.of_head(head.name).target_scaling = known->target_scaling;
   }
   return job;
+}
+
+// The checksums of the data see none of these.
+void note_meanings(const Schema& schema, const std::string& suffix, Facts& facts) {
+  facts["data.classes" + suffix] = fmt::format("[{}]", listed(schema.classes));
+  Checksum classes;  // of all, since that list is cut short
+  for (const std::string& name : schema.classes) classes.add(name + '\0');
+  facts["the checksum of data.classes" + suffix] = classes.text();
+  facts["the checksum of data.standardize" + suffix] =
+      Checksum().add(schema.scaling.mean).add(schema.scaling.deviation).text();
+  for (const auto* parts : {&schema.inputs, &schema.heads}) {
+    for (const Schema& part : *parts) note_meanings(part, " of " + part.name, facts);
+  }
 }
 
 Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file,
@@ -177,13 +198,7 @@ Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& f
   list_options(root.node()["model"], "model", job.layer_options);
   if (data.is_corpus()) note_looking_ahead(job.layer_options, notes);
   note_slow_average(job, notes);
-  // The checksums of the data see none of these.
-  job.layer_options["data.classes"] = fmt::format("[{}]", listed(job.schema.classes));
-  Checksum classes;  // of all, since that list is cut short
-  for (const std::string& name : job.schema.classes) classes.add(name + '\0');
-  job.layer_options["the checksum of data.classes"] = classes.text();
-  job.layer_options["the checksum of data.standardize"] =
-      Checksum().add(job.schema.scaling.mean).add(job.schema.scaling.deviation).text();
+  note_meanings(job.schema, "", job.layer_options);
   job.text = text_of_job(root, file);
   job.schema.read_with = data.options;
   if (!has_own_layers_or_losses()) mark_as_described(job);

@@ -14,13 +14,23 @@ namespace lockstep {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+std::map<std::string, std::string> losses_of(const std::vector<Head>& heads) {
+  std::map<std::string, std::string> losses;
+  for (const Head& head : heads) losses[head.name] = head.loss.name;
+  return losses;
+}
+
+}  // namespace
+
 bool is_saved_run(const fs::path& folder) { return fs::exists(folder / RunFolder::kSavedModelFile); }
 
 std::optional<RunRecord> RunRecord::of(const fs::path& folder) {
   if (!is_saved_run(folder)) return of_job_file(folder);
   const SavedModel saved = read_saved_model(folder / RunFolder::kSavedModelFile);
   const Job& job = saved.job;
-  return RunRecord{folder, job.schema, saved.example_shape, job.loss.name, saved.tokens, job.keeps_best()};
+  return RunRecord{folder, job.schema, saved.example_shape, losses_of(job.all_heads()), saved.tokens, job.keeps_best()};
 }
 
 std::optional<RunRecord> RunRecord::of_job_file(const fs::path& folder) {
@@ -29,8 +39,9 @@ std::optional<RunRecord> RunRecord::of_job_file(const fs::path& folder) {
   Section data = data_section(root);
   const auto fitted = data.find("fitted");
   if (!fitted) return std::nullopt;
-  RunRecord record{folder, read_fitted(*fitted), read_shape(data.required("shape")), "", ""};
-  record.loss = read_loss(Section(root).required("loss"), record.schema.format).name;
+  RunRecord record{folder, read_fitted(*fitted), {}, {}, ""};
+  if (record.schema.inputs.empty()) record.example_shape = read_shape(data.required("shape"));
+  record.losses = losses_of(read_heads(root, record.schema.format));
   if (const Entry train = data.required("train"); train.is_map() && Section(train).find("text"))
     record.tokens = Section(train).required("tokens").text();
   record.keeps_best = record.schema.format > 1 && Section(Section(root).required("train")).find("early_stop");
@@ -40,48 +51,6 @@ std::optional<RunRecord> RunRecord::of_job_file(const fs::path& folder) {
 std::optional<RunRecord> RunRecord::around(const fs::path& weights) {
   const std::optional<fs::path> folder = run_around(weights);
   return folder ? of(*folder) : std::nullopt;
-}
-
-Schema RunRecord::bequeath(DataKeys& data, const Job& job) const {
-  if (data.standardize == false && schema.scaling) {
-    refuse("data.standardize is false, but the weights of {} take standardised inputs; remove that key",
-           folder.string());
-  }
-  if (data.classes != schema.classes && std::ranges::is_permutation(data.classes, schema.classes)) {
-    refuse("data.classes has another order than the outputs of {}, which are {}; remove that key", folder.string(),
-           listed(schema.classes));
-  }
-  Schema next = schema;
-  next.format = job.schema.format;
-  next.is_inherited = true;
-  if (!data.classes.empty()) next.classes = data.classes;
-  if (data.scaling) next.scaling = data.scaling;
-  if (job.loss.name != loss) next.target_scaling = {};
-  next.has_pixel_targets = schema.has_pixel_targets && job.loss.name == loss;
-  next.layout = ImageLayout::unknown;  // the new data may have another
-  data.preparation.scales_byte_targets = schema.format == 1 && job.loss.name == loss;
-  data.preparation.scales_targets = job.loss.name != loss;
-  if (data.options.images.trained.empty()) data.options.images.trained = example_shape;
-  return next;
-}
-
-RunRecord RunRecord::without_targets() const {
-  RunRecord rest = *this;
-  rest.schema.classes.clear();
-  rest.loss.clear();
-  return rest;
-}
-
-RunRecord RunRecord::without_inputs() const {
-  RunRecord rest = *this;
-  rest.example_shape.clear();
-  rest.schema = {.format = schema.format,
-                 .examples = schema.examples,
-                 .classes = schema.classes,
-                 .target_scaling = schema.target_scaling,
-                 .split_seed = schema.split_seed,
-                 .has_pixel_targets = schema.has_pixel_targets};
-  return rest;
 }
 
 std::pair<fs::path, std::string> choose_weights(const fs::path& run, bool keeps_best, const std::string& choice) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 
 #include "launch/job/yaml/data_keys.hpp"
@@ -13,8 +14,8 @@ struct RunRecord {
   std::filesystem::path folder;
   Schema schema;
   Shape example_shape;
-  std::string loss;
-  std::string tokens;  // for a text: bytes or words
+  std::map<std::string, std::string> losses;  // their names, by head
+  std::string tokens;                         // for a text: bytes or words
   bool keeps_best = false;
 
   // Empty for a folder without a job that training has filled in.
@@ -24,12 +25,9 @@ struct RunRecord {
   // Of the run that those weights belong to.
   static std::optional<RunRecord> around(const std::filesystem::path& weights);
 
-  // The schema that a job starts with if it takes over the run's weights. What `data` says itself goes first.
-  Schema bequeath(DataKeys& data, const Job& job) const;
-  // The same run as a job with a new head sees it: nothing is known of its targets.
-  RunRecord without_targets() const;
-  // And as one with a new first layer does: nothing is known of its inputs.
-  RunRecord without_inputs() const;
+  // The schema that a job starts with if it takes over the run's weights. What `data` says itself goes first. Unless
+  // the job `resumes` the run, nothing is known of an input or a head whose end of the model is in train.fresh.
+  Schema bequeath(DataKeys& data, const Job& job, bool resumes) const;
 };
 
 // Whether the run's model or loss is a program's own. Its saved model then goes before any job file.

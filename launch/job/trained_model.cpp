@@ -1,5 +1,7 @@
 #include "launch/job/trained_model.hpp"
 
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
 #include "kernels/system/warnings.hpp"
 #include "launch/job/held_out.hpp"
@@ -15,6 +17,15 @@
 namespace lockstep {
 namespace {
 
+bool means_the_same(const Schema& a, const Schema& b) {
+  const auto meaning = [](const Schema& schema) {
+    return std::tie(schema.name, schema.features, schema.categories, schema.means, schema.classes, schema.scaling,
+                    schema.target_scaling, schema.has_pixels);
+  };
+  return meaning(a) == meaning(b) && std::ranges::equal(a.inputs, b.inputs, means_the_same) &&
+         std::ranges::equal(a.heads, b.heads, means_the_same);
+}
+
 void set_weights(TrainedModel& trained, const std::string& choice) {
   Job& job = trained.job;
   if (choice.empty() || choice == "best" || choice == "last") {
@@ -25,11 +36,7 @@ void set_weights(TrainedModel& trained, const std::string& choice) {
     refuse("--weights takes best, last or a file, and {} is none of them", choice);
   job.settings.init_file = trained.weights = choice;
   const std::optional<RunRecord> origin = RunRecord::around(choice);
-  const auto meaning = [](const Schema& schema) {
-    return std::tie(schema.features, schema.categories, schema.means, schema.classes, schema.scaling,
-                    schema.target_scaling, schema.has_pixels);
-  };
-  if (origin && meaning(origin->schema) != meaning(job.schema)) {
+  if (origin && !means_the_same(origin->schema, job.schema)) {
     refuse("{} was trained with other features, classes or scaling than {}; give its own run, {}", choice,
            trained.folder.string(), origin->folder.string());
   }
@@ -70,10 +77,14 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
   // A job that was put beside published weights has no `fitted`, and says everything itself.
   const ImageOptions& images = trained.data.options.images;
   const bool has_framing = !images.size.empty();
-  trained.example_shape = has_framing && !data.find("shape")
-                              ? Shape{images.channels == 1 ? 1 : 3, images.size[0], images.size[1]}
-                              : read_shape(data.required("shape"));
-  const auto fitted = data.find("fitted");
+  const bool has_names = !trained.data.input_names()[0].empty();
+  if (!has_names) {
+    trained.example_shape = has_framing && !data.find("shape")
+                                ? Shape{images.channels == 1 ? 1 : 3, images.size[0], images.size[1]}
+                                : read_shape(data.required("shape"));
+  }
+  const auto fitted =
+      has_names || !trained.data.target_names()[0].empty() ? data.required("fitted") : data.find("fitted");
   if (!fitted && trained.data.standardize.value_or(false) && !trained.data.scaling) {
     data.required("standardize")
         .refuse(
@@ -105,7 +116,7 @@ std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) 
     split.train = open_set(keys.train, reader, job);
     if (split.train.examples() != job.schema.examples) {
       refuse("{} now has {} examples, but the run held its {} set out of {}; restore the data, or give --input",
-             split.train.input->name(), split.train.examples(), name, job.schema.examples);
+             split.train.name(), split.train.examples(), name, job.schema.examples);
     }
     hold_out(split, shares);
     const DataSet& set = is_test ? split.test : split.valid;
@@ -120,25 +131,29 @@ void TrainedModel::adopt_classes(const Rank& rank, const DataSet& set, const Nam
   rank.world.together([&] {
     Replica replica(rank, job);
     Loader loader(*rank.device, set, sharding_for(rank, job, set, false), false);
-    const int outputs = Pass(replica, loader, false).output().values.cols();
+    const int outputs = Pass(replica, loader, Pass::Purpose::inference).heads()[0].output().values.cols();
     if (std::ssize(found) == std::max(2, outputs)) return;
     refuse(
         "the job does not name the model's classes, and the {} found in {} ({}) do not match its {} output(s); list "
         "all classes in data.classes, in the order of the outputs",
-        found.size(), set.input->name(), listed(found), outputs);
+        found.size(), set.name(), listed(found), outputs);
   });
   job.schema.classes = found;
 }
 
 void TrainedModel::check_input(const DataSet& set) const {
-  const Column& input = *set.input;
-  if (job.schema.has_lengths && !set.length) {
-    refuse("the model was trained with lengths, but {} has none, so its padding would count as data; give --length",
-           input.name());
-  }
-  if (!job.accepts(input.example_shape(), example_shape)) {
-    refuse("{} has examples of shape {}, but the model was trained on shape {}", input.name(),
-           to_text(input.example_shape()), to_text(example_shape));
+  for (const std::string& name : names_of_parts(job.schema.inputs)) {
+    const DataSet part = set.of_input(name);
+    const Schema& known = job.schema.of_input(name);
+    if (known.has_lengths && !part.length) {
+      refuse("the model was trained with lengths, but {} has none, so its padding would count as data; give --length",
+             part.name());
+    }
+    const Shape shape = part.input->example_shape(), trained = name.empty() ? example_shape : known.shape;
+    if (!job.accepts(shape, trained, name)) {
+      refuse("{} has examples of shape {}, but the model was trained on shape {}", part.name(), to_text(shape),
+             to_text(trained));
+    }
   }
 }
 

@@ -17,7 +17,7 @@ void with_reader(const World& world, const ReadOptions& options, const Schema& s
 // What a run folder says of its model. The job has no data, and starts from the trained weights.
 struct TrainedModel {
   Job job;
-  Shape example_shape;
+  Shape example_shape;  // of an input without a name; the schema has those of the others
   DataKeys data;
   std::filesystem::path folder;
   std::string weights;  // which they are: best, last or a path

@@ -24,6 +24,13 @@ struct Loss {
   float label_smoothing = 0;      // what `score` was made with
   int ignore = -100;              // a class whose rows count for nothing, if the outputs are logits
   bool is_squared_error = false;  // whether targets may be standardised, which divides the terms by their variance
+  float scale = 1;                // of this loss in the job's
+};
+
+// An output of the model that a loss scores. It has the name of its block and of its target.
+struct Head {
+  std::string name;
+  Loss loss;
 };
 
 namespace nn {

@@ -1,9 +1,25 @@
 #include "layers/model/layer.hpp"
 
+#include <set>
+
 #include "kernels/core/error.hpp"
 #include "layers/ops/elementwise.hpp"
 
 namespace lockstep {
+
+Flows Layer::run(const Scope& scope, const Flows& inputs, const std::vector<std::string>& heads) const {
+  if (forward_named) return forward_named(scope, inputs, heads);
+  if (inputs.size() != 1 || heads.size() != 1) {
+    refuse("a list of layers has one input and one output, but the job has {} and {}; write the model as named blocks",
+           inputs.size(), heads.size());
+  }
+  return {{heads[0], forward(scope, inputs.begin()->second)}};
+}
+
+int Layer::vocabulary_of(const std::string& input) const {
+  const auto found = vocabularies.find(input);
+  return found == vocabularies.end() ? vocabulary : found->second;
+}
 
 Value Scope::parameter(const std::string& name, const Shape& shape, const Initializer& initializer) const {
   return declare(name, {shape}, shape, initializer);
@@ -73,6 +89,20 @@ Flow Scope::apply(const Layer& layer, const std::string& name, const Flow& input
 Shape example_shape(Value batch) {
   const Shape& shape = batch.shape();
   return shape.size() == 4 ? Shape{shape[3], shape[1], shape[2]} : Shape(shape.begin() + 1, shape.end());
+}
+
+std::optional<std::string> input_behind(const Flow& output, const Flows& inputs) {
+  std::set<int> seen;
+  for (std::vector open{output.lengths}; !open.empty();) {
+    const Value value = open.back();
+    open.pop_back();
+    if (!value || !seen.insert(value.id()).second) continue;
+    for (const auto& [name, input] : inputs) {
+      if (input.lengths == value) return name;
+    }
+    open.insert(open.end(), value.producer().operands.rbegin(), value.producer().operands.rend());
+  }
+  return std::nullopt;
 }
 
 }  // namespace lockstep

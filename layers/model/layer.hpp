@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,9 @@ struct Flow {
   Flow with(Value other) const { return {other, lengths}; }
 };
 
+// A model's inputs or outputs, by name. That of a plain list of layers has the empty name.
+using Flows = std::map<std::string, Flow>;
+
 class Scope;
 
 // A layer is its forward pass over graph values. Gradients, fusion and memory are derived from that.
@@ -27,8 +31,15 @@ struct Layer {
   int vocabulary = 0;        // if not 0, its input is tokens [batch, steps, 1] below this bound, instead of features
   bool is_stateful = false;  // whether it carries state from batch to batch
   bool takes_any_width = false;  // whether padding that no sequence of a batch reaches may be cut off
+  // Only a model of blocks has these: its forward pass to the outputs `heads`, and the vocabulary of each named input.
+  std::function<Flows(const Scope&, const Flows& inputs, const std::vector<std::string>& heads)> forward_named{};
+  std::map<std::string, int> vocabularies{};
 
-  bool takes_tokens() const { return vocabulary > 0; }
+  // As a whole model of either kind.
+  Flows run(const Scope& scope, const Flows& inputs, const std::vector<std::string>& heads) const;
+
+  int vocabulary_of(const std::string& input) const;
+  bool takes_tokens(const std::string& input = "") const { return vocabulary_of(input) > 0; }
 
   Layer named(std::string other) const {
     Layer copy = *this;
@@ -101,5 +112,8 @@ class Scope {
 
 // One example's shape in PyTorch's order.
 Shape example_shape(Value batch);
+
+// The one of the `inputs` from whose lengths those of `output` come, if any. Ask before the graph is rewritten.
+std::optional<std::string> input_behind(const Flow& output, const Flows& inputs);
 
 }  // namespace lockstep

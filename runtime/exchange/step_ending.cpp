@@ -106,13 +106,9 @@ void StepEnding::close() {
 
 void StepEnding::decide() {
   const Job& job = replica_.job;
-  const DecideUpdate decision{job.optimizer,
-                              job.schedule,
-                              job.loss.normalize,
-                              exchange_.total_steps_,
-                              summed_.parts(),
-                              job.settings.clip_norm,
-                              exchange_.rates_.has_groups() ? 1 : 0};
+  const DecideUpdate decision{
+      job.optimizer,   job.schedule,           job.all_heads()[0].loss.normalize,    exchange_.total_steps_,
+      summed_.parts(), job.settings.clip_norm, exchange_.rates_.has_groups() ? 1 : 0};
   graph_.add(portable(decision), {view(gradients_, totals()), graph_.opaque(summed_.region)},
              {graph_.opaque(exchange_.state_), cursor_, graph_.opaque(exchange_.records_)});
 }
@@ -143,7 +139,7 @@ void StepEnding::update_whole() {
   }
   graph_.on(Lane::communication, [&] {
     for (const Bucket& bucket : late_) sum_squares(bucket, summed_);
-    graph_.add(portable(RecordNorm{replica_.job.loss.normalize, summed_.parts()}),
+    graph_.add(portable(RecordNorm{replica_.job.all_heads()[0].loss.normalize, summed_.parts()}),
                {view(gradients_, totals()), graph_.opaque(summed_.region), cursor_},
                {graph_.opaque(exchange_.records_)});
   });

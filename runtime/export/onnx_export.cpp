@@ -108,7 +108,7 @@ void export_onnx(const World& world, const Job& job, const Shape& example, const
   world.together([&] {
     if (!world.is_root()) return;
     if (file.extension() != ".onnx") refuse("the output {} must end in .onnx", file.string());
-    write_file(file, onnx_model(completed(job), example, input_batch(job.model, set, 1, DType::f32),
+    write_file(file, onnx_model(completed(job), example, input_batch(job.model, set, "", 1, DType::f32),
                                 read_weights(job.settings.init_file, planned.parameters()), options));
     if (const auto feature = feature_past_float32(job.schema))
       warn(fmt::format("the input of {} is float64, since float32 would blur the values of {}", file.string(),

@@ -1,5 +1,7 @@
 #include "runtime/inference/batch_predictor.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
@@ -9,12 +11,17 @@ namespace lockstep {
 
 std::string describe_input(const Job& job, const DataSet& set) {
   if (!set) refuse("the set has no input");
-  const Shape shape = set.input->example_shape(), trained = job.train.input->example_shape();
-  if (!job.accepts(shape, trained)) {
-    refuse("{} has examples of shape {}, but the model is trained on shape {}", set.input->name(), to_text(shape),
-           to_text(trained));
+  Names shapes;
+  for (const std::string& name : job.train.input_names()) {
+    const ColumnPtr input = set.of_input(name).input;
+    const Shape shape = input->example_shape(), trained = job.train.of_input(name).input->example_shape();
+    if (!job.accepts(shape, trained, name)) {
+      refuse("{} has examples of shape {}, but the model is trained on shape {}", input->name(), to_text(shape),
+             to_text(trained));
+    }
+    shapes.push_back(to_text(input->format().shape));
   }
-  return to_text(set.input->format().shape);
+  return fmt::to_string(fmt::join(shapes, " and "));
 }
 
 void agree_on_batch(const World& world, const std::function<std::string()>& work) {

@@ -6,8 +6,7 @@
 
 #include "runtime/compiler/program/program.hpp"
 #include "runtime/data/loading/widths.hpp"
-#include "runtime/inference/metrics.hpp"
-#include "runtime/inference/score_collector.hpp"
+#include "runtime/inference/head_evaluator.hpp"
 
 namespace lockstep {
 
@@ -33,24 +32,18 @@ class Evaluator {
   // Collective. Gives every rank the same figures. Unless `in_full`, only those that are cheap enough for each epoch.
   Metrics run(bool in_full = false);
 
-  bool has_scores() const { return collector_ != nullptr; }
-  // Collective. The root gets the set's outputs.
-  const Scores& scores();
+  // Collective. The root gets each head's outputs for the set. They are empty for a head that has too many.
+  std::vector<Scores> scores();
 
  private:
-  void launch_all(ScoreCollector* collector);
-  Totals<double> summed(Region& totals);
-  Metrics summed_metrics();
+  void launch_all(const std::vector<ScoreCollector*>& collectors);
+  Metrics of_job(std::vector<Metrics> heads) const;
 
   Replica& replica_;
   Loader loader_;
   DataRules rules_;
-  int terms_per_row_ = 0;  // 0 without an accuracy
-  bool has_perplexity_ = false, has_pixel_rows_ = false;
-  std::shared_ptr<Region> totals_ = make_region(sizeof(Totals<double>));
-  std::shared_ptr<Region> scaled_totals_;  // or null
   Widths widths_;
-  std::unique_ptr<ScoreCollector> collector_;
+  std::vector<HeadEvaluator> heads_;
   std::vector<std::unique_ptr<Program>> by_width_;
   std::array<std::unique_ptr<Event>, ScoreCollector::kBatchesUnderWay> batch_ends_;
 };

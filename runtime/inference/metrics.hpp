@@ -7,17 +7,19 @@
 
 namespace lockstep {
 
-// Over a whole set, and weighted.
+// Over a whole set, and weighted. A job with named heads has only its loss here, and all else under `heads`.
 struct Metrics {
   double loss = 0;                      // with the job's divisor, as in training
   std::optional<double> mean_loss{};    // divided by the summed weights
-  std::optional<double> scaled_loss{};  // over standardised targets, if they have several units
+  std::optional<double> scaled_loss{};  // over standardised targets, if it has several units
   std::optional<double> accuracy{}, auc{};
   std::optional<double> perplexity{};  // for a class at each step
   NamedValues errors{};                // of a regression; from evaluate() on the root
   Confusion confusion{};               // likewise
+  std::string head{};
+  std::vector<Metrics> heads{};
 
-  // Such as valid_loss.
+  // Such as valid_loss, and valid_flavour_auc for a head.
   NamedValues named(const std::string& set) const;
 };
 

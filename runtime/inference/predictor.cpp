@@ -6,8 +6,8 @@
 #include "kernels/core/error.hpp"
 #include "runtime/data/image_files/image_files.hpp"
 #include "runtime/data/images/image_folder.hpp"
-#include "runtime/data/schema/gaps.hpp"
 #include "runtime/formats/bytes/watched_file.hpp"
+#include "runtime/preparation/preparation.hpp"
 #include "runtime/replica/share_of_data.hpp"
 
 namespace lockstep {
@@ -49,17 +49,21 @@ void Predictor::plan(const DataSet& set, bool probabilities) {
   Device& device = replica_.device();
 
   rank.world.together([&] {
-    if (probabilities && !job.loss.probabilities)
-      refuse("a model trained with {} gives no probabilities", job.loss.name);
+    const std::vector<Head> heads = job.all_heads();
+    if (probabilities && std::ranges::all_of(heads, [](const Head& head) { return !head.loss.probabilities; }))
+      refuse("a model trained with {} gives no probabilities", heads[0].loss.name);
+    const DataSet inputs = standardized(job.schema, set.without_targets());
     // When files are streamed, each rank decodes only its own share.
-    const bool resident = !holds_image_files(*set.input) && has_room_for(replica_.rank, replica_.job, {set});
-    loader_ = std::make_unique<Loader>(device, job.schema.scaling.apply(with_gaps_filled(set, job.schema)),
-                                       sharding_for(replica_.rank, replica_.job, set, false), resident);
-    Pass pass(replica_, *loader_, false);
-    const Buffer values = pass.predictions(probabilities);
-    shape_ = values.shape();
-    shape_[0] = set.examples();
-    ring_.tap(values);
+    const bool has_files = std::ranges::any_of(set.columns(), [](const auto& one) { return holds_image_files(*one); });
+    loader_ = std::make_unique<Loader>(device, inputs, sharding_for(rank, job, set, false),
+                                       !has_files && has_room_for(rank, job, {set}));
+    Pass pass(replica_, *loader_, Pass::Purpose::inference);
+    for (HeadPass& head : pass.heads()) {
+      const Buffer values = head.predictions(probabilities && head.head().loss.probabilities);
+      Output& output = outputs_.emplace_back(Output{values.shape(), {device, kAhead}});
+      output.shape[0] = set.examples();
+      output.ring.tap(values);
+    }
     pass.advance_cursor();
     program_ = std::make_unique<Program>(pass.kernels(), device, make_region(0));
 
@@ -72,39 +76,47 @@ void Predictor::plan(const DataSet& set, bool probabilities) {
 
 void Predictor::launch(int64_t turn) {
   loader_->feed([&] { program_->launch(); });
-  ring_.copy_out(turn % kAhead);
+  for (Output& output : outputs_) output.ring.copy_out(turn % kAhead);
   replica_.device().stream(Lane::compute).record(*copied_[turn % kAhead]);
 }
 
 // An error, such as a broken image or a full disk, reaches all ranks, so that they unwind and drop what they wrote.
-void Predictor::run(const std::function<void(std::span<const float>)>& take, int passes,
-                    const std::function<bool()>& wants_stop) try {
+void Predictor::run_heads(const std::function<void(const std::vector<Rows>&)>& take, int passes,
+                          const std::function<bool()>& wants_stop) try {
   const Sharding sharding = loader_->sharding();
-  const size_t example_size = element_count(ring_.widest().shape) / sharding.slots;
   const World& world = replica_.rank.world;
   const Watchdog::Phase evaluating(world.watchdog(), kEvaluating);
   const int steps = passes * sharding.steps_per_epoch();
   const int64_t turns = int64_t{steps} * sharding.micro_batches;
   loader_->seek(0);
-  std::vector<float> share;
   for (int64_t step = 0, launched = 0, turn = 0; step < steps; ++step) {
-    share.clear();
+    for (Output& output : outputs_) output.share.clear();
     world.together([&] {
       if (wants_stop && wants_stop()) fail("stopped on request, before the last prediction");
       for (int left = sharding.micro_batches; left > 0; --left, ++turn) {
         while (launched < std::min(turn + kAhead, turns)) launch(launched++);
         replica_.rank.wait(*copied_[turn % kAhead]);
-        ring_.take(turn % kAhead, share);
+        for (Output& output : outputs_) output.ring.take(turn % kAhead, output.share);
       }
     });
-    if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * example_size));
+    std::vector<Rows> rows;
+    for (auto& [shape, ring, share] : outputs_) {
+      const size_t each = element_count(std::span(shape).subspan(1));
+      if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * each));
+      if (world.is_root()) rows.push_back(std::span(share).first(loader_->batch_size(static_cast<int>(step)) * each));
+    }
     world.together([&] {
-      if (world.is_root()) take(std::span(share).first(loader_->batch_size(static_cast<int>(step)) * example_size));
+      if (world.is_root()) take(rows);
     });
   }
 } catch (const SharedError&) {
   replica_.device().finish();  // the batches ahead still use the memory
   throw;
+}
+
+void Predictor::run(const std::function<void(Rows)>& take, int passes, const std::function<bool()>& wants_stop) {
+  if (outputs_.size() > 1) throw SharedError("the model has several heads, so its outputs come from run_heads()", true);
+  run_heads([&](const std::vector<Rows>& rows) { take(rows[0]); }, passes, wants_stop);
 }
 
 size_t Predictor::device_bytes() const { return lockstep::device_bytes({program_.get()}); }
@@ -115,7 +127,7 @@ void predict(const Rank& rank, const Job& job, const DataSet& set, const std::fi
   Job on_device = job;
   if (is_float64) std::ranges::fill(on_device.schema.target_scaling.mean, 0);
   Predictor predictor(rank, on_device, set, probabilities);
-  if (output.extension() == ".csv" && holds_image_files(*set.input)) kept = file_names_of(set.input);
+  if (output.extension() == ".csv" && set.input && holds_image_files(*set.input)) kept = file_names_of(set.input);
   std::optional<RowWriter> writer;
   rank.world.together([&] {
     if (rank.world.is_root())

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -22,12 +23,15 @@ class Predictor {
   // Collective. With the present weights of a replica that has begun to train.
   Predictor(Replica& replica, const DataSet& set, bool probabilities);
 
-  // The number of examples first.
-  const Shape& shape() const { return shape_; }
-  // Collective. Hands the root whole examples, in input order. Padded steps are 0.
+  // Of the output of the job's head with that index. The number of examples comes first.
+  const Shape& shape(size_t head = 0) const { return outputs_.at(head).shape; }
+  // Collective. Hands the root whole examples of each head, in input order. Padded steps are 0.
   // All ranks throw if `wants_stop` says yes on any.
-  void run(const std::function<void(std::span<const float>)>& take, int passes = 1,
-           const std::function<bool()>& wants_stop = {});
+  using Rows = std::span<const float>;
+  void run_heads(const std::function<void(const std::vector<Rows>&)>& take, int passes = 1,
+                 const std::function<bool()>& wants_stop = {});
+  // The same for a job with one head.
+  void run(const std::function<void(Rows)>& take, int passes = 1, const std::function<bool()>& wants_stop = {});
 
   const DataRules& rules() const { return rules_; }
   const Sharding& sharding() const { return loader_->sharding(); }
@@ -38,6 +42,12 @@ class Predictor {
   // The device computes so many micro-batches ahead of the host, which reads them from a ring.
   static constexpr int kAhead = 4;
 
+  struct Output {
+    Shape shape;
+    OutputRing ring;
+    std::vector<float> share{};  // this rank's part of the present batch
+  };
+
   void plan(const DataSet& set, bool probabilities);
   void launch(int64_t turn);
 
@@ -45,8 +55,7 @@ class Predictor {
   Replica& replica_;
   DataRules rules_;
   std::unique_ptr<Loader> loader_;
-  Shape shape_;
-  OutputRing ring_{replica_.device(), kAhead};
+  std::deque<Output> outputs_;
   std::array<std::unique_ptr<Event>, kAhead> copied_;
   std::unique_ptr<Program> program_;
 };

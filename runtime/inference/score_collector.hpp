@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-// Brings a whole set's outputs to the root, batch by batch and without stalling the device.
+// Brings one head's outputs for a whole set to the root, batch by batch and without stalling the device.
 class ScoreCollector {
  public:
   static constexpr size_t kBatchesUnderWay = 8;
@@ -16,33 +16,36 @@ class ScoreCollector {
   static constexpr int64_t kMostValues = int64_t{1} << 28U;
 
   // Null for outputs past those limits.
-  static std::unique_ptr<ScoreCollector> of(Replica& replica, const Loader& loader, const Pass& pass);
+  static std::unique_ptr<ScoreCollector> of(Replica& replica, const Loader& loader, const HeadPass& pass);
 
   bool classifies() const { return scores_.problem != Problem::regression; }
   size_t cols() const { return scores_.cols; }
 
-  OutputRing& ring() { return ring_; }
-  // From the ring, in the order of the batches.
-  void take(size_t slot) { ring_.take(slot, mine_); }
+  // As those of OutputRing. The batches come in order.
+  void tap(HeadPass& pass);
+  void copy_out(size_t slot, size_t width_index);
+  void take(size_t slot);
   // Collective. Only the root's have rows.
   const Scores& finish();
 
  private:
-  ScoreCollector(Replica& replica, const Loader& loader, Problem problem, const Pass& pass);
-  // The rows of each example that count.
-  std::vector<float> lengths() const;
-  void read_targets();
+  ScoreCollector(Replica& replica, const Loader& loader, Problem problem, const HeadPass& pass);
+  void read_targets(const std::vector<float>& lengths);
   // Errors are in the targets' unit. Their mean stays off, which changes no figure and keeps more digits.
   void to_target_unit(std::vector<float>& values) const;
-  void put_in_order(const std::vector<float>& all, size_t per_rank);
+  // Where an example is among the gathered slots of all ranks.
+  size_t place_of(int example) const;
+  void put_in_order(const std::vector<float>& outputs, const std::vector<float>& lengths);
 
   Replica& replica_;
   const Loader& loader_;
+  DataSet set_;
+  std::vector<double> deviations_;  // of standardised targets
   bool is_per_step_, has_pixel_rows_;
   std::optional<float> ignored_class_;
-  int64_t rows_each_;
-  OutputRing ring_;
-  std::vector<float> mine_;  // [batches, slots, rows_each_, cols]
+  int64_t rows_each_, target_rows_;  // in the widest batch, and in the set
+  OutputRing outputs_ring_, lengths_ring_;
+  std::vector<float> outputs_, lengths_;  // this rank's: [batches, slots, rows_each_, cols] and [batches, slots]
   Scores scores_;
 };
 

@@ -15,7 +15,7 @@
 #include "layers/catalog/losses.hpp"
 #include "layers/model/layer.hpp"
 #include "runtime/compiler/store/patterns.hpp"
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 #include "runtime/data/schema/source.hpp"
 #include "runtime/data/text/corpus.hpp"
 #include "runtime/formats/models/checkpoint.hpp"
@@ -84,6 +84,11 @@ struct Job {
   Schema schema{};
   Missing missing{};
   Augmentation augmentation{};  // of the training images
+  std::vector<Head> heads{};    // in place of `loss`
+
+  // The heads, or else one with the empty name for `loss`.
+  std::vector<Head> all_heads() const { return heads.empty() ? std::vector<Head>{{"", loss}} : heads; }
+  Names head_names() const { return names_of_parts(heads); }
 
   // The figure that says which epoch was the best.
   std::string watched_metric() const {
@@ -94,10 +99,10 @@ struct Job {
   bool keeps_best() const { return settings.early_stop && schema.format > 1; }
 
   // Whether a model trained on examples of shape `trained` takes those of shape `given`.
-  bool accepts(Shape given, Shape trained) const {
+  bool accepts(Shape given, Shape trained, const std::string& input = "") const {
     for (Shape* shape : {&given, &trained}) {
       if (shape->empty()) *shape = {1};
-      if (shape->size() == (model.takes_tokens() ? 1 : 2)) shape->front() = 0;  // sequences may have any width
+      if (shape->size() == (model.takes_tokens(input) ? 1 : 2)) shape->front() = 0;  // sequences may have any width
     }
     return given == trained;
   }

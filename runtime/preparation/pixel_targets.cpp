@@ -1,5 +1,7 @@
 #include "runtime/preparation/pixel_targets.hpp"
 
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
 #include "runtime/data/images/image_levels.hpp"
 #include "runtime/preparation/regression_targets.hpp"
@@ -11,10 +13,14 @@ constexpr float kWhite = 255;
 
 Standardization levels_to_fractions() { return {{0}, {kWhite}}; }
 
+bool fits_unit(const HeadData& head, const Preparation& preparation) {
+  return preparation.scales_targets || std::ranges::count(preparation.new_heads, head.name) > 0;
+}
+
 // Inherited weights keep the unit of their targets.
-bool is_autoencoder(const Job& job, const Preparation& preparation) {
-  const bool has_settled_unit = job.schema.is_inherited && !preparation.scales_targets && job.loss.is_squared_error;
-  return !has_settled_unit && has_levels_as_targets(job) && is_scaled_from(*job.train.input, *job.train.target);
+bool is_autoencoder(const HeadData& head, const Preparation& preparation) {
+  const bool has_settled_unit = head.schema.is_inherited && !fits_unit(head, preparation) && head.loss.is_squared_error;
+  return !has_settled_unit && has_levels_as_targets(head) && is_scaled_from(*head.train.input, *head.train.target);
 }
 
 // For weights that were trained on levels, and now get targets from 0 to 1.
@@ -26,40 +32,41 @@ void take_targets_as_fractions(Schema& schema) {
 }
 
 // Image tools save masks as 0 and 255, but 255 also marks void pixels.
-void check_targets_are_no_levels(const Job& job) {
-  const ColumnPtr& target = job.train.target;
-  if (job.loss.greatest_target != 1 || job.loss.takes_classes || job.loss.ignore == static_cast<int>(kWhite)) return;
+void check_targets_are_no_levels(const HeadData& head) {
+  const ColumnPtr& target = head.train.target;
+  if (head.loss.greatest_target != 1 || head.loss.takes_classes || head.loss.ignore == static_cast<int>(kWhite)) return;
   if (!target || target->format().type != DType::u8 || target->format().scale != 1) return;
   if (LevelSample(*target).greatest == kWhite) {
     refuse(
         "{} holds values up to 255, but {} takes targets from 0 to 1; divide them by 255, or give the loss `ignore: "
         "255` if that marks what to leave out",
-        target->name(), job.loss.name);
+        target->name(), head.loss.name);
   }
 }
 
 }  // namespace
 
-bool has_levels_as_targets(const Job& job) {
-  const ColumnPtr& target = job.train.target;
-  const bool takes_fractions = job.loss.is_squared_error || (job.loss.greatest_target == 1 && !job.loss.takes_classes);
-  if (job.schema.format == 1 || !job.schema.has_pixels || !takes_fractions || !target ||
+bool has_levels_as_targets(const HeadData& head) {
+  const ColumnPtr& target = head.train.target;
+  const bool takes_fractions =
+      head.loss.is_squared_error || (head.loss.greatest_target == 1 && !head.loss.takes_classes);
+  if (head.schema.format == 1 || !head.schema.has_pixels || !takes_fractions || !target ||
       target->format().shape.size() < 3)
     return false;
   const LevelSample sample(*target);
   return sample.is_whole && sample.levels() == Levels::bytes;
 }
 
-void settle_targets(Job& job, const Preparation& preparation) {
-  Schema& schema = job.schema;
-  const ColumnPtr& target = job.train.target;
-  if (schema.has_pixel_targets && !has_levels_as_targets(job)) take_targets_as_fractions(schema);
-  const bool were_scaled = preparation.scales_byte_targets && has_levels_as_targets(job) &&
+void settle_targets(const HeadData& head, const Preparation& preparation) {
+  Schema& schema = head.schema;
+  const ColumnPtr& target = head.train.target;
+  if (schema.has_pixel_targets && !has_levels_as_targets(head)) take_targets_as_fractions(schema);
+  const bool were_scaled = preparation.scales_byte_targets && has_levels_as_targets(head) &&
                            target->format().type == DType::u8 && target->format().shape.size() == 4;
-  if (were_scaled || is_autoencoder(job, preparation)) schema.has_pixel_targets = true;
-  if (!schema.has_pixel_targets) check_targets_are_no_levels(job);
-  if (preparation.scales_targets) fit_targets(job, preparation.standardize);
-  if (schema.has_pixel_targets && job.loss.is_squared_error && !schema.target_scaling)
+  if (were_scaled || is_autoencoder(head, preparation)) schema.has_pixel_targets = true;
+  if (!schema.has_pixel_targets) check_targets_are_no_levels(head);
+  if (fits_unit(head, preparation)) fit_targets(head, preparation.standardize);
+  if (schema.has_pixel_targets && head.loss.is_squared_error && !schema.target_scaling)
     schema.target_scaling = levels_to_fractions();
 }
 

@@ -12,6 +12,7 @@ struct Preparation {
   bool balance = false;        // scales the training and validation weights, so that all classes weigh the same
   bool scales_targets = true;  // whether `standardize` also covers those of a regression
   bool scales_byte_targets = false;  // as the run of format 1 did whose weights the job starts from
+  Names new_heads{};                 // whose targets are scaled in spite of `scales_targets`
 };
 
 // Changes the job's sets, in the order of those fields, and keeps what it found in the job's schema.
@@ -22,6 +23,9 @@ Names prepare_data(Job& job, const Preparation& preparation);
 void hold_out(Job& job, const Preparation& preparation);
 
 // With inputs and targets as the model knows them.
-DataSet standardized(const Schema& schema, const DataSet& set);
+DataSet standardized(const Schema& schema, DataSet set);
+
+// With the weights that `balance` gives a validation set.
+DataSet balanced_for_scoring(const Job& job, const DataSet& set);
 
 }  // namespace lockstep

@@ -1,21 +1,27 @@
 #pragma once
 
-#include "layers/ops/state.hpp"
-#include "runtime/replica/pass.hpp"
+#include <string>
+
+#include "runtime/job/job.hpp"
 
 namespace lockstep {
 
+// A batch of that input of the set as the model takes it. Refuses a shape that no model of its kind takes.
+Spec input_batch(const Layer& model, const DataSet& set, const std::string& input, int slots, DType type);
+
+// One example of zeros for each input that the schema knows. `example` is the shape of an input without a name.
+DataSet stand_in_set(const Schema& schema, const Shape& example);
+
 // A model's operations on one example of a set. It takes no device, and so answers questions before a job is planned.
 struct ExampleTrace {
-  ExampleTrace(const Layer& model, const DataSet& set) {
-    const Spec batch = input_batch(model, set, 1, DType::f32);
-    const Value lengths = batch.shape.size() == 3 ? graph_input(graph, "lengths", {DType::i32, {1, 1}}) : Value{};
-    output = model.forward(Scope(trace), {graph_input(graph, "input", batch), lengths});
-  }
+  ExampleTrace(const Job& job, const DataSet& set);
+
+  // That head's part of `set`, with the input whose steps its output has.
+  DataSet part_for(const std::string& head, const DataSet& set) const;
 
   Graph graph{{DType::f32, false}};
   ModelTrace trace{graph};
-  Flow output;
+  Flows inputs, outputs;
 };
 
 }  // namespace lockstep

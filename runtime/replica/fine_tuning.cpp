@@ -36,6 +36,42 @@ void check_groups(const std::vector<OptimizerGroup>& groups, const Names& names)
   }
 }
 
+bool is_tensor(const Operation& op) { return op.is("parameter") || op.is("statistic"); }
+
+// Of those that `ends` are made from, the latest first.
+std::vector<const Operation*> tensors_behind(const Graph& graph, std::set<int> ends) {
+  std::vector<const Operation*> tensors;
+  for (auto op = graph.operations().rbegin(); op != graph.operations().rend(); ++op) {
+    if (std::ranges::none_of(op->results, [&](Value result) { return ends.contains(result.id()); })) continue;
+    if (is_tensor(*op)) tensors.push_back(&*op);
+    for (const Value operand : op->operands) ends.insert(operand.id());
+  }
+  return tensors;
+}
+
+std::vector<const Operation*> tensors_before(Value output) { return tensors_behind(output.graph(), {output.id()}); }
+
+// Those that meet what is made from `input`, in the order in which they were declared.
+std::vector<const Operation*> tensors_after(Value input) {
+  std::set<int> reached{input.id()}, from_inputs, met;
+  for (const Operation& op : input.graph().operations()) {
+    const auto reads = [&](const std::set<int>& values) {
+      return std::ranges::any_of(op.operands, [&](Value operand) { return values.contains(operand.id()); });
+    };
+    const bool is_reached = reads(reached), is_from_inputs = op.is("input") || reads(from_inputs);
+    for (const Value operand : op.operands) {
+      if (is_reached && !from_inputs.contains(operand.id())) met.insert(operand.id());
+    }
+    for (const Value result : op.results) {
+      if (is_reached) reached.insert(result.id());
+      if (is_from_inputs) from_inputs.insert(result.id());
+    }
+  }
+  std::vector<const Operation*> tensors = tensors_behind(input.graph(), met);
+  std::ranges::reverse(tensors);
+  return tensors;
+}
+
 }  // namespace
 
 StoreRules store_rules_of(const Job& job) {
@@ -44,19 +80,23 @@ StoreRules store_rules_of(const Job& job) {
   return rules;
 }
 
-FreshEnds fresh_ends(const Job& job, const Shape& example) {
+FreshEnds fresh_ends(const Job& job, const DataSet& example) {
   if (job.settings.fresh.empty()) return {};
-  Shape one = example;
-  one.insert(one.begin(), 1);
-  const ExampleTrace traced(job.model, {random_array(one, Distribution::normal, 0, 0)});
-  const std::deque<Operation>& all = traced.graph.operations();
-  const auto is_matrix = [](const Operation& op) { return op.is("parameter") && op.result().shape().size() > 1; };
-  const auto head = std::ranges::find_if(all.rbegin(), all.rend(), is_matrix);
-  if (head == all.rend()) return {};
-  const auto is_kept = [&](const Operation& op) {
-    return (op.is("parameter") || op.is("statistic")) && !matches(job.settings.fresh, op.get<std::string>("name"));
-  };
-  return {.stem = std::ranges::find_if(all, is_kept) > std::ranges::find_if(all, is_matrix), .head = !is_kept(*head)};
+  const ExampleTrace traced(job, example);
+  const auto is_matrix = [](const Operation* op) { return op->is("parameter") && op->result().rank() > 1; };
+  const auto is_kept = [&](const Operation* op) { return !matches(job.settings.fresh, op->get<std::string>("name")); };
+  FreshEnds ends;
+  for (const auto& [name, input] : traced.inputs) {
+    const std::vector<const Operation*> all = tensors_after(input.values);
+    const auto stem = std::ranges::find_if(all, is_matrix);
+    if (stem != all.end() && std::ranges::find_if(all, is_kept) > stem) ends.inputs.insert(name);
+  }
+  for (const auto& [name, output] : traced.outputs) {
+    const std::vector<const Operation*> all = tensors_before(output.values);
+    const auto last = std::ranges::find_if(all, is_matrix);
+    if (last != all.end() && !is_kept(*last)) ends.heads.insert(name);
+  }
+  return ends;
 }
 
 void check_fine_tuning(const Job& job, const Parameters& parameters) {

@@ -20,28 +20,35 @@ std::vector<float> figures_of(const Standardization& scaling) {
 
 }  // namespace
 
-LossUnits::LossUnits(const Job& job)
-    : job_(job),
-      figures_(figures_of(job.schema.target_scaling)),
-      of_targets_(make_region(figures_.size() * sizeof(float))) {}
-
-double LossUnits::of_weights() {
-  if (job_.loss.normalize != Normalize::mean_weight) return 1;
-  if (of_weights_ == 0)
-    of_weights_ = job_.schema.mean_weight > 0 ? job_.schema.mean_weight : mean_absolute_weight(job_.train);
-  return of_weights_;
+LossUnits::LossUnits(const Job& job) : job_(job) {
+  for (const std::string& head : job.head_names()) {
+    const std::vector<float> figures = figures_of(job.schema.of_head(head).target_scaling);
+    by_head_[head] = {figures, make_region(figures.size() * sizeof(float))};
+  }
 }
 
-TargetUnit LossUnits::of_targets(KernelGraph& graph) const {
+double LossUnits::of_weights(const Head& head, const std::string& input) {
+  if (head.loss.normalize != Normalize::mean_weight) return 1;
+  double& unit = by_head_.at(head.name).of_weights;
+  if (unit == 0) unit = job_.schema.of_head(head.name).mean_weight;
+  if (unit == 0) unit = mean_absolute_weight(job_.train.part(input, head.name));
+  return unit;
+}
+
+TargetUnit LossUnits::of_targets(const std::string& head, KernelGraph& graph) const {
+  const std::shared_ptr<Region>& region = by_head_.at(head).of_targets;
   const auto row = [&](size_t index) {
-    return graph.persistent({DType::f32, {std::ssize(job_.schema.target_scaling.mean)}}, of_targets_,
-                            index * of_targets_->bytes / 3);
+    return graph.persistent({DType::f32, {std::ssize(job_.schema.of_head(head).target_scaling.mean)}}, region,
+                            index * region->bytes / 3);
   };
   return {row(0), row(1), row(2)};
 }
 
 void LossUnits::upload(Device& device) const {
-  if (!figures_.empty()) device.copy_now(of_targets_->data(device), figures_.data(), of_targets_->bytes);
+  for (const auto& [head, units] : by_head_) {
+    if (!units.figures.empty())
+      device.copy_now(units.of_targets->data(device), units.figures.data(), units.of_targets->bytes);
+  }
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <memory>
 
 #include "kernels/core/error.hpp"
@@ -62,7 +63,7 @@ Functions record_functions(const Job& job) {
   Functions saved;
   for (const DType type : {DType::f32, DType::bf16}) {
     const GraphOptions options{type, false};
-    const Spec batch = input_batch(job.model, job.train, 1, type);
+    const Spec batch = input_batch(job.model, job.train, "", 1, type);
     std::optional<Spec> output;
     saved.forward.record(options, steps_in(batch.shape), [&](Graph& graph, Sizes sizes) {
       ModelTrace trace{graph};
@@ -138,11 +139,14 @@ Job completed(Job job) {
 
 void mark_as_described(Job& job) {
   job.model.forward = Described<decltype(Layer::forward)>{job.model.forward};
-  job.loss.score = Described<decltype(Loss::score)>{job.loss.score};
+  for (Head& head : job.heads) head.loss.score = Described<decltype(Loss::score)>{head.loss.score};
+  if (job.heads.empty()) job.loss.score = Described<decltype(Loss::score)>{job.loss.score};
 }
 
 void update_saved_model(const Job& job, const Destination& file) {
-  if (!job.text.empty() && is_described(job.model.forward) && is_described(job.loss.score)) {
+  const auto has_described_loss = [](const Head& head) { return is_described(head.loss.score); };
+  if (!job.text.empty() && is_described(job.model.forward) &&
+      std::ranges::all_of(job.all_heads(), has_described_loss)) {
     std::filesystem::remove(file.path);
     return;
   }

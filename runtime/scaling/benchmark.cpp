@@ -76,7 +76,7 @@ StepSpeed time_predictions(const World& world, Predictor& predictor) {
   const int batches = predictor.sharding().steps_per_epoch();
   const auto time_passes = [&](int passes) {
     return timed(world, passes * batches, [&] {
-      predictor.run([](std::span<const float>) {}, passes);
+      predictor.run_heads([](const auto& /*rows*/) {}, passes);
       return 1.0 * passes * predictor.sharding().examples;
     });
   };

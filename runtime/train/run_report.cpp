@@ -12,7 +12,7 @@ namespace {
 // A sample would break the lanes of a stateful model.
 bool scores_a_sample(const Job& job) {
   return given_input(job.train) == nullptr && !job.model.is_stateful && !job.vocabulary &&
-         job.train.input->format().index_bound == 0;
+         job.train.first_input().format().index_bound == 0;
 }
 
 // Spread over the whole set, which may be sorted by class.
@@ -28,9 +28,7 @@ DataSet sample_of(const Job& job) {
   return select(job.train, std::move(rows));
 }
 
-Scores scores_of(Evaluator* evaluator) {
-  return evaluator != nullptr && evaluator->has_scores() ? evaluator->scores() : Scores{};
-}
+Scores scores_of(Evaluator* evaluator) { return evaluator != nullptr ? evaluator->scores()[0] : Scores{}; }
 
 }  // namespace
 
@@ -60,9 +58,9 @@ void write_report(Plan& plan, RunFolder* folder) {
         given_input(job.train) != nullptr ? "A program's own" : std::to_string(job.train.examples());
     report.summary = fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.",
                                  training, job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch,
-                                 world.size(), replica.device().name(), job.loss.name);
+                                 world.size(), replica.device().name(), job.all_heads()[0].loss.name);
     report.job_text = job.text;
-    report.classes = job.schema.classes;
+    report.classes = job.schema.of_head(job.head_names()[0]).classes;
     report.curves = folder->metrics().curves();
     write_file(folder->destination(RunFolder::kReportFile), report.html());
   });

@@ -23,7 +23,7 @@ double figure_named(const NamedValues& figures, const std::string& name) {
   const auto find = [&](const std::string& key) {
     return std::ranges::find(figures, key, &NamedValues::value_type::first);
   };
-  const auto scaled = name == "valid_loss" ? find("valid_scaled_loss") : figures.end();
+  const auto scaled = name.ends_with("_loss") ? find(name.substr(0, name.rfind('_')) + "_scaled_loss") : figures.end();
   const auto found = scaled != figures.end() ? scaled : find(name);
   return found == figures.end() ? NAN : found->second;
 }
@@ -163,7 +163,9 @@ void TrainingLoop::end_before(int void_step) {
   }
   step_.rewind(void_step);
   state_.steps_done = void_step;
-  saving_on_error([&] { plan_.replica().rank.world.together([&] { step_.loader().release_error(); }); });
+  saving_on_error([&] {
+    plan_.replica().rank.world.together([&] { std::ranges::for_each(step_.loaders(), &Loader::release_error); });
+  });
 }
 
 // Collective. If `work` throws on all ranks, the run is saved first, after `undo`.

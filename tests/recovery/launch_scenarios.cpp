@@ -88,6 +88,7 @@ void behind_a_collective(const World& world, const std::function<void(Loader&)>&
   Rank rank(world, DeviceChoice::automatic);
   Device& device = *rank.device;
   Loader loader(device, small_job().train, Sharding::of(kExamples, 1, 0, 1, 0, false, 0), false);
+  loader.source_of(loader.set().input);
   loader.load();
   loader.seek(0);
   rank.communicator = std::make_unique<DeadLink>(device, true);

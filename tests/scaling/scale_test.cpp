@@ -146,6 +146,7 @@ TEST(StreamedData, IsReadOnlyByTheRankThatNeedsIt) {
   for (int rank = 0; rank < kRanks; ++rank) {
     Loader loader(*kCpu.rank().device, {.input = column},
                   Sharding::of(column->examples(), kBatch, rank, kRanks, 0, true, 1), false);
+    loader.source_of(column);
     loader.load();
     loader.seek(0);
     for (int step = Prefetcher::kStages - 1; step < kSteps; ++step) loader.feed([] {});  // the rest is read ahead

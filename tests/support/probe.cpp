@@ -49,7 +49,7 @@ Probe::Probe(const Backend& backend, const Trace& trace, const ProbeOptions& opt
   projection_ = shuffled_grid(static_cast<int>(element_count(output.shape)), 1, 0);
   for (float& factor : projection_) factor += 0.3F;  // with a mean of 0, a lone bias would have no gradient
   gradients_->bytes = parameters_.raw().f32->bytes;
-  Gradients::derive(lower_(result * constant(output, projection_)), [&](Buffer parameter, Buffer gradient) {
+  Gradients::derive({lower_(result * constant(output, projection_))}, [&](Buffer parameter, Buffer gradient) {
     emit::assign(kernels_.persistent(parameter.spec(), gradients_, kernels_.storage(parameter).place.offset), gradient);
   });
 

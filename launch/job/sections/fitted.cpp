@@ -18,6 +18,7 @@ constexpr std::array kFlags{std::pair{"header", &Schema::has_header}, std::pair{
                             std::pair{"pixel_targets", &Schema::has_pixel_targets}};
 constexpr std::array kChecksums{std::pair{"valid_checksum", &Schema::valid_checksum},
                                 std::pair{"test_checksum", &Schema::test_checksum}};
+constexpr std::array kParts{std::pair{"inputs", &Schema::inputs}, std::pair{"heads", &Schema::heads}};
 
 double read_double(const Entry& entry, bool must_be_positive) {
   double value = 0;
@@ -86,6 +87,12 @@ Schema read_fitted(const Entry& entry) {
     for (const auto& [key, member] : kChecksums) {
       if (const auto checksum = keys.find(key)) schema.*member = checksum->text();
     }
+    if (const auto shape = keys.find("shape")) schema.shape = read_shape(*shape);
+    for (const auto& [key, member] : kParts) {
+      const auto parts = keys.find(key);
+      for (const auto& [name, part] : parts ? parts->named() : std::vector<std::pair<Entry, Entry>>{})
+        (schema.*member).emplace_back(read_fitted(part)).name = name.text();
+    }
   });
   return schema;
 }
@@ -109,6 +116,10 @@ YAML::Node fitted_node(const Schema& schema) {
   if (schema.split_seed) node["split_seed"] = *schema.split_seed;
   for (const auto& [key, member] : kChecksums) {
     if (!(schema.*member).empty()) node[key] = schema.*member;
+  }
+  add_list(node, "shape", schema.shape);
+  for (const auto& [key, member] : kParts) {
+    for (const Schema& part : schema.*member) node[key][part.name] = fitted_node(part);
   }
   return node;
 }

@@ -28,6 +28,18 @@ ColumnPtr read_random(const Entry& entry, unsigned seed) {
   return random_array(shape, distribution, bound, seed);
 }
 
+void read_classes(const Entry& entry, DataKeys& data) {
+  const Names heads = data.target_names();
+  if (entry.is_map() && !heads[0].empty()) {
+    for (const auto& [head, classes] : entry.named())
+      data.classes_by_head[heads[head.one_of(heads)]] = read_names(classes);
+  } else if (heads.size() > 1) {
+    entry.refuse(fmt::format("say whose classes these are, as in {{{}: [...]}}", heads[0]));
+  } else {
+    (heads[0].empty() ? data.classes : data.classes_by_head[heads[0]]) = read_names(entry);
+  }
+}
+
 class SetReader {
  public:
   explicit SetReader(const DataKeys& data) : data_(data) {}
@@ -85,18 +97,45 @@ class SetReader {
         if (folders) source.input.files = read_paths(*folders);
         if (const auto label = keys.find("label")) source.label = label->text();
         if (const auto ignore = keys.find("ignore")) source.ignore = read_names(*ignore);
-        for (size_t role = 0; role < kRoles.size(); ++role) {
-          const bool is_needed = !folders && (role == kInput ? source.files.empty() : role == kTarget && !source.label);
-          if (const auto given = is_needed ? keys.required(kRoleNames[role]) : keys.find(kRoleNames[role]))
-            source.*kRoles[role] = read_role(*given, !source.files.empty());
-        }
-        if (const auto mask = keys.find("valid")) {
-          if (source.length) mask->refuse("give either a mask of valid steps or lengths, not both");
-          source.length = read_role(*mask, !source.files.empty());
-        }
+        read_roles(keys, folders.has_value(), source);
       });
     }
     return sources;
+  }
+
+  void read_roles(Section& keys, bool has_folders, Source& source) {
+    const bool has_file = !source.files.empty();
+    for (size_t role = 0; role < kRoles.size(); ++role) {
+      const std::string key = kRoleNames[role];
+      const auto named = keys.find(key + "s");
+      if (named && role != kWeight && keys.find(key)) named->refuse(fmt::format("give either `{0}` or `{0}s`", key));
+      if (named && has_folders && role == kInput) named->refuse("give the folder as one of these inputs");
+      if (named) read_named_roles(*named, role, source);
+      const bool is_needed = !has_folders && !named && (role == kInput ? !has_file : role == kTarget && !source.label);
+      if (const auto given = is_needed ? keys.required(key) : keys.find(key))
+        source.*kRoles[role] = read_role(*given, has_file);
+    }
+    if (const auto mask = keys.find("valid")) {
+      if (source.length) mask->refuse("give either a mask of valid steps or lengths, not both");
+      source.length = read_role(*mask, has_file);
+    }
+    if (source.length && source.inputs.size() > 1)
+      keys.entry().refuse("with several inputs, give each one's lengths or mask under `lengths`, by its name");
+    if (source.label && !source.targets.empty()) keys.required("label").refuse("give either `targets` or a `label`");
+  }
+
+  // Lengths belong to inputs, and weights to targets.
+  void read_named_roles(const Entry& entry, size_t role, Source& source) {
+    const bool is_attached = role == kWeight || role == kLength;
+    const auto& owners = role == kWeight ? source.targets : source.inputs;
+    if (!entry.is_map() || (is_attached && owners.empty()))
+      entry.refuse(fmt::format("this key is for named inputs and targets; did you mean '{}'?", kRoleNames[role]));
+    for (const auto& [name, value] : entry.named()) {
+      if (is_attached && find_part(owners, name.text()) == nullptr)
+        name.refuse(fmt::format("no {} has this name{}", role == kWeight ? "target" : "input",
+                                suggestion(name.text(), names_of_parts(owners))));
+      (source.*kNamedRoles[role]).push_back({name.text(), read_role(value, !source.files.empty())});
+    }
   }
 
   // Beside a `file`, words are the names of its columns. Else they are paths.
@@ -170,8 +209,10 @@ DataKeys read_data(const Entry& entry) {
     data.test = sets.read_other(keys.find("test"), data.preparation.test_share);
     keys.or_default("missing", "error");
     data.options = read_options(keys, {});
-    if (const auto classes = keys.find("classes")) data.classes = read_names(*classes);
+    if (const auto classes = keys.find("classes")) read_classes(*classes, data);
     if (const auto standardize = keys.find("standardize")) {
+      if (standardize->is_map() && !data.input_names()[0].empty())
+        standardize->refuse("named inputs each have their own scaling, so this must be true or false");
       if (standardize->is_map()) standardize->section([&](Section& inner) { data.scaling = read_scaling(inner); });
       data.standardize = standardize->is_map() || standardize->flag();
     }

@@ -5,6 +5,7 @@
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/section_options.hpp"
 #include "layers/catalog/basic.hpp"
+#include "layers/catalog/blocks.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,20 +16,47 @@ class ModelReader {
     names_.insert(names_.end(), {"residual", "repeat"});
   }
 
-  std::vector<Layer> read_list(const Entry& entry, int depth) {
+  // `ends_model` is for a list whose output a loss may score.
+  std::vector<Layer> read_list(const Entry& entry, int depth, bool ends_model = false) {
     if (depth > kDeepestNesting) entry.refuse(fmt::format("lists of layers nest more than {} deep", kDeepestNesting));
     const std::vector<Entry> items = entry.list();
     std::vector<Layer> layers;
-    for (const Entry& item : items) read_item(item, depth, depth == 0 && &item == &items.back(), layers);
+    for (const Entry& item : items) read_item(item, depth, ends_model && &item == &items.back(), layers);
     return layers;
+  }
+
+  std::vector<nn::Block> read_blocks(const Entry& entry) {
+    std::vector<nn::Block> blocks;
+    for (const auto& [name, keys] : entry.named()) {
+      count(name);
+      nn::Block& block = blocks.emplace_back(nn::Block{.name = name.text(), .from = {}, .origin = name.place()});
+      if (block.name == "scaled") name.refuse("this name is kept for the figure valid_scaled_loss; choose another");
+      if (!keys.is_map() || (layer_registry().contains(block.name) && !Section(keys).find("from")))
+        name.refuse(
+            "expected a block, such as {from: input, layers: [relu]}; in a list of layers, each starts with '- '");
+      keys.section([&](Section& inner) { read_block(inner, block); });
+    }
+    return blocks;
   }
 
  private:
   static constexpr int kDeepestNesting = 16;
   static constexpr int kMostLayers = 20'000;
 
-  void read_item(const Entry& item, int depth, bool is_last, std::vector<Layer>& layers) {
+  void count(const Entry& item) {
     if (++count_ > kMostLayers) item.refuse(fmt::format("the model is past the limit of {} layers", kMostLayers));
+  }
+
+  void read_block(Section& keys, nn::Block& block) {
+    for (const Entry& source : keys.required("from").one_or_more()) block.from.push_back(source.text());
+    if (const auto join = keys.find("join"))
+      block.join = static_cast<nn::Join>(join->one_of({nn::kJoinNames.begin(), nn::kJoinNames.end()}));
+    const auto layers = keys.find("layers");
+    if (layers && !(layers->is_list() && layers->node().size() == 0)) block.layers = read_list(*layers, 0, true);
+  }
+
+  void read_item(const Entry& item, int depth, bool is_last, std::vector<Layer>& layers) {
+    count(item);
     if (vocabulary_ == kVocabularyOfEmbedding && !layers.empty()) vocabulary_ = layers[0].vocabulary;
     item.choice(names_, [&](size_t index, Section& keys) {
       const auto name = keys.find("name");
@@ -72,8 +100,17 @@ class ModelReader {
 
 }  // namespace
 
-Layer read_model(const Entry& entry, int vocabulary) {
-  return nn::sequential(ModelReader(vocabulary).read_list(entry, 0));
+Layer read_model(const Entry& entry, int vocabulary, const Names& inputs, const Names& heads) {
+  ModelReader reader(vocabulary);
+  if (!entry.is_map()) {
+    if (inputs.size() > 1)
+      entry.refuse("a list of layers takes one input; for several, write the model as named blocks");
+    return nn::sequential(reader.read_list(entry, 0, true));
+  }
+  const std::vector<nn::Block> blocks = reader.read_blocks(entry);
+  Layer model = nn::blocks(blocks);
+  nn::check_wiring(blocks, inputs, heads, entry.place());
+  return model;
 }
 
 }  // namespace lockstep

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "launch/job/sections/readers.hpp"
-#include "launch/job/yaml/section_options.hpp"
 #include "runtime/compiler/passes/passes.hpp"
 
 namespace lockstep {
@@ -114,20 +113,6 @@ void read_exchange(Section& keys, TrainSettings& settings) {
 float timeout_in(Section& keys) { return keys.number("timeout", kDefaultTimeout, {1, kPositive.greatest}); }
 
 }  // namespace
-
-Loss read_loss(const Entry& entry, int run_format) {
-  const std::vector<std::string> names = names_in(loss_registry());
-  Loss loss;
-  entry.choice(names, [&](size_t index, Section& keys) {
-    SectionOptions options(keys);
-    loss = loss_registry().at(names[index])(options);
-    const Entry normalize = keys.or_default("normalize", run_format == 1 ? "count" : "mean_weight");
-    loss.normalize = static_cast<Normalize>(normalize.one_of({kNormalizeNames.begin(), kNormalizeNames.end()}));
-    if (const auto ignore = loss.probabilities ? keys.find("ignore") : std::nullopt)
-      loss.ignore = static_cast<int>(ignore->whole({-kLargestWholeNumber, kLargestWholeNumber}));
-  });
-  return loss;
-}
 
 Optimizer read_optimizer(const Entry& entry, std::vector<OptimizerGroup>& groups) {
   Optimizer rule;

@@ -24,8 +24,10 @@ YAML::Node fitted_node(const Schema& schema);
 // `vocabulary` is the default for an embedding's `vocab` and a last dense layer's `units`, unless it is 0.
 // With kVocabularyOfEmbedding, `vocab` is required and is the default for those `units`.
 constexpr int kVocabularyOfEmbedding = -1;
-Layer read_model(const Entry& entry, int vocabulary);
-Loss read_loss(const Entry& entry, int run_format);
+// The names of the `inputs` and `heads` are those that blocks must fit.
+Layer read_model(const Entry& entry, int vocabulary, const Names& inputs, const Names& heads);
+// The job's `loss`, as one head with the empty name if it names none.
+std::vector<Head> read_heads(const Entry& root, int run_format);
 Optimizer read_optimizer(const Entry& entry, std::vector<OptimizerGroup>& groups);
 Schedule read_schedule(const Entry& entry);
 TrainSettings read_settings(const Entry& entry, bool is_stateful);

@@ -9,14 +9,27 @@
 
 namespace lockstep {
 
+Names DataKeys::input_names() const {
+  return is_corpus() ? Names{""} : names_of_parts(std::get<Sources>(train).at(0).inputs);
+}
+
+Names DataKeys::target_names() const {
+  return is_corpus() ? Names{""} : names_of_parts(std::get<Sources>(train).at(0).targets);
+}
+
 Source DataKeys::like_training(const Paths& files) const {
   Source source{files};
   const Sources* sources = std::get_if<Sources>(&train);
   if (sources == nullptr) return source;
   const Source& first = sources->at(0);
   const auto files_of = [&](const Role& role) { return role.files.empty() ? first.files : role.files; };
-  for (const auto role : {&Source::target, &Source::weight, &Source::length}) {
-    if (files_of(first.*role) == files_of(first.input)) (source.*role).names = (first.*role).names;
+  const Paths inside = files_of(first.inputs.empty() ? first.input : first.inputs[0].role);
+  for (const NamedRole& input : first.inputs) source.inputs.push_back({input.name, {}});
+  for (const size_t role : {kTarget, kWeight, kLength}) {
+    if (files_of(first.*kRoles[role]) == inside) (source.*kRoles[role]).names = (first.*kRoles[role]).names;
+    for (const auto& [name, given] : first.*kNamedRoles[role]) {
+      if (files_of(given) == inside) (source.*kNamedRoles[role]).push_back({name, {given.names}});
+    }
   }
   return source;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <variant>
 
 #include "runtime/data/reading/data_reader.hpp"
@@ -21,11 +22,16 @@ struct DataKeys {
   Set train, valid, test;
   ReadOptions options;
   Names classes;
+  std::map<std::string, Names> classes_by_head;
   bool has_new_inputs = false, has_new_targets = false;  // in spite of the run that the job starts from
   Standardization scaling;
   std::optional<bool> standardize;
   Preparation preparation;
   Augmentation augmentation;
+
+  // Of the training set. The empty name, if it has none.
+  Names input_names() const;
+  Names target_names() const;
 
   // Other files that are laid out as the first of the training set: with the roles that it has inside its input's.
   Source like_training(const Paths& files) const;

@@ -42,11 +42,13 @@ std::string suggestion(const std::string& word, const std::vector<std::string>& 
                                   : fmt::format("; known are {}", fmt::join(known, ", "));
 }
 
-void Entry::refuse(const std::string& problem) const {
+std::string Entry::place() const {
   const YAML::Mark mark = node_.Mark();
-  lockstep::refuse("{}{}: {}{}", file_.string(), mark.is_null() ? "" : fmt::format(", line {}", mark.line + 1),
-                   path_.empty() ? "" : path_ + ": ", problem);
+  return fmt::format("{}{}{}", file_.string(), mark.is_null() ? "" : fmt::format(", line {}", mark.line + 1),
+                     path_.empty() ? "" : ": " + path_);
 }
+
+void Entry::refuse(const std::string& problem) const { lockstep::refuse("{}: {}", place(), problem); }
 
 std::string Entry::shown() const {
   return node_.IsScalar() ? fmt::format("'{}'", node_.Scalar()) : is_map() ? "a map" : is_list() ? "a list" : "nothing";
@@ -107,6 +109,15 @@ std::vector<Entry> Entry::list() const {
     refuse("expected a list with at least one item, but found " + (is_list() ? "an empty one" : shown()));
   std::vector<Entry> items;
   for (const YAML::Node& item : node_) items.push_back(child(item, std::to_string(items.size())));
+  return items;
+}
+
+std::vector<std::pair<Entry, Entry>> Entry::named() const {
+  if (!is_map() || node_.size() == 0)
+    refuse("expected names with their values, but found " + (is_map() ? "none" : shown()));
+  std::vector<std::pair<Entry, Entry>> items;
+  for (const auto& item : Section(*this).entry().node())
+    items.emplace_back(child(item.first, item.first.Scalar()), child(item.second, item.first.Scalar()));
   return items;
 }
 

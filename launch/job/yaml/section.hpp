@@ -27,6 +27,8 @@ class Entry {
   YAML::Node node() const { return node_; }
   bool is_map() const { return node_.IsMap(); }
   bool is_list() const { return node_.IsSequence(); }
+  // Such as "job.yaml, line 3: model.0".
+  std::string place() const;
   [[noreturn]] void refuse(const std::string& problem) const;
 
   std::string text() const;
@@ -39,6 +41,8 @@ class Entry {
   size_t one_of(const std::vector<std::string>& known) const;
   std::vector<Entry> list() const;
   std::vector<Entry> one_or_more() const { return is_list() ? list() : std::vector{*this}; }
+  // The keys and values of a map whose names are the user's own.
+  std::vector<std::pair<Entry, Entry>> named() const;
 
   // Calls `read` with this map, then refuses the keys that it did not ask for.
   void section(const std::function<void(Section&)>& read) const;

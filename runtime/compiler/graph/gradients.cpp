@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-void Gradients::derive(Buffer loss, const std::function<void(Buffer, Buffer)>& complete) {
-  KernelGraph& graph = loss.graph();
+void Gradients::derive(const std::vector<Buffer>& losses, const std::function<void(Buffer, Buffer)>& complete) {
+  KernelGraph& graph = losses[0].graph();
   const std::vector<GradientRule> rules = graph.take_gradient_rules();
   std::map<int, int> uses_left;
   for (const GradientRule& rule : rules) {
@@ -16,7 +16,10 @@ void Gradients::derive(Buffer loss, const std::function<void(Buffer, Buffer)>& c
   }
 
   Gradients gradients;
-  gradients.seed_ = gradients.found_[loss.id()] = emit::full(graph, loss.spec(), 1);
+  for (const Buffer loss : losses) {
+    const Buffer ones = gradients.found_[loss.id()] = emit::full(graph, loss.spec(), 1);
+    gradients.seeds_.insert(ones.id());
+  }
   for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule) {
     if (std::ranges::any_of(rule->outputs, [&](Buffer output) { return static_cast<bool>(gradients.of(output)); }))
       graph.in_layer(rule->layer, [&] { rule->apply(gradients); });

@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <map>
+#include <set>
+#include <vector>
 
 #include "runtime/compiler/graph/kernel_graph.hpp"
 
@@ -10,9 +12,10 @@ namespace lockstep {
 // The gradients found so far in a backward pass. Those of parameters are float32, all others in the compute type.
 class Gradients {
  public:
-  // Appends to its graph the backward pass of the sum of all elements of `loss`. Calls `complete` for each
+  // Appends to its graph the backward pass of the sum of all elements of the `losses`. Calls `complete` for each
   // parameter that the loss depends on, as soon as nothing more can add to its gradient.
-  static void derive(Buffer loss, const std::function<void(Buffer parameter, Buffer gradient)>& complete);
+  static void derive(const std::vector<Buffer>& losses,
+                     const std::function<void(Buffer parameter, Buffer gradient)>& complete);
 
   // Empty if the loss does not depend on `output`.
   Buffer of(Buffer output) const;
@@ -21,15 +24,15 @@ class Gradients {
   // gradient until the end of the step, so its work goes to a side lane.
   void add(Buffer input, const std::function<Buffer()>& contribution);
 
-  // Whether `gradient` is the loss's own, which is all ones.
-  bool is_seed(Buffer gradient) const { return gradient == seed_; }
+  // Whether `gradient` is a loss's own, which is all ones.
+  bool is_seed(Buffer gradient) const { return seeds_.contains(gradient.id()); }
 
  private:
   Lane lane_of(Buffer parameter);
 
   std::map<int, Buffer> found_;
   std::map<int, Lane> lanes_;
-  Buffer seed_;
+  std::set<int> seeds_;
 };
 
 // Returns `y`, a function of `x` alone, after defining how its gradient turns into that of `x`.

@@ -101,10 +101,4 @@ ColumnPtr random_array(const Shape& shape, Distribution distribution, int bound,
   return array_in_memory(shape, std::move(values), "random data");
 }
 
-std::vector<ColumnPtr> DataSet::columns() const {
-  std::vector all{input, target, weight, length};
-  std::erase(all, nullptr);
-  return all;
-}
-
 }  // namespace lockstep

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -86,23 +85,5 @@ ColumnPtr array_in_memory(const Shape& shape, std::vector<float> values, std::st
 // Seeded random numbers, for benchmarks. Integers are below `bound`.
 enum class Distribution { normal, uniform, integers };
 ColumnPtr random_array(const Shape& shape, Distribution distribution, int bound, unsigned seed);
-
-struct DataSet {
-  ColumnPtr input{}, target{}, weight{}, length{};
-  bool has_moved_steps = false;  // whether gaps between valid steps were closed
-  bool has_gaps = false;         // whether a NaN in the input may still wait for the training set's mean
-
-  explicit operator bool() const { return input != nullptr; }
-  int examples() const { return input->examples(); }
-  bool is_vast() const { return input && input->is_vast(); }
-  std::vector<ColumnPtr> columns() const;
-  // With null for those that the set lacks.
-  std::vector<std::pair<const char*, ColumnPtr>> roles() const {
-    return {{"input", input}, {"target", target}, {"weight", weight}, {"length", length}};
-  }
-};
-
-inline constexpr std::array kRoleColumns{&DataSet::input, &DataSet::target, &DataSet::weight, &DataSet::length};
-inline constexpr std::array kRoleNames{"input", "target", "weight", "length"};
 
 }  // namespace lockstep

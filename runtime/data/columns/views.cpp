@@ -204,14 +204,11 @@ ColumnPtr stack(std::vector<ColumnPtr> features, const std::string& name) {
 
 DataSet select(const DataSet& set, std::vector<int> rows) {
   const auto shared = std::make_shared<const std::vector<int>>(std::move(rows));
-  DataSet chosen = set;
-  for (const auto role : kRoleColumns) {
-    if (!(set.*role)) continue;
-    Column::Format format = (set.*role)->format();
+  return set.transformed([&](const ColumnPtr& column) {
+    Column::Format format = column->format();
     format.shape[0] = std::ssize(*shared);
-    chosen.*role = std::make_shared<Selection>(format, set.*role, shared);
-  }
-  return chosen;
+    return std::make_shared<Selection>(format, column, shared);
+  });
 }
 
 DataSet with_mask_as_lengths(DataSet set) {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 
 namespace lockstep {
 

@@ -33,7 +33,9 @@ class GivenColumn : public Column {
 };
 
 // Null unless the set is one of stand-ins.
-inline const GivenColumn* given_input(const DataSet& set) { return dynamic_cast<const GivenColumn*>(set.input.get()); }
+inline const GivenColumn* given_input(const DataSet& set) {
+  return set ? dynamic_cast<const GivenColumn*>(&set.first_input()) : nullptr;
+}
 
 class GivenBatches {
  public:

@@ -7,11 +7,7 @@
 namespace lockstep {
 
 std::shared_ptr<ImageFeed> ImageFeed::of(const ColumnPtr& input, const Augmentation& augmentation) {
-  if (input->format().shape.size() != 4) {
-    if (!augmentation.is_on()) return nullptr;
-    refuse("data.augment needs images [N, C, H, W], but {} has shape {}", input->name(),
-           to_text(input->format().shape));
-  }
+  if (input->format().shape.size() != 4) return nullptr;
   auto feed = std::make_shared<ImageFeed>(input, augmentation);
   return augmentation.is_on() || feed->stored() != input || holds_image_files(*input) ? feed : nullptr;
 }

@@ -13,34 +13,46 @@
 
 namespace lockstep {
 
-Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation,
-               double weight_unit)
+Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation)
     : device_(device),
       set_(std::move(set)),
       given_(given_input(set_)),
-      weights_(divided(set_.weight, weight_unit)),
       cursor_{sharding},
-      images_(ImageFeed::of(set_.input, augmentation)),
-      resident_(resident && given_ == nullptr && !(images_ && images_->must_stream())),
+      resident_(resident && given_ == nullptr),
       carried_{sharding.micro_batches} {
-  if (augmentation.is_on() && set_.target && set_.target->example_shape().size() > 1) {
-    refuse("data.augment would move the images, but not their targets of shape {} in {}; remove it",
-           to_text(set_.target->example_shape()), set_.target->name());
+  std::vector<ColumnPtr> images;
+  for (const std::string& name : set_.input_names()) {
+    if (const ColumnPtr input = set_.of_input(name).input; input->format().shape.size() == 4) images.push_back(input);
   }
-  const size_t examples = resident_ ? set_.examples() : size_t{Prefetcher::kStages} * sharding.slots;
-  const auto region_for = [&](const Column& column) { return make_region(examples * column.example_bytes()); };
-  if (images_) image_source_ = region_for(*images_->stored());
-  for (const ColumnPtr& column : {images_ ? nullptr : set_.input, set_.target, weights_, set_.length}) {
-    if (column) sources_[column] = region_for(*column);
+  if (augmentation.is_on() && images.empty()) {
+    refuse("data.augment needs images [N, C, H, W], but {} has shape {}", set_.name(),
+           to_text(set_.first_input().format().shape));
+  }
+  for (const ColumnPtr& input : images) {
+    if (const auto feed = ImageFeed::of(input, augmentation)) {
+      images_[input] = {feed};
+      resident_ = resident_ && !feed->must_stream();
+    }
+  }
+  for (const std::string& head : set_.target_names()) {
+    const ColumnPtr target = set_.of_head(head).target;
+    if (augmentation.is_on() && target && target->example_shape().size() > 1) {
+      refuse("data.augment would move the images, but not their targets of shape {} in {}; remove it",
+             to_text(target->example_shape()), target->name());
+    }
   }
 }
 
-bool Loader::may_have_target(int value) {
+const ColumnPtr& Loader::in_unit(const ColumnPtr& weights, double unit) {
+  return weights_.try_emplace({weights, unit}, divided(weights, unit)).first->second;
+}
+
+bool Loader::may_have(const ColumnPtr& targets, int value) {
   constexpr int64_t kMostSearched = int64_t{1} << 25U;
-  const Column& target = *set_.target;
+  const Column& target = *targets;
   if (const int bound = target.format().index_bound; bound > 0) return value >= 0 && value < bound;
   if (given_ != nullptr || element_count(target.format().shape) > kMostSearched) return true;
-  const auto [known, is_new] = has_target_.try_emplace(value, false);
+  const auto [known, is_new] = has_target_.try_emplace({targets, value}, false);
   const int64_t chunk = examples_per_piece(target);
   for (int64_t first = 0; is_new && !known->second && first < target.examples(); first += chunk)
     known->second = std::ranges::count(target.values(first, std::min(chunk, target.examples() - first)), value) > 0;
@@ -55,12 +67,24 @@ BatchSlots Loader::deal(KernelGraph& graph) const {
   return batch_slots;
 }
 
+std::shared_ptr<Region> Loader::region_for(const Column& column) const {
+  const size_t examples = resident_ ? set_.examples() : size_t{Prefetcher::kStages} * sharding().slots;
+  return make_region(examples * column.example_bytes());
+}
+
+const std::shared_ptr<Region>& Loader::source_of(const ColumnPtr& column) {
+  return sources_.try_emplace(column, region_for(*column)).first->second;
+}
+
 Buffer Loader::gather(const BatchSlots& batch_slots, const ColumnPtr& column, const Spec& batch,
-                      const GatherOptions& options) const {
+                      const GatherOptions& options) {
   KernelGraph& graph = batch_slots.cursor.graph();
   batch.check_size();
-  if (images_ && options.channels_first && column == set_.input)
-    return images_->gather(batch_slots, graph.opaque(image_source_), batch);
+  if (options.channels_first && images_.contains(column)) {
+    auto& [feed, source] = images_.at(column);
+    if (!source) source = region_for(*feed->stored());
+    return feed->gather(batch_slots, graph.opaque(source), batch);
+  }
   const int elements = column->example_elements();
   const Gather body{.source = {column->format().type, 0, elements, elements},
                     .batch = batch.layout(),
@@ -69,18 +93,19 @@ Buffer Loader::gather(const BatchSlots& batch_slots, const ColumnPtr& column, co
                     .ragged = options.lengths ? 1 : 0,
                     .scale = column->format().scale};
   return graph.compute(portable(body),
-                       {graph.opaque(sources_.at(column)), batch_slots.source_rows,
+                       {graph.opaque(source_of(column)), batch_slots.source_rows,
                         options.lengths ? options.lengths : batch_slots.filled},
                        batch);
 }
 
 void Loader::load() {
   std::vector<Prefetcher::Ring> rings;
-  rings.reserve(kRoleColumns.size());
+  rings.reserve(sources_.size() + images_.size());
   for (const auto& [column, region] : sources_) rings.push_back({column, region});
-  if (images_) {
-    images_->load(device_);
-    rings.push_back({images_->stored(), image_source_, std::bind_front(&ImageFeed::pick, images_)});
+  for (const auto& [input, images] : images_) {
+    if (!images.source) continue;
+    images.feed->load(device_);
+    rings.push_back({images.feed->stored(), images.source, std::bind_front(&ImageFeed::pick, images.feed)});
   }
   if (given_ != nullptr) given_sizes_.data(device_);
   if (resident_) {
@@ -148,7 +173,11 @@ size_t stored_bytes(const DataSet& set) {
   size_t bytes = 0;
   if (!set) return bytes;
   DataSet stored = set;
-  if (const auto images = ImageFeed::of(set.input, {})) stored.input = images->stored();
+  for (const std::string& name : set.input_names()) {
+    DataSet part = set.of_input(name);
+    if (const auto images = ImageFeed::of(part.input, {})) part.input = images->stored();
+    stored.set_input(name, part);
+  }
   for (const ColumnPtr& column : stored.columns()) bytes += column->examples() * column->example_bytes();
   return bytes;
 }

@@ -6,7 +6,7 @@
 #include "kernels/batch/augmentation.cuh"
 #include "runtime/compiler/graph/kernel_graph.hpp"
 #include "runtime/compiler/store/carried_states.hpp"
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 #include "runtime/data/loading/prefetcher.hpp"
 
 namespace lockstep {
@@ -31,14 +31,13 @@ struct GatherOptions {
 class Loader {
  public:
   // Image files that cannot be decoded once and for all are streamed, whatever `resident` says.
-  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation = {},
-         double weight_unit = 1);
+  Loader(Device& device, DataSet set, const Sharding& sharding, bool resident, const Augmentation& augmentation = {});
 
   const DataSet& set() const { return set_; }
-  // The column to gather for the set's weights: those over their unit.
-  const ColumnPtr& weights() const { return weights_; }
-  // False only if no target is `value`. Large sets are not searched.
-  bool may_have_target(int value);
+  // The column to gather for some of the set's weights: those over their unit.
+  const ColumnPtr& in_unit(const ColumnPtr& weights, double unit);
+  // False only if none of the targets is `value`. Large sets are not searched.
+  bool may_have(const ColumnPtr& targets, int value);
   bool is_resident() const { return resident_; }
   bool takes_given_batches() const { return given_ != nullptr; }
   const Sharding& sharding() const { return cursor_.sharding; }
@@ -54,7 +53,9 @@ class Loader {
 
   BatchSlots deal(KernelGraph& graph) const;
   Buffer gather(const BatchSlots& batch_slots, const ColumnPtr& column, const Spec& batch,
-                const GatherOptions& options = {}) const;
+                const GatherOptions& options = {});
+  // Where a column will be on the device. Only those that were asked for here or gathered get there.
+  const std::shared_ptr<Region>& source_of(const ColumnPtr& column);
 
   // Allocates, and uploads a resident set.
   void load();
@@ -72,6 +73,12 @@ class Loader {
   // More than there are steps under way.
   static constexpr int kSizesKept = 64;
 
+  struct Images {
+    std::shared_ptr<ImageFeed> feed;
+    std::shared_ptr<Region> source{};  // once they are gathered
+  };
+
+  std::shared_ptr<Region> region_for(const Column& column) const;
   void upload(const Column& column, Region& region);
   void feed_given_batch();
   std::byte* size_of_step(int step) const { return given_sizes_.memory.get() + step % kSizesKept * sizeof(int); }
@@ -80,15 +87,14 @@ class Loader {
   DataSet set_;
   const GivenColumn* given_;  // null for a set that stays the same
   Region given_sizes_{kSizesKept * sizeof(int), MemoryKind::host};
-  ColumnPtr weights_;
-  std::map<int, bool> has_target_;
+  std::map<std::pair<ColumnPtr, double>, ColumnPtr> weights_;
+  std::map<std::pair<ColumnPtr, int>, bool> has_target_;
   Cursor cursor_;
-  std::shared_ptr<ImageFeed> images_;  // null for input that is gathered as it is
+  std::map<ColumnPtr, Images> images_;  // by input, unless that is gathered as it is
   bool resident_;
   CarriedStates carried_;
   std::shared_ptr<Region> device_cursor_ = make_region(sizeof(Cursor));
   std::map<ColumnPtr, std::shared_ptr<Region>> sources_;
-  std::shared_ptr<Region> image_source_;  // with `images_`, in place of the input's
   SpanLog log_;
   std::unique_ptr<Prefetcher> prefetcher_;
   bool holds_errors_ = false;

@@ -55,7 +55,7 @@ class Prefetcher {
   SpanLog& log_;
   std::array<Stage, kStages> stages_;
   Cursor ahead_{};
-  int piece_slots_ = kLargestCount;  // how many a thread takes at a time
+  int piece_slots_ = 1 << 20;  // how many a thread takes at a time
   Worker starter_;
 };
 

@@ -15,12 +15,20 @@ constexpr int kRarestShare = 32;  // a width that fewer than one step in so many
 
 Widths::Widths(const DataSet& set, const Sharding& sharding, int steps, bool may_cut)
     : whole_batch_(Sharding::of(sharding.examples, sharding.batch, 0, 1, 0, sharding.shuffle != 0, sharding.seed)) {
-  if (!may_cut || set.is_vast() || !set.length || set.input->format().shape.size() < 2) return;
+  if (!may_cut || set.is_vast()) return;
   check_structure(set);
-  lengths_ = set.length->values(0, set.examples());
-  // Bad lengths are refused later, with the rest of the data.
-  const auto padded = static_cast<float>(set.input->format().shape[1]);
-  for (float& length : lengths_) length = length >= 1 ? std::min(length, padded) : 1;
+  for (const std::string& name : set.input_names()) {
+    const DataSet part = set.of_input(name);
+    if (!part.length || part.input->format().shape.size() < 2) continue;
+    lengths_.resize(set.examples(), 1);
+    // Bad lengths are refused later, with the rest of the data.
+    const auto padded = static_cast<float>(part.input->format().shape[1]);
+    std::ranges::transform(part.length->values(0, set.examples()), lengths_, lengths_.begin(),
+                           [&](float length, float longest) {
+                             return length > longest ? std::max(std::min(length, padded), longest) : longest;
+                           });
+  }
+  if (lengths_.empty()) return;
 
   widths_[0] = static_cast<int>(std::ranges::max(lengths_));
   for (int width = widths_[0] * 3 / 4; width >= kNarrowest; width = width * 3 / 4) widths_.push_back(width);

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernels/batch/cursor.cuh"
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 
 namespace lockstep {
 
@@ -20,7 +20,7 @@ class Widths {
 
  private:
   Sharding whole_batch_;
-  std::vector<float> lengths_;
+  std::vector<float> lengths_;  // of the longest input of each example
   std::vector<int> widths_{0};
 };
 

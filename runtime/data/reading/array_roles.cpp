@@ -15,8 +15,6 @@ namespace {
 
 using Use = ArchiveEntry::Use;
 
-constexpr size_t kLength = 3;
-
 bool has_leaf(const Names& names, const std::string& leaf) {
   return std::ranges::any_of(names, [&](const std::string& name) { return leaf_of(name) == leaf; });
 }
@@ -29,6 +27,7 @@ class Chooser {
   ArrayRoles run() {
     const bool has_input = takes(source_, kInput, archive_.name());
     for (const std::string& name : has_input ? source_.ignore : Names{}) ignore(name);
+    for (const std::string& name : has_input ? source_.spoken_for : Names{}) take(expand(name));
     for (size_t role = kRoles.size(); role-- > 0;) {  // the input last, since it takes what is left
       if (takes(source_, role, archive_.name())) choose(role);
     }

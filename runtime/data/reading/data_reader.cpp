@@ -78,8 +78,11 @@ struct Parts {
       targets.push_back({column, piece.labels, piece.set.input && holds_image_files(*piece.set.input)});
   }
 
-  void conform(ImageConformer& images, const Source& source) {
+  void conform_inputs(ImageConformer& images, const Source& source) {
     for (ColumnPtr& input : columns[kInput]) input = images.input(input, !source.input.column);
+  }
+
+  void conform_targets(const ImageConformer& images, const Source& source) {
     for (size_t i = source.target.column ? 1 : 0; i < targets.size(); ++i) {
       const Column& input = *columns[kInput][std::min(i, columns[kInput].size() - 1)];
       columns[kTarget][i] = targets[i].column = images.target(targets[i].column, input);
@@ -233,19 +236,36 @@ Paths matches_of(const fs::path& pattern) {
 
 DataSet DataReader::read(const std::vector<Source>& sources) {
   const bool is_first = schema_.examples == 0;
-  ReadOptions options = options_;
+  const bool has_names =
+      std::ranges::any_of(sources, &Source::has_names) || !schema_.inputs.empty() || !schema_.heads.empty();
+  InputFiles input_files;
+  DataSet set = has_names ? read_named(sources) : read_part(sources, schema_, options_, input_files);
+  finds_classes_ = false;
+  if (options_.missing.drops_unlabelled()) set = without_unlabelled(set, notes_);
+  if (!is_first) return set;
+  schema_.examples = set.examples();
+  if (std::ranges::none_of(set.columns(), [](const ColumnPtr& column) { return holds_image_files(*column); }))
+    check_needs_no_framing(set.first_input(), options_.images);
+  return set;
+}
+
+DataSet DataReader::read_part(const std::vector<Source>& sources, Schema& schema, ReadOptions& given_options,
+                              InputFiles& input_files) {
+  const bool is_first = schema.examples == 0, has_inputs = !input_files.empty();
+  ReadOptions options = given_options;
   if (is_first) options.images.trained = {};
-  declare_categories(options.categories, schema_);
+  declare_categories(options.categories, schema);
   std::vector<Parts> all;
   std::vector<Targets> targets;
   Paths empty_classes;
-  ImageConformer conformer(schema_, options_, notes_);
+  ImageConformer conformer(schema, given_options, notes_);
   for (const Source& given : sources) {
     const Source source = with_files_listed(given);
     Parts& parts = all.emplace_back();
     const SourceByFile by_file(source);
     std::map<fs::path, Piece> pieces;
-    for (size_t role = 0; role < kRoles.size(); ++role) {
+    if (has_inputs) parts.columns[kInput] = input_files[all.size() - 1];
+    for (size_t role = has_inputs ? kTarget : kInput; role < kRoles.size(); ++role) {
       Piece ready;
       ready.set.*kRoleColumns[role] = (source.*kRoles[role]).column;
       parts.add(role, ready);
@@ -254,9 +274,9 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
       for (const fs::path& file : files) {
         if (!pieces.contains(file)) {
           const ColumnPtr images =
-              role != kInput && schema_.format > 1 ? images_for(parts.columns[kInput], files, file) : nullptr;
-          pieces[file] = images ? open_piece_for_images(file, *images, by_file[file], options, schema_, store_)
-                                : open_piece(file, by_file[file], options, schema_, store_);
+              role != kInput && schema.format > 1 ? images_for(parts.columns[kInput], files, file) : nullptr;
+          pieces[file] = images ? open_piece_for_images(file, *images, by_file[file], options, schema, store_)
+                                : open_piece(file, by_file[file], options, schema, store_);
           files_.push_back(file);
           std::ranges::copy(pieces[file].notes, std::back_inserter(notes_));
           std::ranges::copy(pieces[file].empty_classes, std::back_inserter(empty_classes));
@@ -264,45 +284,47 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
         parts.add(role, pieces[file]);
       }
     }
-    parts.conform(conformer, source);
+    if (!has_inputs) parts.conform_inputs(conformer, source);
+    parts.conform_targets(conformer, source);
     if (source.label) parts.label_all(*source.label);
     targets.insert(targets.end(), parts.targets.begin(), parts.targets.end());
   }
 
   check_not_mixed(all);
-  if ((std::exchange(finds_classes_, false) || is_first) && schema_.classes.empty()) {
-    schema_.classes = classes_among(targets, schema_.format, notes_);
-    check_has_every_class(schema_.classes, empty_classes);
+  if ((is_first || finds_classes_) && schema.classes.empty()) {
+    schema.classes = classes_among(targets, schema.format, notes_);
+    check_has_every_class(schema.classes, empty_classes);
   }
-  std::vector<ColumnPtr*> inputs;
-  for (Parts& parts : all) {
-    for (ColumnPtr& input : parts.columns[kInput]) inputs.push_back(&input);
+  if (!has_inputs) {
+    std::vector<ColumnPtr*> inputs;
+    for (Parts& parts : all) {
+      for (ColumnPtr& input : parts.columns[kInput]) inputs.push_back(&input);
+    }
+    expand_categories(inputs, schema, notes_);
+    for (const Parts& parts : all) input_files.push_back(parts.columns[kInput]);
   }
-  expand_categories(inputs, schema_, notes_);
   std::vector<DataSet> sets;
   sets.reserve(all.size());
-  for (Parts& parts : all) sets.push_back(parts.joined(schema_, options));
+  for (Parts& parts : all) sets.push_back(parts.joined(schema, options));
   DataSet set = concatenate_sets(sets);
   set.has_gaps = options.missing.action == Missing::Action::mean && std::ranges::any_of(all, &Parts::may_have_gaps);
-  if (options.missing.drops_unlabelled()) set = without_unlabelled(set, notes_);
-  if (is_first) {
-    schema_.examples = set.examples();
-    schema_.read_with = options_;
-    schema_.has_lengths = set.length != nullptr;
-    if (schema_.format == 1) schema_.has_pixels = set.input->format().scale == kPixelScale;
-    options_.images.trained = set.input->example_shape();
-    if (!holds_image_files(*set.input)) check_needs_no_framing(*set.input, options_.images);
-  }
+  if (!is_first) return set;
+  schema.examples = set.examples();
+  schema.read_with = given_options;
+  schema.has_lengths = set.length != nullptr;
+  if (schema.format == 1) schema.has_pixels = set.input->format().scale == kPixelScale;
+  given_options.images.trained = set.input->example_shape();
   return set;
 }
 
 KeptColumns DataReader::keep(Source source, const Names& columns) const {
   if (columns.empty()) return {};
-  source = with_files_listed(source);
+  const Schema& known = schema_.inputs.empty() ? schema_ : schema_.inputs[0];
+  source = with_files_listed(source_of_input(source, known.name));
   const SourceByFile by_file(source);
   // Each file is checked now, and opened again when its rows are due.
   std::vector<std::function<RowSource()>> openers;
-  const auto schema = std::make_shared<const Schema>(schema_);
+  const auto schema = std::make_shared<const Schema>(known);
   for (const fs::path& file : source.input.files) {
     if (is_image_path(file)) refuse("{} stands for images, which have no columns to keep", file.string());
     const FileKind kind = kind_of_file(file);
@@ -313,7 +335,7 @@ KeptColumns DataReader::keep(Source source, const Names& columns) const {
       })();
       continue;
     }
-    Schema unchanged = schema_;
+    Schema unchanged = known;
     const int rows = open_piece(file, by_file[file], options_, unchanged, store_).set.examples();
     const auto open = [=](HostStore& store) { return open_archive(file, store, schema->format == 1); };
     keys_to_keep(*open(store_), columns, rows);

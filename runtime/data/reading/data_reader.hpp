@@ -29,6 +29,14 @@ class DataReader {
   const Paths& files_read() const { return files_; }
 
  private:
+  using InputFiles = std::vector<std::vector<ColumnPtr>>;  // for each source, a column for each file
+
+  // Sources without names. Fills `input_files` if that is empty. Else reads only targets and weights, for those.
+  DataSet read_part(const std::vector<Source>& sources, Schema& schema, ReadOptions& options, InputFiles& input_files);
+  DataSet read_named(const std::vector<Source>& sources);
+  DataSet read_input(const std::vector<Source>& sources, const std::string& name, InputFiles& input_files);
+  DataSet read_head(const std::vector<Source>& sources, const std::string& name, InputFiles& input_files);
+
   HostStore& store_;
   ReadOptions options_;
   Schema schema_;

@@ -22,6 +22,9 @@ bool has(const Items& items, const Item& item) {
   return std::ranges::find(items, item) != items.end();
 }
 
+// That input and its length alone, as a source without names.
+Source source_of_input(const Source& source, const std::string& name);
+
 // Whether that role of `source` is read from `file`.
 bool takes(const Source& source, size_t role, const std::filesystem::path& file);
 

@@ -38,13 +38,24 @@ class Filled : public ExactColumn {
   std::vector<double> means_;
 };
 
+std::vector<ColumnPtr> unpadded_targets_and_weights(const DataSet& set) {
+  std::vector<ColumnPtr> columns;
+  for (const std::string& head : set.target_names()) {
+    const DataSet part = set.of_head(head);
+    const bool may_be_padded = part.input->format().shape.size() > 2 || part.length;
+    for (const ColumnPtr& column : {part.target, part.weight}) {
+      if (column && (column->example_elements() == 1 || !may_be_padded)) columns.push_back(column);
+    }
+  }
+  return columns;
+}
+
 }  // namespace
 
 DataSet without_unlabelled(const DataSet& set, Names& notes) {
   std::vector<bool> is_dropped(set.examples());
   const Column* first_faulty = nullptr;
-  for (const ColumnPtr& column : {set.target, set.weight}) {
-    if (!column || (column->example_elements() > 1 && set.input->format().shape.size() > 2)) continue;
+  for (const ColumnPtr& column : unpadded_targets_and_weights(set)) {
     const std::vector<float> values = column->values(0, column->examples());
     for (size_t i = 0; i < values.size(); ++i) {
       if (!std::isnan(values[i])) continue;

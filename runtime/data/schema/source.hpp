@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,11 @@ struct Role {
   explicit operator bool() const { return !names.empty() || !files.empty() || column; }
 };
 
+struct NamedRole {
+  std::string name;  // of an input or a head
+  Role role;
+};
+
 // Examples whose roles match row for row. A set is one or more of these.
 struct Source {
   Paths files{};
@@ -31,11 +37,21 @@ struct Source {
   std::optional<std::string> label{};  // the target of them all
   Names ignore{};
   bool has_class_folders = true;  // whether, without a target or a label, a folder's folders name its images' classes
+  std::vector<NamedRole> inputs{}, lengths{};   // in place of `input` and `length`
+  std::vector<NamedRole> targets{}, weights{};  // in place of `target`; a head's weight goes before `weight`
+  Names spoken_for{};                           // arrays that a group does not give to the input
+
+  bool has_names() const { return !inputs.empty() || !targets.empty(); }
+  // All roles, with and without a name; or only those of the inputs.
+  std::vector<Role*> roles();
+  std::vector<Role*> input_roles();
 };
 
 // In the order of kRoleColumns.
 inline constexpr std::array kRoles{&Source::input, &Source::target, &Source::weight, &Source::length};
-constexpr size_t kInput = 0, kTarget = 1;
+constexpr size_t kInput = 0, kTarget = 1, kWeight = 2, kLength = 3;
+// The same with names.
+inline constexpr std::array kNamedRoles{&Source::inputs, &Source::targets, &Source::weights, &Source::lengths};
 
 // What to do with a table's cell that is empty or holds no number.
 struct Missing {
@@ -71,8 +87,9 @@ enum class Levels {
 struct ReadOptions {
   Dialect dialect{};
   Missing missing{};
-  Names categories{};        // by default, the columns that hold only text
-  int ignored_class = -100;  // a label that stays this number, whatever the classes are
+  Names categories{};                            // by default, the columns that hold only text
+  int ignored_class = -100;                      // a label that stays this number, whatever the classes are
+  std::map<std::string, int> ignored_by_head{};  // in its place
   ImageOptions images{};
   ImageLayout layout = ImageLayout::unknown;  // by default, as the shape suggests
   bool checks_pixels = true;  // whether the values of later images decide how they are scaled, or get them refused
@@ -82,6 +99,7 @@ struct ReadOptions {
 constexpr int kRunFormat = 2;
 
 // What the training data fixes for all data that the model will meet. The run keeps it.
+// Each named input and each named head has a schema of its own, which holds what concerns it.
 struct Schema {
   int format = kRunFormat;
   int examples = 0;  // before any were held out; 0 until the training set has been read
@@ -103,6 +121,18 @@ struct Schema {
   ImageLayout layout = ImageLayout::unknown;  // of those, and so of predicted images; unknown until they are read
   Names case_twins{};                         // the first file's arrays whose names differ only in letter case
   ReadOptions read_with{};  // of the reader that found all this, for a run that has no job file to say so
+
+  std::vector<Schema> inputs{}, heads{};
+  std::string name{};  // of one of those
+  Shape shape{};       // of a named input's examples
+
+  // That part, or this schema if there are none. Refuses a name that training did not have.
+  const Schema& of_input(const std::string& input) const;
+  const Schema& of_head(const std::string& head) const;
+  Schema& of_input(const std::string& input);
+  Schema& of_head(const std::string& head);
+  // Leaves exactly those parts. Each keeps what it knows. The empty name has no part.
+  void name_parts(const Names& input_names, const Names& head_names);
 };
 
 }  // namespace lockstep

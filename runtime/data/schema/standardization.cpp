@@ -100,12 +100,13 @@ DataSet sample_if_image_files(const DataSet& set) {
 Standardization measured(const DataSet& set, const Column& column, const Axes& axes, const ColumnPtr& lengths) {
   const auto steps =
       static_cast<float>(lengths && set.input->format().shape.size() > 1 ? set.input->format().shape[1] : 1);
+  const ColumnPtr weights = set.weight && set.weight->example_elements() == 1 ? set.weight : nullptr;
   Moments moments(axes.features);
   const auto read = [&](int64_t first, int64_t count, Chunk& chunk) {
     chunk.values.resize(count * column.example_elements());
     column.read_exact(first, count, chunk.values.data());
     chunk.lengths = values_or(lengths, first, count, steps);
-    chunk.weights = values_or(set.weight, first, count, 1);
+    chunk.weights = values_or(weights, first, count, 1);
   };
   const auto add = [&](int64_t count, const Chunk& chunk) {
     for (int64_t i = 0; i < count; ++i) {

@@ -3,18 +3,19 @@
 
 #include <vector>
 
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 
 namespace lockstep {
 
+// Its functions take a set without names.
 struct Standardization {
   std::vector<double> mean{}, deviation{};  // empty to leave values as they are
 
   explicit operator bool() const { return !mean.empty(); }
   bool operator==(const Standardization&) const = default;
 
-  // Every valid step of every example counts once, except where the weight is 0. A constant feature's deviation is 1.
-  // Of many image files, only an evenly spread sample counts.
+  // Every valid step of every example counts once, unless the example's weight is 0.
+  // A constant feature's deviation is 1. Of many image files, only an evenly spread sample counts.
   static Standardization of(const DataSet& whole);
 
   // The same for targets of so many `features`. Those `at_each_step` are padded as their input is.

@@ -51,14 +51,14 @@ ValueRule ValueRule::index_below(int bound, const std::string& what) {
 void check_structure(const DataSet& set) {
   for (const ColumnPtr& column : set.columns()) {
     if (column->examples() != set.examples()) {
-      refuse("{} has {} examples, but {} has {}; a set's files must match row for row", set.input->name(),
-             set.examples(), column->name(), column->examples());
+      refuse("{} has {} examples, but {} has {}; a set's files must match row for row", set.name(), set.examples(),
+             column->name(), column->examples());
     }
   }
-  for (const auto& [role, column] : {std::pair{"weight", set.weight}, std::pair{"length", set.length}}) {
-    if (column && column->example_elements() != 1) {
-      refuse("{} has shape {}, but a {} is one number per example", column->name(), to_text(column->format().shape),
-             role);
+  for (const auto& [role, column] : set.roles()) {
+    if (column && role.starts_with("length") && column->example_elements() != 1) {
+      refuse("{} has shape {}, but a length is one number per example", column->name(),
+             to_text(column->format().shape));
     }
   }
 }

@@ -4,7 +4,7 @@
 #include <limits>
 #include <string>
 
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 #include "runtime/formats/bytes/checksum.hpp"
 
 namespace lockstep {
@@ -20,7 +20,7 @@ struct ValueRule {
   static ValueRule index_below(int bound, const std::string& what);
 };
 
-// All columns have one number of examples, and weights and lengths one value for each.
+// All columns have one number of examples, and lengths one value for each.
 void check_structure(const DataSet& set);
 
 // Checks the `values` of the column's examples from `first` on. With `lengths`, only so many steps of each.

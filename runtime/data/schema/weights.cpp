@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/columns/views.hpp"
@@ -11,18 +12,30 @@
 namespace lockstep {
 namespace {
 
-// Until `visit` returns false. Returns whether it never did.
+// Leaves out those of padded steps. Stops once `visit` returns false, and returns whether it never did.
 template <class Visit>
-bool for_each_weight(const Column& weights, Visit visit) {
-  constexpr int64_t kChunk = 1 << 14;
+bool for_each_weight(const DataSet& set, Visit visit) {
+  const Column& weights = *set.weight;
+  const int64_t each = weights.example_elements(), chunk = ceil_div<int64_t>(1 << 14, each);
+  const auto all = static_cast<float>(each);
   std::vector<double> values;
-  for (int64_t first = 0; first < weights.examples(); first += kChunk) {
-    const int64_t count = std::min(kChunk, weights.examples() - first);
-    values.resize(count * weights.example_elements());
+  for (int64_t first = 0; first < weights.examples(); first += chunk) {
+    const int64_t count = std::min(chunk, weights.examples() - first);
+    values.resize(count * each);
     weights.read_exact(first, count, values.data());
-    if (!std::ranges::all_of(values, visit)) return false;
+    const std::vector<float> lengths = values_or(each > 1 ? set.length : nullptr, first, count, all);
+    for (int64_t i = 0; i < count; ++i) {
+      const size_t valid = lengths[i] > 0 ? static_cast<size_t>(std::min(lengths[i], all)) : 0;
+      if (!std::ranges::all_of(std::span(&values[i * each], valid), visit)) return false;
+    }
   }
   return true;
+}
+
+void check_is_per_example(const ColumnPtr& weights, const char* key) {
+  if (weights && weights->example_elements() > 1)
+    refuse("{} needs one weight per example, but {} has shape {}", key, weights->name(),
+           to_text(weights->format().shape));
 }
 
 class Divided : public ExactColumn {
@@ -53,24 +66,27 @@ class Divided : public ExactColumn {
 
 double mean_absolute_weight(const DataSet& set) {
   if (!set.weight) return 1;
-  double sum = 0;
-  for_each_weight(*set.weight, [&](double weight) {
+  double sum = 0, count = 0;
+  for_each_weight(set, [&](double weight) {
     sum += std::abs(weight);
+    ++count;
     return true;
   });
-  return std::isnormal(sum) ? sum / set.weight->examples() : 1;
+  return std::isnormal(sum) ? sum / count : 1;
 }
 
 void check_weighs_something(const DataSet& set) {
-  if (!set.weight) return;
-  bool has_negative = false;
-  const bool is_void = for_each_weight(*set.weight, [&](double weight) {
-    has_negative = has_negative || weight < 0;
-    return weight <= 0;
-  });
-  if (is_void) {
-    refuse("all weights in {} are {}, so the loss would mean nothing; mend them, or name the right column",
-           set.weight->name(), has_negative ? "negative or zero" : "zero");
+  for (const std::string& head : set.target_names()) {
+    const DataSet part = set.of_head(head);
+    bool has_negative = false;
+    const auto is_void = [&](double weight) {
+      has_negative = has_negative || weight < 0;
+      return weight <= 0;
+    };
+    if (part.weight && for_each_weight(part, is_void)) {
+      refuse("all weights in {} are {}, so the loss would mean nothing; mend them, or name the right column",
+             part.weight->name(), has_negative ? "negative or zero" : "zero");
+    }
   }
 }
 
@@ -79,13 +95,16 @@ ColumnPtr divided(ColumnPtr weights, double unit) {
 }
 
 int drop_negative_weights(DataSet& set) {
-  const std::vector<float> weights = values_or(set.weight, 0, set.examples(), 1);
-  std::vector<int> kept;
-  for (int row = 0; row < set.examples(); ++row) {
-    if (!(weights[row] < 0)) kept.push_back(row);
+  std::vector<int> kept(set.examples());
+  std::iota(kept.begin(), kept.end(), 0);
+  for (const std::string& head : set.target_names()) {
+    const ColumnPtr column = set.of_head(head).weight;
+    check_is_per_example(column, "data.negative_weights: drop");
+    const std::vector<float> weights = values_or(column, 0, set.examples(), 1);
+    std::erase_if(kept, [&](int row) { return weights[row] < 0; });
+    if (kept.empty())
+      refuse("all weights in {} are negative, so dropping them leaves nothing to train on", column->name());
   }
-  if (kept.empty())
-    refuse("all weights in {} are negative, so dropping them leaves nothing to train on", set.weight->name());
   const int dropped = set.examples() - static_cast<int>(kept.size());
   if (dropped > 0) set = select(set, std::move(kept));
   return dropped;
@@ -94,6 +113,7 @@ int drop_negative_weights(DataSet& set) {
 DataSet balanced(DataSet set, int ignored, bool is_training) {
   if (!set.target || set.target->example_elements() != 1)
     refuse("data.balance needs one class per example as the target");
+  check_is_per_example(set.weight, "data.balance");
   ValueRule rule = ValueRule::index_below(kLargestWholeNumber, "a class for data.balance");
   rule.exempt = static_cast<float>(ignored);
   check_values(*set.target, rule, nullptr, 0, 1);

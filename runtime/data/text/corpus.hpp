@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 
 namespace lockstep {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/data/columns/column.hpp"
+#include "runtime/data/columns/data_set.hpp"
 
 namespace lockstep {
 

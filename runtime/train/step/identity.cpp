@@ -85,6 +85,17 @@ void note_model(Facts& facts, Plan& plan) {
   for (const Parameter& parameter : parameters) facts["the shape of " + parameter.name] = to_text(parameter.shape);
 }
 
+void note_loss(Facts& facts, const Job& job, const Head& head) {
+  const Loss& loss = head.loss;
+  const std::string key = head.name.empty() ? "loss" : "loss." + head.name;
+  note(facts, key, loss.name);
+  const bool is_count = loss.normalize == Normalize::mean_weight && !job.train.of_head(head.name).weight;
+  note(facts, key + ".normalize", is_count ? "count" : kNormalizeNames.at(static_cast<size_t>(loss.normalize)));
+  note(facts, key + ".ignore", loss.ignore);
+  note(facts, key + ".label_smoothing", loss.label_smoothing);
+  note(facts, key + ".scale", loss.scale);
+}
+
 // `checksum_of` is given a column and its name, such as data.train.input.
 Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std::string&)>& checksum_of) {
   const Job& job = plan.replica().job;
@@ -99,11 +110,8 @@ Facts facts_of(Plan& plan, const std::function<Checksum(const Column&, const std
   }
   note_augmentation(facts, job.augmentation);
   note_model(facts, plan);
-  note(facts, "loss", job.loss.name);
-  const bool is_count = job.loss.normalize == Normalize::mean_weight && !job.train.weight;
-  note(facts, "loss.normalize", is_count ? "count" : kNormalizeNames.at(static_cast<size_t>(job.loss.normalize)));
-  note(facts, "loss.ignore", job.loss.ignore);
-  note(facts, "loss.label_smoothing", job.loss.label_smoothing);
+  for (const Head& head : job.all_heads()) note_loss(facts, job, head);
+  note(facts, "the list of heads", fmt::format("[{}]", fmt::join(job.head_names(), ", ")));
   note_optimizer(facts, job.optimizer);
   note_schedule(facts, job.schedule);
   note_fine_tuning(facts, job);
@@ -173,6 +181,7 @@ void add_later_defaults(Facts& saved) {
   Facts defaults;
   note_schedule(defaults, {});
   note_fine_tuning(defaults, {});
+  note(defaults, "loss.scale", Loss{}.scale);
   saved.merge(defaults);
 }
 

@@ -14,20 +14,36 @@
 namespace lockstep {
 namespace {
 
-void check_sets(const Job& job) {
-  if (!job.train || !job.model.forward || !job.loss.score) refuse("a job needs training data, a model and a loss");
-  const Shape trained = job.train.input->example_shape();
-  for (const DataSet* set : {&job.valid, &job.test}) {
-    if (!*set) continue;
-    if (const Shape shape = set->input->example_shape(); !job.accepts(shape, trained)) {
-      refuse("{} has examples of shape {}, but those of {} have shape {}", set->input->name(), to_text(shape),
-             job.train.input->name(), to_text(trained));
-    }
-    if (job.train.length && !set->length && job.schema.format > 1) {
-      refuse("{} has no lengths, but the training set has, so its padding would count as data; give it `length` too",
-             set->input->name());
-    }
+void check_is_like_training(const Job& job, const DataSet& other, const std::string& input) {
+  const DataSet set = other.of_input(input), train = job.train.of_input(input);
+  const Shape shape = set.input->example_shape(), trained = train.input->example_shape();
+  if (!job.accepts(shape, trained, input)) {
+    refuse("{} has examples of shape {}, but those of {} have shape {}", set.name(), to_text(shape), train.name(),
+           to_text(trained));
   }
+  if (train.length && !set.length && job.schema.format > 1) {
+    refuse("{} has no lengths, but the training set has, so its padding would count as data; give it `length` too",
+           set.name());
+  }
+}
+
+void check_sets(const Job& job) {
+  const std::vector<Head> heads = job.all_heads();
+  if (!job.train || !job.model.forward || std::ranges::any_of(heads, [](const Head& head) { return !head.loss.score; }))
+    refuse("a job needs training data, a model and a loss");
+  if (job.loss.score && !job.heads.empty()) refuse("a job takes either a loss or heads, not both");
+  for (const Head& head : heads) {
+    if (!(head.loss.scale >= 0)) refuse("the scale of a loss must be 0 or more, not {}", head.loss.scale);
+    if (std::ranges::count(heads, head.name, &Head::name) > 1) refuse("two heads are named {}", shown(head.name));
+  }
+  for (const DataSet* set : {&job.train, &job.valid, &job.test}) {
+    if (!*set) continue;
+    if (heads.size() > 1 && set->target)
+      refuse("the job has {} heads, but {} has one target; give `targets` by their names", heads.size(), set->name());
+    for (const std::string& input : job.train.input_names()) check_is_like_training(job, *set, input);
+  }
+  // A step sees cut sequences, which may fit together where the whole ones do not.
+  if (job.train.inputs.size() > 1) const ExampleTrace whole(job, job.train);
 }
 
 }  // namespace
@@ -79,10 +95,10 @@ void Plan::check_settings(const TrainSettings& settings) const {
 }
 
 void Plan::check_data(const std::string& name, const DataSet& set, const DataRules& rules) {
-  const auto parts = rules.check(replica_->rank.world);
+  auto parts = rules.check(replica_->rank.world);
   if (replica_->job.schema.format > 1) check_weighs_something(set);
   for (const auto& [role, column] : set.roles()) {
-    if (column) part_checksums_[fmt::format("data.{}.{}", name, role)] = parts.at(column);
+    if (column) part_checksums_[fmt::format("data.{}.{}", name, role)] = parts[column];  // empty if nothing reads it
   }
 }
 
@@ -98,7 +114,7 @@ void Plan::start(const Tuning& kept) {
   replica_->tuning = choose_kernels(replica_->rank, kept);
   replica_->rank.world.together([&] {
     step_->exchange().allocate();
-    step_->loader().load();
+    std::ranges::for_each(step_->loaders(), &Loader::load);
     for (Evaluator* evaluator : evaluators()) evaluator->loader().load();
     replica_->load(programs());
   });

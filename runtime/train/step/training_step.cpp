@@ -27,13 +27,16 @@ int count_steps(const TrainSettings& settings, const Sharding& sharding) {
 TrainingStep::TrainingStep(Replica& replica, bool resident)
     : replica_(replica),
       loader_(replica.device(), replica.job.train, sharding_for(replica.rank, replica.job, replica.job.train, true),
-              resident, replica.job.augmentation, replica.units.of_weights()),
+              resident, replica.job.augmentation),
       total_steps_(count_steps(replica.job.settings, loader_.sharding())),
       exchange_(replica, total_steps_),
       widths_(loader_.set(), loader_.sharding(), total_steps_,
-              replica.job.model.takes_any_width && !loader_.takes_given_batches()) {
+              may_cut_padding(replica.job, loader_.set()) && !loader_.takes_given_batches()),
+      counts_(Pass::region_for_counts(replica.job)) {
   for (const int width : widths_.all())
     by_width_.push_back({loader_.sharding().micro_batches > 1 ? plan(width, false) : nullptr, plan(width, true)});
+  if (replica.job.heads.size() > 1 && loader_.sharding().micro_batches > 1)
+    counter_ = std::make_unique<TermCounter>(replica, loader_, counts_);
   const bool is_gpu = replica.device().kind() == DeviceKind::cuda;
   if (is_gpu && loader_.is_resident() && programs().size() == 1 && replica.job.settings.trace_file.empty() &&
       exchange_.estimated_costs().backward_end < kShortStepSeconds)
@@ -44,7 +47,7 @@ TrainingStep::TrainingStep(Replica& replica, bool resident)
 }
 
 std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
-  Pass pass(replica_, loader_, true, width);
+  Pass pass(replica_, loader_, Pass::Purpose::training, width);
   KernelGraph& graph = pass.kernels();
   check_fine_tuning(replica_.job, replica_.parameters);
   const MicroBatch which = loader_.sharding().micro_batches == 1 ? MicroBatch::only
@@ -52,11 +55,11 @@ std::unique_ptr<Program> TrainingStep::plan(int width, bool is_final) {
                                                                  : MicroBatch::earlier;
   StepSums& sums = exchange_.sums();
 
-  const Buffer totals = graph.temporary({DType::f32, {sizeof(StepTotals) / sizeof(float)}});
-  const Buffer terms = pass.score(totals, graph.opaque(requests_));
-  graph.on(graph.producer(totals)->lane, [&] { sums.add_totals(totals, which); });
+  if (pass.heads().size() > 1 && which == MicroBatch::only) pass.count(counts_);
+  const Pass::StepScore score = pass.score_step(graph.opaque(requests_), counts_);
+  graph.on(graph.producer(score.totals)->lane, [&] { sums.add_totals(score.totals, which); });
   std::vector<TouchedRows> tables;
-  Gradients::derive(terms, [&](Buffer weights, Buffer gradient) {
+  Gradients::derive(score.terms, [&](Buffer weights, Buffer gradient) {
     const Parameter& parameter = replica_.parameters.owner_of(weights);
     const auto rows = which == MicroBatch::only ? exchange_.as_rows(parameter, gradient) : std::nullopt;
     if (rows) return tables.push_back(*rows);
@@ -86,12 +89,17 @@ std::vector<Program*> TrainingStep::programs() {
     if (programs.accumulating) all.push_back(programs.accumulating.get());
     all.push_back(programs.final.get());
   }
+  if (counter_) all.push_back(&counter_->program());
   return all;
+}
+
+std::vector<Loader*> TrainingStep::loaders() {
+  return counter_ ? std::vector{&loader_, &counter_->loader()} : std::vector{&loader_};
 }
 
 void TrainingStep::outlast_read_errors() {
   if (loader_.is_resident()) return;
-  loader_.hold_errors();
+  std::ranges::for_each(loaders(), &Loader::hold_errors);
   for (const auto& [name, store] : loader_.carried().stores)
     (carried_copies_[name] = {(step_ends_.size() + 1) * store->bytes}).data(replica_.device());
 }
@@ -134,10 +142,11 @@ void TrainingStep::enqueue(int step) {
     const Region& store = *loader_.carried().stores.at(entry.first);
     replica_.device().stream(Lane::compute).copy(carried_before(step, entry.first), store.memory.get(), store.bytes);
   }
+  if (counter_) counter_->count(step);
   for (int left = loader_.sharding().micro_batches; left > 0; --left) {
     Program& program = left > 1 ? *programs.accumulating : *programs.final;
     loader_.feed([&] {
-      if (left == 1 && loader_.has_held_error()) {
+      if (left == 1 && std::ranges::any_of(loaders(), &Loader::has_held_error)) {
         replica_.device().finish();  // earlier micro-batches read the same requests
         ask(step, {.stop = INFINITY});
       }

@@ -10,6 +10,7 @@
 #include "runtime/data/loading/widths.hpp"
 #include "runtime/exchange/exchange.hpp"
 #include "runtime/replica/pass.hpp"
+#include "runtime/train/step/term_counter.hpp"
 #include "runtime/train/step/trace.hpp"
 
 namespace lockstep {
@@ -26,6 +27,8 @@ class TrainingStep {
   TrainingStep(Replica& replica, bool resident);
 
   Loader& loader() { return loader_; }
+  // With that of the counter, if there is one.
+  std::vector<Loader*> loaders();
   int total_steps() const { return total_steps_; }
   const std::vector<LayerSummary>& summary() const { return summary_; }
   const DataRules& rules() const { return rules_; }
@@ -79,6 +82,8 @@ class TrainingStep {
   Exchange exchange_;
   std::shared_ptr<Region> requests_ = make_region(kStepRecords * sizeof(Requests), MemoryKind::host);
   Widths widths_;
+  std::shared_ptr<Region> counts_;
+  std::unique_ptr<TermCounter> counter_;  // or null
   std::vector<Programs> by_width_;
   std::optional<Trace> trace_;
   // A void step still moves the carried states on, so there is a copy from before each step under way.
