@@ -12,7 +12,8 @@ Axes pytorch_order(Value batch) { return batch.rank() == 4 ? kChannelsFirst : in
 
 }  // namespace
 
-Flow LayerOverrides::trace(const Layer& model, Graph& graph, const Flow& input) {
+Flows LayerOverrides::trace(const Layer& model, Graph& graph, const Flows& inputs,
+                            const std::vector<std::string>& heads) {
   ModelTrace model_trace{graph};
   model_trace.after_layer = [&](const Layer& layer, const std::string& name, const Flow& given, const Flow& output) {
     if (!forms_.contains(layer.kind)) return output;
@@ -20,7 +21,9 @@ Flow LayerOverrides::trace(const Layer& model, Graph& graph, const Flow& input) 
     const Attributes attributes{{"name", name}, {"type", output.values.type()}, {"shape", output.values.shape()}};
     return output.with(graph.add(kWholeLayer, {given.values, given.lengths}, attributes).result());
   };
-  return model_trace.after_layer(model, "", input, model.forward(Scope(model_trace), input));
+  const Flows outputs = model.run(Scope(model_trace), inputs, heads);
+  if (inputs.size() > 1 || heads.size() > 1) return outputs;
+  return {{heads[0], model_trace.after_layer(model, "", inputs.begin()->second, outputs.at(heads[0]))}};
 }
 
 void LayerOverrides::add_form(OperationForms& forms) const {

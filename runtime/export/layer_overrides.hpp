@@ -13,7 +13,7 @@ class LayerOverrides {
  public:
   explicit LayerOverrides(const OnnxForms& forms) : forms_(forms) {}
 
-  Flow trace(const Layer& model, Graph& graph, const Flow& input);
+  Flows trace(const Layer& model, Graph& graph, const Flows& inputs, const std::vector<std::string>& heads);
   // Adds the form of that operation, which needs this object.
   void add_form(OperationForms& forms) const;
 

@@ -13,8 +13,8 @@ struct ExportOptions {
   OnnxForms forms{};  // for layers that should not be written as their operations
 };
 
-// Collective. Writes the model with its input scaling and the weights of `job.settings.init_file`, for examples of
-// shape `example` in batches of any size.
+// Collective. Writes the model with its scaling and the weights of `job.settings.init_file`, for batches of any size.
+// `example` is the shape of an input without a name. The job knows those of named inputs.
 void export_onnx(const World& world, const Job& job, const Shape& example, const std::filesystem::path& file,
                  const ExportOptions& options = {});
 

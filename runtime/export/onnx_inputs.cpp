@@ -1,8 +1,8 @@
 #include "runtime/export/onnx_inputs.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
+#include <array>
 #include <cfloat>
 #include <cmath>
 
@@ -14,13 +14,13 @@
 namespace lockstep {
 namespace {
 
-// [batch, 1] as int64
-std::string lengths_of(OnnxGraph& graph, const std::string& x, bool has_lengths) {
+// [batch, 1] as int64. `name` is that of the file's input, or empty if all steps are valid.
+std::string lengths_of(OnnxGraph& graph, const std::string& x, const std::string& name) {
   const std::string steps = onnx_size(graph, x, 1);
-  const std::string lengths = has_lengths
-                                  ? graph("Clip", {graph.input("length", OnnxGraph::kInt64, {"batch"}),
-                                                   graph.integer(0), graph("Squeeze", {steps, graph.integers({0})})})
-                                  : graph("Expand", {steps, onnx_size(graph, x, 0)});
+  const std::string lengths = name.empty()
+                                  ? graph("Expand", {steps, onnx_size(graph, x, 0)})
+                                  : graph("Clip", {graph.input(name, OnnxGraph::kInt64, {"batch"}), graph.integer(0),
+                                                   graph("Squeeze", {steps, graph.integers({0})})});
   return graph("Unsqueeze", {lengths, graph.integers({1})});
 }
 
@@ -33,27 +33,27 @@ std::string with_a_step(OnnxGraph& graph, const std::string& x) {
 }
 
 // ONNX has no assertion. Steps that the graph does not hold for become an index out of bounds, at which runtimes fail.
-std::string with_checked_steps(OnnxGraph& graph, const std::string& x, const SavedGraph& saved) {
+std::string with_checked_steps(OnnxGraph& graph, const std::string& x, const StepAxis& axis) {
   const std::string steps = onnx_size(graph, x, 1);
-  const std::string is_wrong = graph("Or", {graph("Less", {steps, graph.integers({saved.least_steps})}),
-                                            graph("Greater", {steps, graph.integers({saved.most_steps})})});
+  const std::string is_wrong = graph("Or", {graph("Less", {steps, graph.integers({axis.least})}),
+                                            graph("Greater", {steps, graph.integers({axis.most})})});
   const std::string checked = graph("Gather", {steps, graph("Where", {is_wrong, steps, graph.integers({0})})});
   return graph("Slice", {x, graph.integers({0}), checked, graph.integers({1})});
 }
 
-// x [batch, steps, features]
-OnnxInputs sequences(OnnxGraph& graph, std::string x, OnnxGraph::Type type, bool has_lengths, const SavedGraph& saved) {
-  const std::string lengths = lengths_of(graph, x, has_lengths);
-  const std::string batch = onnx_size(graph, x, 0), steps = onnx_size(graph, x, 1);
-  if (has_lengths) x = graph("Where", {onnx_valid_steps(graph, lengths, steps), x, onnx_number(graph, 0, type)});
-  const bool may_be_empty = saved.has_free_steps() && saved.least_steps == 1;
-  if (may_be_empty) x = with_a_step(graph, x);
-  if (saved.has_free_steps() && (saved.least_steps > 1 || saved.most_steps < SavedGraph::kUnbounded))
-    x = with_checked_steps(graph, x, saved);
-  return {{{x, {0, 1, 2}, type}, {lengths, {0, 1}, OnnxGraph::kInt64}},
-          batch,
-          onnx_size(graph, x, 1),
-          may_be_empty ? steps : ""};
+bool may_be_empty(const StepAxis& axis) { return axis.is_free() && axis.least == 1; }
+
+// [batch, steps, features] -> the values and their lengths
+std::array<OnnxValue, 2> sequences(OnnxGraph& graph, OnnxValue given, const std::string& lengths_name,
+                                   const StepAxis& axis) {
+  std::string& x = given.name;
+  const std::string lengths = lengths_of(graph, x, lengths_name);
+  if (!lengths_name.empty())
+    x = graph("Where",
+              {onnx_valid_steps(graph, lengths, onnx_size(graph, x, 1)), x, onnx_number(graph, 0, given.type)});
+  if (may_be_empty(axis)) x = with_a_step(graph, x);
+  if (axis.is_free() && (axis.least > 1 || axis.most < StepAxis::kUnbounded)) x = with_checked_steps(graph, x, axis);
+  return {given, OnnxValue{lengths, {0, 1}, OnnxGraph::kInt64}};
 }
 
 // Whether rounding a raw feature to float32 would move it by a noticeable share of its spread, as for time stamps.
@@ -123,14 +123,41 @@ class Preparer {
 };
 
 // What `predict` puts in the place of a gap, if anything.
-std::vector<double> fillings_of(const Job& job) {
-  if (job.missing.action == Missing::Action::mean) return means_of(job.schema);
-  if (job.missing.action == Missing::Action::fill && !job.schema.columns.empty()) return {job.missing.fill};
+std::vector<double> fillings_of(const Missing& missing, const Schema& schema) {
+  if (missing.action == Missing::Action::mean) return means_of(schema);
+  if (missing.action == Missing::Action::fill && !schema.columns.empty()) return {missing.fill};
   return {};
 }
 
-std::string as_json(const nlohmann::json& value) {
-  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+// Declares that input as `name`, with the dimension `steps` unless that is empty, and makes it what the model takes.
+OnnxValue prepared_input(OnnxGraph& graph, const Job& job, const std::string& input, const Shape& example,
+                         const std::string& name, const std::string& steps) {
+  const Schema& schema = job.schema.of_input(input);
+  const bool tokens = job.model.takes_tokens(input);
+  const bool is_image = example.size() == 3;
+  const Preparer preparer(graph, feature_past_float32(schema).has_value());
+  const bool is_deep = schema.levels == Levels::words;
+  const auto level_type = is_deep ? OnnxGraph::kUint16 : OnnxGraph::kUint8;
+  const auto type = tokens ? OnnxGraph::kInt64 : schema.has_pixels ? level_type : preparer.type();
+  const bool has_channels_last = is_image && schema.layout == ImageLayout::channels_last;
+  Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
+  if (has_channels_last) raw = {example[1], example[2], example[0]};
+  OnnxGraph::Dimensions dimensions{"batch"};
+  dimensions.insert(dimensions.end(), raw.begin(), raw.end());
+  if (!steps.empty()) dimensions[1] = steps;
+  std::string x = graph.input(name, type, dimensions);
+  if (tokens || raw.empty()) x = graph("Unsqueeze", {x, graph.integers({-1})});
+  if (schema.has_pixels)
+    x = graph("Mul",
+              {graph("Cast", {x}, {{"to", OnnxGraph::kFloat}}), graph.scalar(is_deep ? kDeepPixelScale : kPixelScale)});
+  if (has_channels_last) x = graph("Transpose", {x}, {{"perm", Shape{0, 3, 1, 2}}});
+  if (!schema.categories.empty()) x = preparer.expanded(x, schema);
+  if (const auto fillings = fillings_of(job.missing, schema); !fillings.empty() && !tokens && !is_image)
+    x = preparer.filled(x, fillings);
+  if (schema.scaling) x = preparer.standardized(x, schema.scaling, is_image);
+  x = preparer.as_float32(x);
+  if (tokens) return {x, {0, 1, 2}, OnnxGraph::kInt64};
+  return {x, is_image ? kChannelsFirst : example.size() == 2 ? Axes{0, 1, 2} : Axes{0, 1}};
 }
 
 }  // namespace
@@ -149,46 +176,26 @@ std::optional<std::string> feature_past_float32(const Schema& schema) {
   return std::nullopt;
 }
 
-OnnxInputs add_inputs(OnnxGraph& graph, const Job& job, const Shape& example, const SavedGraph& saved) {
-  const Schema& schema = job.schema;
-  const bool tokens = job.model.takes_tokens();
-  const bool is_sequence = tokens || example.size() == 2;
-  const bool is_image = example.size() == 3;
-  const Preparer preparer(graph, feature_past_float32(schema).has_value());
-  const bool is_deep = schema.levels == Levels::words;
-  const auto level_type = is_deep ? OnnxGraph::kUint16 : OnnxGraph::kUint8;
-  const auto type = tokens ? OnnxGraph::kInt64 : schema.has_pixels ? level_type : preparer.type();
-  const bool has_channels_last = is_image && schema.layout == ImageLayout::channels_last;
-  Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
-  if (has_channels_last) raw = {example[1], example[2], example[0]};
-  OnnxGraph::Dimensions dimensions{"batch"};
-  dimensions.insert(dimensions.end(), raw.begin(), raw.end());
-  if (saved.has_free_steps()) dimensions[1] = "steps";
-  std::string x = graph.input("input", type, dimensions);
-  if (tokens || raw.empty()) x = graph("Unsqueeze", {x, graph.integers({-1})});
-  if (schema.has_pixels)
-    x = graph("Mul",
-              {graph("Cast", {x}, {{"to", OnnxGraph::kFloat}}), graph.scalar(is_deep ? kDeepPixelScale : kPixelScale)});
-  if (has_channels_last) x = graph("Transpose", {x}, {{"perm", Shape{0, 3, 1, 2}}});
-  if (!schema.categories.empty()) x = preparer.expanded(x, schema);
-  if (const auto fillings = fillings_of(job); !fillings.empty() && !tokens && !is_image)
-    x = preparer.filled(x, fillings);
-  if (schema.scaling) x = preparer.standardized(x, schema.scaling, is_image);
-  x = preparer.as_float32(x);
-  if (is_sequence)
-    return sequences(graph, x, tokens ? OnnxGraph::kInt64 : OnnxGraph::kFloat, schema.has_lengths, saved);
-  return {{{x, is_image ? kChannelsFirst : Axes{0, 1}}}, onnx_size(graph, x, 0), graph.integers({0})};
-}
-
-Metadata names_of(const Schema& schema) {
-  Metadata metadata;
-  for (const auto& [key, names] : {std::pair{"features", schema.features}, {"classes", schema.classes}}) {
-    if (!names.empty()) metadata[key] = as_json(names);
+OnnxInputs add_inputs(OnnxGraph& graph, const OnnxNames& names, const Job& job, const DataSet& set,
+                      const ModelInputs& inputs, const std::vector<StepAxis>& axes) {
+  OnnxInputs added;
+  for (const ModelInputs::Input& input : inputs.all()) {
+    const bool has_free_steps = input.axis && axes[*input.axis].is_free();
+    const OnnxValue x = prepared_input(graph, job, input.name, set.of_input(input.name).input->example_shape(),
+                                       names.inputs.at(input.name), has_free_steps ? names.steps[*input.axis] : "");
+    if (added.batch.empty()) added.batch = onnx_size(graph, x.name, 0);
+    if (!input.axis) {
+      added.values.push_back(x);
+      continue;
+    }
+    const StepAxis& axis = axes[*input.axis];
+    const auto [values, lengths] = sequences(graph, x, names.lengths.at(input.name), axis);
+    added.values.insert(added.values.end(), {values, lengths});
+    if (*input.axis < added.steps.size()) continue;
+    added.steps.push_back(onnx_size(graph, values.name, 1));
+    added.given_steps.push_back(may_be_empty(axis) ? onnx_size(graph, x.name, 1) : "");
   }
-  nlohmann::json categories;
-  for (const auto& [feature, values] : schema.categories) categories[feature] = values;
-  if (!categories.empty()) metadata["categories"] = as_json(categories);
-  return metadata;
+  return added;
 }
 
 }  // namespace lockstep

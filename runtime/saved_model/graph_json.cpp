@@ -37,14 +37,26 @@ float read_float(const Json& json) {
   return value;
 }
 
+// A number, or [constant, per_example] and then per_step and per_row for each axis.
 Json size_json(const FreeSize& size) {
-  return size.is_fixed() ? Json(size.constant) : Json{size.constant, size.per_example, size.per_step, size.per_row};
+  if (size.is_fixed()) return size.constant;
+  Shape terms{size.constant, size.per_example};
+  for (const auto& [axis, slope] : size.slopes) {
+    terms.resize(2 + 2 * axis);
+    terms.insert(terms.end(), {slope.per_step, slope.per_row});
+  }
+  return terms;
 }
 
 FreeSize read_size(const Json& json) {
   if (!json.is_array()) return {json.get<int64_t>()};
-  const auto terms = json.get<std::array<int64_t, 4>>();
-  return {terms[0], terms[1], terms[2], terms[3]};
+  const auto term = [&](size_t index) { return json.at(index).get<int64_t>(); };
+  FreeSize size{term(0), term(1)};
+  for (size_t axis = 0; 2 + 2 * axis < json.size(); ++axis) {
+    const FreeSize::Slope slope{term(2 + 2 * axis), term(3 + 2 * axis)};
+    if (slope != FreeSize::Slope{}) size.slopes[axis] = slope;
+  }
+  return size;
 }
 
 Json initializer_json(const Initializer& how) {
@@ -119,12 +131,23 @@ SavedOperation read_operation(const Json& json) {
   return op;
 }
 
+Json axis_json(const StepAxis& axis) {
+  Json json{{"least_steps", axis.least}, {"input", axis.input}};
+  if (axis.most < StepAxis::kUnbounded) json["most_steps"] = axis.most;
+  return json;
+}
+
+StepAxis read_axis(const Json& json) {
+  return {json.at("least_steps").get<int64_t>(), json.value("most_steps", StepAxis::kUnbounded),
+          json.value("input", size_t{0})};
+}
+
 Json graph_json(const SavedGraph& graph) {
   Json json{{"compute_type", type_json(graph.options.compute_type)},
             {"training", graph.options.training},
-            {"least_steps", graph.least_steps},
             {"outputs", graph.outputs}};
-  if (graph.most_steps < SavedGraph::kUnbounded) json["most_steps"] = graph.most_steps;
+  Json& axes = json["axes"] = Json::array();
+  for (const StepAxis& axis : graph.axes) axes.push_back(axis_json(axis));
   Json& operations = json["operations"] = Json::array();
   for (const SavedOperation& op : graph.operations) operations.push_back(operation_json(op));
   return json;
@@ -132,9 +155,9 @@ Json graph_json(const SavedGraph& graph) {
 
 SavedGraph read_graph(const Json& json) {
   SavedGraph graph{.options = {read_type(json.at("compute_type")), json.at("training").get<bool>()},
-                   .outputs = json.at("outputs").get<std::vector<int>>(),
-                   .least_steps = json.at("least_steps").get<int64_t>(),
-                   .most_steps = json.value("most_steps", SavedGraph::kUnbounded)};
+                   .outputs = json.at("outputs").get<std::vector<int>>()};
+  if (json.value("least_steps", 0) > 0) graph.axes.push_back(read_axis(json));  // as version 1 has its one axis
+  for (const Json& axis : json.value("axes", Json::array())) graph.axes.push_back(read_axis(axis));
   for (const Json& op : json.at("operations")) graph.operations.push_back(read_operation(op));
   return graph;
 }

@@ -65,12 +65,16 @@ constexpr auto kFields<Schema> = std::tuple{field("format", &Schema::format),
                                             field("levels", &Schema::levels),
                                             field("layout", &Schema::layout),
                                             field("case_twins", &Schema::case_twins),
-                                            field("read_with", &Schema::read_with)};
+                                            field("read_with", &Schema::read_with),
+                                            field("inputs", &Schema::inputs),
+                                            field("heads", &Schema::heads),
+                                            field("name", &Schema::name),
+                                            field("shape", &Schema::shape)};
 
 template <>
-constexpr auto kFields<Layer> =
-    std::tuple{field("kind", &Layer::kind), field("vocabulary", &Layer::vocabulary),
-               field("stateful", &Layer::is_stateful), field("any_width", &Layer::takes_any_width)};
+constexpr auto kFields<Layer> = std::tuple{
+    field("kind", &Layer::kind), field("vocabulary", &Layer::vocabulary), field("stateful", &Layer::is_stateful),
+    field("any_width", &Layer::takes_any_width), field("vocabularies", &Layer::vocabularies)};
 
 template <>
 constexpr auto kFields<Loss> = std::tuple{field("name", &Loss::name),
@@ -80,7 +84,11 @@ constexpr auto kFields<Loss> = std::tuple{field("name", &Loss::name),
                                           field("greatest_target", &Loss::greatest_target),
                                           field("label_smoothing", &Loss::label_smoothing),
                                           field("ignore", &Loss::ignore),
-                                          field("squared_error", &Loss::is_squared_error)};
+                                          field("squared_error", &Loss::is_squared_error),
+                                          field("scale", &Loss::scale)};
+
+template <>
+constexpr auto kFields<Head> = std::tuple{field("name", &Head::name), field("loss", &Head::loss)};
 
 template <>
 constexpr auto kFields<EarlyStop> =
@@ -93,8 +101,9 @@ constexpr auto kFields<TrainSettings> =
                field("timeout", &TrainSettings::timeout),     field("early_stop", &TrainSettings::early_stop)};
 
 template <>
-constexpr auto kFields<Job> = std::tuple{field("model", &Job::model), field("loss", &Job::loss),
-                                         field("train", &Job::settings), field("data", &Job::schema)};
+constexpr auto kFields<Job> =
+    std::tuple{field("model", &Job::model), field("loss", &Job::loss), field("heads", &Job::heads),
+               field("train", &Job::settings), field("data", &Job::schema)};
 
 template <class Type>
 concept HasFields = !std::is_null_pointer_v<decltype(kFields<Type>)>;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <optional>
 #include <set>
 
 #include "kernels/core/error.hpp"
-#include "layers/ops/state.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,7 +26,7 @@ bool is_same(const Attributes& a, const Attributes& b) {
 }
 
 // The layer of the first operation at which `fitted`, given `sizes`, departs from `traced`.
-std::optional<std::string> first_difference(const SavedGraph& fitted, const SavedGraph& traced, Sizes sizes) {
+std::optional<std::string> first_difference(const SavedGraph& fitted, const SavedGraph& traced, const Sizes& sizes) {
   const auto [mine, theirs] =
       std::ranges::mismatch(fitted.operations, traced.operations, [&](const auto& a, const auto& b) {
         return a.kind == b.kind && a.operands == b.operands && is_same(a.attributes_at(sizes), b.attributes);
@@ -51,17 +51,55 @@ std::vector<Spec> specs_of(const std::vector<Value>& values) {
   return specs;
 }
 
+Shape with_entry(Shape steps, size_t axis, int64_t count) {
+  steps[axis] = count;
+  return steps;
+}
+
+// Traces at the fitted batch and the next, with the same steps.
+struct TracePair {
+  SavedGraph narrow, wide;
+};
+
+// `longer` has one more step than `base` on each free axis in turn. Empty if the traces do not line up.
+FreeShape fitted_sizes(size_t op, const std::string& attribute, const Shape& steps, const TracePair& base,
+                       const std::map<size_t, TracePair>& longer) {
+  const auto sizes_in = [&](const SavedGraph& trace) {
+    return op < trace.operations.size() ? trace.operations[op].sizes_of(attribute) : FreeShape{};
+  };
+  const FreeShape first = sizes_in(base.narrow), wider = sizes_in(base.wide);
+  if (wider.size() != first.size()) return {};
+  FreeShape sizes(first.size());
+  for (size_t k = 0; k < sizes.size(); ++k) sizes[k].per_example = wider[k].constant - first[k].constant;
+  for (const auto& [axis, pair] : longer) {
+    const FreeShape narrow = sizes_in(pair.narrow), wide = sizes_in(pair.wide);
+    if (narrow.size() != first.size() || wide.size() != first.size()) return {};
+    for (size_t k = 0; k < sizes.size(); ++k) {
+      const int64_t gain = narrow[k].constant - first[k].constant;
+      const int64_t per_row = wide[k].constant - wider[k].constant - gain;
+      if (gain != 0 || per_row != 0) sizes[k].slopes[axis] = {gain - per_row * kFittedBatch, per_row};
+      sizes[k].per_example -= per_row * steps[axis];
+    }
+  }
+  for (size_t k = 0; k < sizes.size(); ++k) sizes[k].constant = first[k].constant - sizes[k].at({kFittedBatch, steps});
+  return sizes;
+}
+
 class Recorder {
  public:
-  Recorder(const GraphOptions& options, const Tracer& trace) : options_(options), trace_(trace) {}
+  // For each free axis, the steps at which it is fitted, along with one more.
+  using FittedSteps = std::map<size_t, int64_t>;
 
-  SavedGraph with_fixed_steps(int64_t steps) const {
-    SavedGraph graph = fitted(steps, steps);
-    graph.least_steps = graph.most_steps = steps;
+  Recorder(const GraphOptions& options, const std::vector<StepAxis>& trained, const Tracer& trace)
+      : options_(options), trained_(least_steps(trained)), trace_(trace) {}
+
+  SavedGraph with_fixed_steps(const std::vector<StepAxis>& axes) const {
+    SavedGraph graph = fitted({});
+    graph.axes = axes;
     constexpr int64_t kLargeBatch = 258;  // which the shape rules may refuse for its size alone
     for (const int64_t batch : {int64_t{2}, kFittedBatch + 1, int64_t{7}, kLargeBatch}) {
-      if (batch == kLargeBatch && !outputs_at(graph, {batch, steps})) continue;
-      if (const auto layer = first_difference(graph, traced({batch, steps}), {batch, steps})) {
+      if (batch == kLargeBatch && !outputs_at(graph, {batch, trained_})) continue;
+      if (const auto layer = first_difference(graph, traced({batch, trained_}), {batch, trained_})) {
         refuse("{} changes with the size of the batch; treat each example alike, whatever their number",
                place_of(*layer));
       }
@@ -69,22 +107,27 @@ class Recorder {
     return graph;
   }
 
-  // Fitted at `first` steps and one more. Empty unless that gives a graph for `steps` and for others.
-  std::optional<SavedGraph> with_free_steps(int64_t steps, int64_t first) const try {
-    SavedGraph graph = fitted(first, first + 1);
-    graph.most_steps = SavedGraph::kUnbounded;
-    if (!holds(graph, steps)) return std::nullopt;
-    const int64_t limit = std::max(kMostStepsTried, 2 * steps);
-    const int64_t least = farthest(graph, steps, 1), most = farthest(graph, steps, limit);
-    graph.least_steps = least;
-    if (most < limit) graph.most_steps = most;
-    return graph.has_free_steps() ? std::optional(graph) : std::nullopt;
+  // Frees `axis` too, beside those that are free among `axes`. Empty unless that gives a graph for the trained steps
+  // and for others.
+  std::optional<SavedGraph> with_free_steps(const std::vector<StepAxis>& axes, size_t axis, const FittedSteps& at) const
+      try {
+    SavedGraph graph = fitted(at);
+    graph.axes = axes;
+    StepAxis& range = graph.axes[axis];
+    range.least = 1;
+    range.most = StepAxis::kUnbounded;
+    if (!holds(graph, trained_)) return std::nullopt;
+    const int64_t limit = std::max(kMostStepsTried, 2 * trained_[axis]);
+    const int64_t least = farthest(graph, axis, 1), most = farthest(graph, axis, limit);
+    range.least = least;
+    if (most < limit) range.most = most;
+    return range.is_free() && (at.size() == 1 || holds_at_corners(graph)) ? std::optional(graph) : std::nullopt;
   } catch (const std::exception&) {  // a layer need not take any steps but those that it trains on
     return std::nullopt;
   }
 
  private:
-  SavedGraph traced(Sizes sizes, std::vector<Spec>* output_specs = nullptr) const {
+  SavedGraph traced(const Sizes& sizes, std::vector<Spec>* output_specs = nullptr) const {
     Graph graph(options_);
     const std::vector<Value> outputs = trace_(graph, sizes);
     if (output_specs != nullptr) *output_specs = specs_of(outputs);
@@ -105,29 +148,23 @@ class Recorder {
     return saved;
   }
 
-  // `more` is `steps`, or one more. Whatever does not line up between the traces is left as the first has it.
-  SavedGraph fitted(int64_t steps, int64_t more) const {
-    SavedGraph graph = traced({kFittedBatch, steps});
-    const SavedGraph wider = traced({kFittedBatch + 1, steps});
-    const SavedGraph longer = more > steps ? traced({kFittedBatch, more}) : graph;
-    const SavedGraph both = more > steps ? traced({kFittedBatch + 1, more}) : wider;
-    const size_t count =
-        std::min({graph.operations.size(), wider.operations.size(), longer.operations.size(), both.operations.size()});
-    for (size_t i = 0; i < count; ++i) {
+  // Whatever does not line up between the traces is left as the first has it.
+  SavedGraph fitted(const FittedSteps& at) const {
+    const auto pair_at = [&](const Shape& steps) {
+      return TracePair{traced({kFittedBatch, steps}), traced({kFittedBatch + 1, steps})};
+    };
+    Shape steps = trained_;
+    for (const auto& [axis, count] : at) steps[axis] = count;
+    const TracePair base = pair_at(steps);
+    std::map<size_t, TracePair> longer;
+    for (const auto& [axis, count] : at) longer.emplace(axis, pair_at(with_entry(steps, axis, count + 1)));
+    SavedGraph graph = base.narrow;
+    for (size_t i = 0; i < graph.operations.size(); ++i) {
       SavedOperation& op = graph.operations[i];
       const std::string_view name = op.kind->name;
       if (name == "parameter" || name == "statistic") continue;  // the weights have one shape
       for (const auto& attribute : op.attributes) {
-        const auto sizes_in = [&](const SavedGraph& trace) { return trace.operations[i].sizes_of(attribute.first); };
-        FreeShape sizes = sizes_in(graph);
-        const FreeShape a = sizes_in(wider), b = sizes_in(longer), c = sizes_in(both);
-        if (a.size() != sizes.size() || b.size() != sizes.size() || c.size() != sizes.size()) continue;
-        for (size_t k = 0; k < sizes.size(); ++k) {
-          const int64_t first = sizes[k].constant, per_row = c[k].constant - b[k].constant - a[k].constant + first;
-          sizes[k] = {0, a[k].constant - first - per_row * steps, b[k].constant - first - per_row * kFittedBatch,
-                      per_row};
-          sizes[k].constant = first - sizes[k].at({kFittedBatch, steps});
-        }
+        const FreeShape sizes = fitted_sizes(i, attribute.first, steps, base, longer);
         if (!std::ranges::all_of(sizes, &FreeSize::is_fixed)) op.free[attribute.first] = sizes;
       }
     }
@@ -135,35 +172,49 @@ class Recorder {
   }
 
   // Empty if the shape rules refuse those sizes.
-  std::optional<std::vector<Spec>> outputs_at(const SavedGraph& saved, Sizes sizes) const try {
+  std::optional<std::vector<Spec>> outputs_at(const SavedGraph& saved, const Sizes& sizes) const try {
     Graph graph(options_);
     return specs_of(replay(saved, graph, sizes));
   } catch (const InputError&) {
     return std::nullopt;
   }
 
-  bool holds(const SavedGraph& graph, int64_t steps) const try {
+  bool holds(const SavedGraph& graph, const Shape& steps) const try {
     const Sizes sizes{2, steps};
     std::vector<Spec> outputs;
     const SavedGraph truth = traced(sizes, &outputs);
     if (!first_difference(graph, truth, sizes)) return true;
-    return steps <= kFewSteps && !first_difference(outline_of(graph), outline_of(truth), sizes) &&
+    bool has_few = false;
+    for (size_t axis = 0; axis < steps.size(); ++axis)
+      has_few = has_few || (graph.axes[axis].is_free() && steps[axis] <= kFewSteps);
+    return has_few && !first_difference(outline_of(graph), outline_of(truth), sizes) &&
            outputs_at(graph, sizes) == outputs;
   } catch (const std::exception&) {
     return false;
   }
 
-  // The last number of steps for which the graph holds, on the way from `good` to `limit`.
-  int64_t farthest(const SavedGraph& graph, int64_t good, int64_t limit) const {
+  // Each axis was tried alone, but a size may follow the product of two.
+  bool holds_at_corners(const SavedGraph& graph) const {
+    constexpr int64_t kMoreSteps = 9;
+    Shape many = trained_;
+    for (size_t axis = 0; axis < many.size(); ++axis)
+      many[axis] = std::min(graph.axes[axis].most, many[axis] + kMoreSteps + static_cast<int64_t>(axis));
+    return holds(graph, least_steps(graph.axes)) && holds(graph, many);
+  }
+
+  // The last number of steps on `axis` for which the graph holds, on the way from the trained ones to `limit`.
+  int64_t farthest(const SavedGraph& graph, size_t axis, int64_t limit) const {
+    const auto holds_at = [&](int64_t count) { return holds(graph, with_entry(trained_, axis, count)); };
+    int64_t good = trained_[axis];
     for (int64_t stride = 1; good != limit; stride += stride / 2 + 1) {
       int64_t next = std::clamp(limit, good - stride, good + stride);
-      if (holds(graph, next)) {
+      if (holds_at(next)) {
         good = next;
         continue;
       }
       while (std::abs(next - good) > 1) {
         const int64_t middle = (good + next) / 2;
-        (holds(graph, middle) ? good : next) = middle;
+        (holds_at(middle) ? good : next) = middle;
       }
       break;
     }
@@ -171,34 +222,38 @@ class Recorder {
   }
 
   GraphOptions options_;
+  Shape trained_;  // steps
   const Tracer& trace_;
 };
 
 }  // namespace
 
-SavedGraph record_graph(const GraphOptions& options, int64_t steps, const Tracer& trace) {
-  const Recorder recorder(options, trace);
-  SavedGraph fixed = recorder.with_fixed_steps(steps);
-  if (steps == 0) return fixed;
-  // Fewer steps are the safer guess, since a table of positions may end at `steps`.
-  const int64_t fewer = std::max<int64_t>(steps - 1, 2), more = std::max(steps, kFewSteps + 1);
-  for (const int64_t first : {fewer > kFewSteps ? fewer : more, fewer > kFewSteps ? more : fewer}) {
-    if (auto graph = recorder.with_free_steps(steps, first)) return *graph;
+SavedGraph record_graph(const GraphOptions& options, const std::vector<StepAxis>& trained, const Tracer& trace) {
+  const Recorder recorder(options, trained, trace);
+  SavedGraph saved = recorder.with_fixed_steps(trained);
+  Recorder::FittedSteps fitted;
+  for (size_t axis = 0; axis < trained.size(); ++axis) {
+    // Fewer steps are the safer guess, since a table of positions may end at the trained ones.
+    const int64_t steps = trained[axis].least;
+    const int64_t fewer = std::max<int64_t>(steps - 1, 2), more = std::max(steps, kFewSteps + 1);
+    for (const int64_t first : {fewer > kFewSteps ? fewer : more, fewer > kFewSteps ? more : fewer}) {
+      fitted[axis] = first;
+      if (auto graph = recorder.with_free_steps(saved.axes, axis, fitted)) {
+        saved = std::move(*graph);
+        break;
+      }
+      fitted.erase(axis);
+    }
   }
-  return fixed;
+  return saved;
 }
 
 int64_t steps_in(const Shape& batch) { return batch.size() == 3 ? batch[1] : 0; }
 
-Spec resized(Spec batch, Sizes sizes) {
-  batch.shape[0] = sizes.batch;
-  if (steps_in(batch.shape) > 0) batch.shape[1] = sizes.steps;
+Spec resized(Spec batch, int64_t examples, int64_t steps) {
+  batch.shape[0] = examples;
+  if (steps_in(batch.shape) > 0) batch.shape[1] = steps;
   return batch;
-}
-
-Flow model_inputs(Graph& graph, const Spec& batch, Sizes sizes) {
-  const Value values = graph_input(graph, "input", resized(batch, sizes));
-  return {values, sizes.steps > 0 ? graph_input(graph, "lengths", {DType::i32, {sizes.batch, 1}}) : Value{}};
 }
 
 void decompose_unknown(Graph& graph, const std::function<bool(const Operation&)>& is_known) {

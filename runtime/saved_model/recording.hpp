@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "layers/model/layer.hpp"
 #include "runtime/saved_model/saved_graph.hpp"
 
 namespace lockstep {
@@ -12,18 +11,16 @@ namespace lockstep {
 constexpr int64_t kMostStepsTried = 1 << 16;
 
 // Adds inputs of those sizes and the operations on them, and returns the outputs. An output may be empty.
-using Tracer = std::function<std::vector<Value>(Graph&, Sizes)>;
+using Tracer = std::function<std::vector<Value>(Graph&, const Sizes&)>;
 
-// The result takes `steps`, and the numbers around it for which tracing gives the same operations. Refuses, by their
-// layer's name, operations that change with the batch in more than their sizes.
-SavedGraph record_graph(const GraphOptions& options, int64_t steps, const Tracer& trace);
+// The result takes the steps of the `trained` axes, and the numbers around them for which tracing gives the same
+// operations. Refuses, by their layer's name, operations that change with the batch in more than their sizes.
+SavedGraph record_graph(const GraphOptions& options, const std::vector<StepAxis>& trained, const Tracer& trace);
 
 // Of a batch [batch, steps, features]; 0 for any other.
 int64_t steps_in(const Shape& batch);
-// `batch` with other sizes.
-Spec resized(Spec batch, Sizes sizes);
-// A model's inputs, for a tracer: values like `batch` and, if those are sequences, their lengths.
-Flow model_inputs(Graph& graph, const Spec& batch, Sizes sizes);
+// `batch` with other sizes. The `steps` count only if it has any.
+Spec resized(Spec batch, int64_t examples, int64_t steps);
 
 // Replaces the composites that are not `is_known` by their decompositions, at any depth.
 void decompose_unknown(Graph& graph, const std::function<bool(const Operation&)>& is_known);

@@ -25,8 +25,8 @@ bool fits(const SavedGraph& saved, const std::vector<Value>& inputs) {
 
 }  // namespace
 
-void SavedFunction::record(const GraphOptions& options, int64_t steps, const Tracer& trace) try {
-  graphs.push_back(record_graph(options, steps, [&](Graph& graph, Sizes sizes) {
+void SavedFunction::record(const GraphOptions& options, const std::vector<StepAxis>& trained, const Tracer& trace) try {
+  graphs.push_back(record_graph(options, trained, [&](Graph& graph, const Sizes& sizes) {
     std::vector<Value> outputs = trace(graph, sizes);
     decompose_unknown(graph, is_built_in);
     for (const Operation& op : graph.operations()) {
@@ -44,7 +44,10 @@ void SavedFunction::record(const GraphOptions& options, int64_t steps, const Tra
 std::vector<Value> SavedFunction::operator()(const std::string& what, const std::vector<Value>& inputs) const {
   const Value first = inputs.front();
   for (const SavedGraph& saved : graphs) {
-    if (fits(saved, inputs)) return replay(saved, first.graph(), {first.shape()[0], steps_in(first.shape())}, inputs);
+    if (!fits(saved, inputs)) continue;
+    Sizes sizes{first.shape()[0]};
+    for (const StepAxis& axis : saved.axes) sizes.steps.push_back(steps_in(inputs.at(axis.input).shape()));
+    return replay(saved, first.graph(), sizes, inputs);
   }
   if (first.graph().options().training)
     refuse("{} was saved for evaluation alone; to train it, run the program that made it", what);

@@ -14,9 +14,9 @@ struct SavedFunction {
   std::string obstacle{};  // why the first case that has no graph could not be recorded
 
   // Adds a case, or notes its obstacle. A program's own operations are saved as their decompositions.
-  void record(const GraphOptions& options, int64_t steps, const Tracer& trace);
+  void record(const GraphOptions& options, const std::vector<StepAxis>& trained, const Tracer& trace);
 
-  // Replays the graph that fits the inputs, of which the first gives the sizes. `what` names the function in errors.
+  // Replays the graph that fits the inputs, which give the sizes. `what` names the function in errors.
   std::vector<Value> operator()(const std::string& what, const std::vector<Value>& inputs) const;
 };
 

@@ -1,23 +1,47 @@
 #include "runtime/saved_model/saved_graph.hpp"
 
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
 
 namespace lockstep {
 namespace {
 
-void check_steps(const SavedGraph& saved, int64_t steps) {
-  if (steps >= saved.least_steps && steps <= saved.most_steps) return;
-  const bool are_few = steps < saved.least_steps;
-  refuse("the saved graph takes sequences of {} {} steps, not {}; pad or cut them",
-         !saved.has_free_steps() ? "exactly"
-         : are_few               ? "at least"
-                                 : "at most",
-         are_few ? saved.least_steps : saved.most_steps, steps);
+std::string name_of_input(const SavedGraph& saved, size_t index) {
+  for (const SavedOperation& op : saved.operations) {
+    if (op.kind->name == std::string_view("input") && index-- == 0)
+      return std::get<std::string>(op.attributes.at("name"));
+  }
+  return "input";
+}
+
+void check_steps(const SavedGraph& saved, const StepAxis& axis, int64_t steps) {
+  if (steps >= axis.least && steps <= axis.most) return;
+  const bool are_few = steps < axis.least;
+  refuse("the saved graph takes sequences of {} {} steps{}, not {}; pad or cut them",
+         !axis.is_free() ? "exactly"
+         : are_few       ? "at least"
+                         : "at most",
+         are_few ? axis.least : axis.most, saved.axes.size() > 1 ? " as its " + name_of_input(saved, axis.input) : "",
+         steps);
 }
 
 }  // namespace
 
-Attributes SavedOperation::attributes_at(Sizes sizes) const {
+int64_t FreeSize::at(const Sizes& sizes) const {
+  int64_t size = constant + per_example * sizes.batch;
+  for (const auto& [axis, slope] : slopes)
+    size += (slope.per_step + slope.per_row * sizes.batch) * sizes.steps.at(axis);
+  return size;
+}
+
+Shape least_steps(const std::vector<StepAxis>& axes) {
+  Shape steps(axes.size());
+  std::ranges::transform(axes, steps.begin(), &StepAxis::least);
+  return steps;
+}
+
+Attributes SavedOperation::attributes_at(const Sizes& sizes) const {
   Attributes all = attributes;
   for (const auto& [name, entries] : free) {
     Shape shape;
@@ -40,8 +64,8 @@ FreeShape SavedOperation::sizes_of(std::string_view attribute) const {
   return entries;
 }
 
-std::vector<Value> replay(const SavedGraph& saved, Graph& graph, Sizes sizes, const std::vector<Value>& inputs) {
-  check_steps(saved, sizes.steps);
+std::vector<Value> replay(const SavedGraph& saved, Graph& graph, const Sizes& sizes, const std::vector<Value>& inputs) {
+  for (size_t axis = 0; axis < saved.axes.size(); ++axis) check_steps(saved, saved.axes[axis], sizes.steps.at(axis));
   std::vector<Value> values;
   const auto numbered = [&](const std::vector<int>& numbers) {
     std::vector<Value> found;

@@ -10,11 +10,11 @@
 namespace lockstep {
 
 struct SavedModel {
-  // Without data, weights or vocabulary. Its model and its loss replay the saved graphs, in evaluation only. One that
+  // Without data, weights or vocabulary. Its model and its losses replay the saved graphs, in evaluation only. One that
   // could not be saved says why when it is traced.
   Job job;
-  Shape example_shape;
-  std::string tokens;  // for a text: bytes or words
+  Shape example_shape;  // of an input without a name; the schema has those of the others
+  std::string tokens;   // for a text: bytes or words
 };
 
 // Fills into the schema what a job made in C++ leaves to its training set, such as whether that has lengths or pixels.

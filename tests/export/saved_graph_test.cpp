@@ -23,19 +23,19 @@ using Function = std::function<Value(Value)>;
 using Steps = std::pair<int64_t, int64_t>;
 
 constexpr GraphOptions kEvaluation{DType::f32, false};
-constexpr int64_t kAny = SavedGraph::kUnbounded;
+constexpr int64_t kAny = StepAxis::kUnbounded;
 
 Tracer tracer_of(const Function& function) {
-  return [function](Graph& graph, Sizes sizes) {
-    const Value x = graph_input(graph, "x", {DType::f32, {sizes.batch, sizes.steps, 4}});
+  return [function](Graph& graph, const Sizes& sizes) {
+    const Value x = graph_input(graph, "x", {DType::f32, {sizes.batch, sizes.steps[0], 4}});
     return std::vector{graph.in_layer("0 (own)", [&] { return function(x); })};
   };
 }
 
 // Those that the graph takes if it is recorded for 20.
 Steps steps_of(const Function& function) {
-  const SavedGraph saved = record_graph(kEvaluation, 20, tracer_of(function));
-  return {saved.least_steps, saved.most_steps};
+  const SavedGraph saved = record_graph(kEvaluation, {{20, 20}}, tracer_of(function));
+  return {saved.axes[0].least, saved.axes[0].most};
 }
 
 int64_t steps(Value x) { return x.shape()[1]; }
@@ -75,7 +75,7 @@ TEST(SavedGraph, RefusesALayerThatChangesWithTheBatch) {
 TEST(SavedGraph, KeepsEveryFloatThroughJson) {
   const std::vector numbers{0.1F, -INFINITY, NAN, 1e-42F, -0.0F, 16777215.0F};
   SavedFunction saved;
-  saved.record(kEvaluation, 5, tracer_of([&](Value x) {
+  saved.record(kEvaluation, {{5, 5}}, tracer_of([&](Value x) {
                  for (const float number : numbers) x = x + number;
                  return x;
                }));
@@ -92,7 +92,7 @@ TEST(SavedGraph, KeepsEveryFloatThroughJson) {
 
 TEST(SavedGraph, RefusesOperationsThatDoNotFit) {
   SavedFunction saved;
-  saved.record(kEvaluation, 5, tracer_of([](Value x) { return exp(x); }));
+  saved.record(kEvaluation, {{5, 5}}, tracer_of([](Value x) { return exp(x); }));
   const auto refusal_with = [&](const char* key, const nlohmann::json& value) {
     nlohmann::json json = saved;
     json["graphs"][0]["operations"][1][key] = value;
@@ -123,7 +123,7 @@ TEST(SavedModel, RefusesADamagedOrNewerFileAndTraining) {
     const std::string refusal = refusal_of([&] { read(damaged); });
     EXPECT_TRUE(contains(refusal, "lockstep_model.json: it is damaged"));
   }
-  EXPECT_TRUE(contains(refusal_of([&] { read(replaced("model\":1", "model\":2")); }), "a later version"));
+  EXPECT_TRUE(contains(refusal_of([&] { read(replaced("model\":2", "model\":3")); }), "a later version"));
 
   Graph graph({DType::f32, true});
   ModelTrace trace{graph};

@@ -47,8 +47,8 @@ std::vector<bool> needed_operations(const Graph& graph, const std::vector<Value>
 
 }  // namespace
 
-std::vector<OnnxValue> Translation::run(const SavedGraph& saved, Sizes sizes, const std::vector<OnnxValue>& inputs,
-                                        const OperationForms& forms) {
+std::vector<OnnxValue> Translation::run(const SavedGraph& saved, const Sizes& sizes,
+                                        const std::vector<OnnxValue>& inputs, const OperationForms& forms) {
   Graph operations(saved.options);
   const std::vector<Value> outputs = replay(saved, operations, sizes);
   const std::vector<bool> is_needed = needed_operations(operations, outputs);
@@ -113,8 +113,10 @@ std::string Translation::size(const FreeSize& free) {
     if (factor != 0) add(factor == 1 ? name : graph("Mul", {name, graph.integers({factor})}));
   };
   add_times(free.per_example, batch_);
-  add_times(free.per_step, steps_);
-  if (free.per_row != 0) add_times(free.per_row, graph("Mul", {batch_, steps_}));
+  for (const auto& [axis, slope] : free.slopes) {
+    add_times(slope.per_step, steps_.at(axis));
+    if (slope.per_row != 0) add_times(slope.per_row, graph("Mul", {batch_, steps_.at(axis)}));
+  }
   if (free.constant != 0 || total.empty()) add(graph.integers({free.constant}));
   return total;
 }

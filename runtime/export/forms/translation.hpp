@@ -37,13 +37,13 @@ using OperationForms = std::map<std::string, OperationForm, std::less<>>;
 
 class Translation {
  public:
-  // `batch` and `steps` name those sizes, each as int64 [1].
-  Translation(OnnxGraph& onnx, const NamedTensors& tensors, std::string batch, std::string steps)
+  // `batch` and `steps` name those sizes, each as int64 [1]. There are steps for each axis of the saved graph.
+  Translation(OnnxGraph& onnx, const NamedTensors& tensors, std::string batch, std::vector<std::string> steps)
       : graph(onnx), weights(tensors), batch_(std::move(batch)), steps_(std::move(steps)) {}
 
   // Returns the outputs of `saved`; an empty one has no name. Refuses an operation that they need and `forms` lacks.
   // Forms see the operations at `sizes`, where no free size should be 1.
-  std::vector<OnnxValue> run(const SavedGraph& saved, Sizes sizes, const std::vector<OnnxValue>& inputs,
+  std::vector<OnnxValue> run(const SavedGraph& saved, const Sizes& sizes, const std::vector<OnnxValue>& inputs,
                              const OperationForms& forms);
 
   OnnxValue& operator[](Value value) { return values_[value.id()]; }
@@ -77,7 +77,8 @@ class Translation {
  private:
   std::string size(const FreeSize& free);
 
-  std::string batch_, steps_;
+  std::string batch_;
+  std::vector<std::string> steps_;
   const SavedOperation* current_ = nullptr;
   std::vector<OnnxValue> values_;
   std::vector<bool> is_padding_read_;

@@ -43,7 +43,17 @@ void put(Writer& out, int field, const std::vector<Item>& items) {
 
 }  // namespace
 
-std::string OnnxGraph::new_name(const std::string& stem) { return fmt::format("{}{}_{}", prefix_, stem, names_++); }
+std::string OnnxGraph::reserve(std::string name) {
+  while (!reserved_.insert(name).second) name += '_';
+  return name;
+}
+
+std::string OnnxGraph::new_name(const std::string& stem) {
+  while (true) {
+    std::string name = fmt::format("{}{}_{}", prefix_, stem, names_++);
+    if (!reserved_.contains(name)) return name;
+  }
+}
 
 void OnnxGraph::declare(int field, const std::string& name, Type type, const Dimensions& dimensions) {
   Writer graph(declarations_);

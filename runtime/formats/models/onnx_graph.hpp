@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -22,6 +23,9 @@ class OnnxGraph {
   // `prefix` keeps the values of a subgraph apart from all others.
   explicit OnnxGraph(std::string prefix = "") : prefix_(std::move(prefix)) {}
 
+  // A name for an input or an output that no other value will get: `name`, with underscores after it while that is
+  // taken. Call it before anything is added.
+  std::string reserve(std::string name);
   std::string new_name(const std::string& stem);
   std::string input(const std::string& name, Type type, const Dimensions& dimensions);
   void output(const std::string& name, const std::string& value, Type type, const Dimensions& dimensions);
@@ -60,6 +64,7 @@ class OnnxGraph {
   std::string prefix_, declarations_;
   std::vector<Node> nodes_;
   std::vector<std::string> outputs_;
+  std::set<std::string> reserved_;
   std::map<std::string, size_t> known_;  // nodes, by their content without names
   size_t tensor_bytes_ = 0;
   int names_ = 0;
