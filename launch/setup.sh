@@ -8,7 +8,7 @@ build_packages=(
   cmake g++ ninja-build openmpi-bin libopenmpi-dev libopenblas-dev libboost-dev libboost-program-options-dev
   libfmt-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev pkg-config libhdf5-dev libminizip-dev
   libfast-float-dev libprotozero-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev libstb-dev python3-pip
-  libutf8proc-dev liblzf-dev libzstd-dev hdf5-filter-plugin hdf5-filter-plugin-blosc-serial
+  libmuparser-dev libutf8proc-dev liblzf-dev libzstd-dev hdf5-filter-plugin hdf5-filter-plugin-blosc-serial
 )
 
 # install_packages [PACKAGE...]: installs those that are missing, of these and of the build's own.

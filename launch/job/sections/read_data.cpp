@@ -105,7 +105,7 @@ class SetReader {
 
   void read_roles(Section& keys, bool has_folders, Source& source) {
     const bool has_file = !source.files.empty();
-    for (size_t role = 0; role < kRoles.size(); ++role) {
+    for (size_t role = 0; role < kModelRoles; ++role) {
       const std::string key = kRoleNames[role];
       const auto named = keys.find(key + "s");
       if (named && role != kWeight && keys.find(key)) named->refuse(fmt::format("give either `{0}` or `{0}s`", key));

@@ -12,7 +12,7 @@ namespace {
 // Calls visit(key, column) for each role.
 template <class Set, class Visit>
 void for_each_role(Set& set, Visit visit) {
-  for (size_t role = 0; role < kRoleColumns.size(); ++role) visit(kRoleNames[role], set.*kRoleColumns[role]);
+  for (size_t role = 0; role < kModelRoles; ++role) visit(kRoleNames[role], set.*kRoleColumns[role]);
   for (auto& input : set.inputs) {
     visit("inputs." + input.name, input.values);
     visit("lengths." + input.name, input.length);
@@ -105,12 +105,15 @@ std::vector<ColumnPtr> DataSet::columns() const {
 DataSet DataSet::transformed(const std::function<ColumnPtr(const ColumnPtr&)>& replace) const {
   DataSet set = *this;
   std::map<ColumnPtr, ColumnPtr> done;
-  for_each_role(set, [&](const std::string& /*key*/, ColumnPtr& column) {
+  const auto replace_once = [&](const std::string& /*key*/, ColumnPtr& column) {
     if (!column) return;
     ColumnPtr& replaced = done[column];
     if (!replaced) replaced = replace(column);
     column = replaced;
-  });
+  };
+  for_each_role(set, replace_once);
+  replace_once("fold", set.fold);
+  replace_once("blank", set.blank);
   return set;
 }
 

@@ -29,6 +29,9 @@ struct DataSet {
   bool has_gaps = false;               // whether a NaN in the input may still wait for the training set's mean
   std::vector<NamedInput> inputs{};    // in place of `input` and `length`
   std::vector<NamedTarget> targets{};  // in place of `target`
+  // These two stay on the host, so they are none of the roles() and columns(), and no part() has them.
+  ColumnPtr fold{};   // [N]: read_exact() gives the key_of() the value that decides each example's fold
+  ColumnPtr blank{};  // [N]: 1 for an example that only holds its row's place among predictions
 
   explicit operator bool() const { return input || !inputs.empty(); }
   const Column& first_input() const { return inputs.empty() ? *input : *inputs[0].values; }
@@ -57,7 +60,9 @@ struct DataSet {
   DataSet transformed(const std::function<ColumnPtr(const ColumnPtr&)>& replace) const;
 };
 
-inline constexpr std::array kRoleColumns{&DataSet::input, &DataSet::target, &DataSet::weight, &DataSet::length};
-inline constexpr std::array kRoleNames{"input", "target", "weight", "length"};
+inline constexpr std::array kRoleColumns{&DataSet::input, &DataSet::target, &DataSet::weight, &DataSet::length,
+                                         &DataSet::fold};
+inline constexpr std::array kRoleNames{"input", "target", "weight", "length", "fold"};
+constexpr size_t kModelRoles = 4;  // the first of those, which a model gets
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include "runtime/data/columns/field_column.hpp"
 #include "runtime/data/images/image_arrays.hpp"
 #include "runtime/data/labels/categories.hpp"
+#include "runtime/data/labels/keys.hpp"
 #include "runtime/data/labels/labels.hpp"
 #include "runtime/data/reading/array_roles.hpp"
 #include "runtime/data/reading/pieces.hpp"
@@ -18,6 +19,10 @@ namespace {
 namespace fs = std::filesystem;
 
 void give(Piece& piece, size_t role, Array array, const Schema& schema) {
+  if (role == kFold) {
+    piece.set.fold = column_of_keys(array);
+    return;
+  }
   if (role != kInput && schema.format > 1) array.header.holds_pixels = false;
   const Targets given =
       role == kTarget ? Targets::of(std::move(array), schema.classes) : Targets{column_of(std::move(array))};
@@ -47,7 +52,7 @@ size_t shared_rank(const Archive& archive, const Names& keys, bool has_steps) {
 Piece open_archive_piece(const fs::path& file, const Source& source, Schema& schema, HostStore& store) {
   const auto archive = open_archive(file, store, schema.format == 1);
   const ArrayRoles roles = choose_arrays(*archive, source, schema);
-  const bool has_steps = source.length || schema.has_lengths || !roles.keys.back().empty();
+  const bool has_steps = source.length || schema.has_lengths || !roles.keys[kLength].empty();
   Names all;
   std::array<size_t, kRoles.size()> ranks{};
   for (size_t role = 0; role < kRoles.size(); ++role) {

@@ -26,6 +26,7 @@ namespace fs = std::filesystem;
 
 // Each role gets the list of its own files.
 Source with_files_listed(Source source) {
+  if (source.fold.files.empty() && !source.fold.names.empty()) source.fold.files = source.input.files;
   for (const auto member : kRoles) {
     Role& role = source.*member;
     if (role.files.empty() && !role.column && (role || member == &Source::input)) role.files = source.files;

@@ -62,7 +62,10 @@ Source source_of_input(const Source& source, const std::string& name) {
 DataSet DataReader::read_input(const std::vector<Source>& sources, const std::string& name, InputFiles& input_files) {
   std::vector<Source> parts;
   parts.reserve(sources.size());
-  for (const Source& source : sources) parts.push_back(source_of_input(source, name));
+  for (const Source& source : sources) {
+    parts.push_back(source_of_input(source, name));
+    if (name == names_of_parts(schema_.inputs)[0]) parts.back().fold = source.fold;
+  }
   Schema& schema = schema_.of_input(name);
   if (&schema == &schema_) return read_part(parts, schema, options_, input_files);
   ReadOptions options = options_;
@@ -111,6 +114,7 @@ DataSet DataReader::read_named(const std::vector<Source>& sources) {
     const DataSet part = read_input(sources, name, input_files);
     if (!name.empty()) set.inputs.push_back({name, nullptr});
     set.set_input(name, part);
+    if (part.fold) set.fold = part.fold;
     const auto is_image = [](const InputFiles& files) { return files[0][0]->format().shape.size() == 4; };
     if (!guide_files.empty() && (is_image(guide_files) || !is_image(input_files))) continue;
     guide_files = std::move(input_files);

@@ -29,6 +29,7 @@ std::vector<Role*> Source::roles() {
   std::vector<Role*> all;
   for (size_t role = 0; role < kRoles.size(); ++role) {
     all.push_back(&(this->*kRoles[role]));
+    if (role == kFold) continue;
     for (NamedRole& named : this->*kNamedRoles[role]) all.push_back(&named.role);
   }
   return all;

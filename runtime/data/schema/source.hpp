@@ -39,7 +39,8 @@ struct Source {
   bool has_class_folders = true;  // whether, without a target or a label, a folder's folders name its images' classes
   std::vector<NamedRole> inputs{}, lengths{};   // in place of `input` and `length`
   std::vector<NamedRole> targets{}, weights{};  // in place of `target`; a head's weight goes before `weight`
-  Names spoken_for{};                           // arrays that a group does not give to the input
+  Names spoken_for{};  // columns or arrays of other parts, which the input does not take by default
+  Role fold{};         // one column or array, by default of the input's files
 
   bool has_names() const { return !inputs.empty() || !targets.empty(); }
   // All roles, with and without a name; or only those of the inputs.
@@ -48,9 +49,9 @@ struct Source {
 };
 
 // In the order of kRoleColumns.
-inline constexpr std::array kRoles{&Source::input, &Source::target, &Source::weight, &Source::length};
-constexpr size_t kInput = 0, kTarget = 1, kWeight = 2, kLength = 3;
-// The same with names.
+inline constexpr std::array kRoles{&Source::input, &Source::target, &Source::weight, &Source::length, &Source::fold};
+constexpr size_t kInput = 0, kTarget = 1, kWeight = 2, kLength = 3, kFold = 4;
+// The kModelRoles with names.
 inline constexpr std::array kNamedRoles{&Source::inputs, &Source::targets, &Source::weights, &Source::lengths};
 
 // What to do with a table's cell that is empty or holds no number.
@@ -84,6 +85,22 @@ enum class Levels {
   other,
 };
 
+// A column or an array that is worked out from others.
+struct Definition {
+  std::string name{}, expression{};
+  std::string place{};  // in the job file, for messages
+};
+
+// How a long table is cut into sequences.
+struct Windowing {
+  int steps = 0;                      // rows in an example; 0 leaves each row an example of its own
+  std::vector<int> ahead{};           // how many rows after its last one each target lies
+  std::string by{};                   // the column that tells several series apart
+  std::optional<std::string> time{};  // the column that orders rows; empty for the file's order; by default guessed
+
+  explicit operator bool() const { return steps > 0; }
+};
+
 struct ReadOptions {
   Dialect dialect{};
   Missing missing{};
@@ -93,6 +110,10 @@ struct ReadOptions {
   ImageOptions images{};
   ImageLayout layout = ImageLayout::unknown;  // by default, as the shape suggests
   bool checks_pixels = true;  // whether the values of later images decide how they are scaled, or get them refused
+  std::vector<Definition> definitions{};  // each may use those before it
+  std::optional<Definition> selection{};  // without a name; rows where it is false are left out
+  Windowing window{};
+  bool keeps_all_rows = false;  // as predictions need it: neither `selection` nor `missing` drops any
 };
 
 // The format of new run folders. A run keeps the one that it began with, and reads its files by that format's rules.

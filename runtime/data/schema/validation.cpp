@@ -49,7 +49,9 @@ ValueRule ValueRule::index_below(int bound, const std::string& what) {
 }
 
 void check_structure(const DataSet& set) {
-  for (const ColumnPtr& column : set.columns()) {
+  std::vector<ColumnPtr> columns = set.columns();
+  if (set.fold) columns.push_back(set.fold);
+  for (const ColumnPtr& column : columns) {
     if (column->examples() != set.examples()) {
       refuse("{} has {} examples, but {} has {}; a set's files must match row for row", set.name(), set.examples(),
              column->name(), column->examples());

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/labels/keys.hpp"
 #include "runtime/data/labels/spellings.hpp"
 #include "runtime/formats/words/names.hpp"
 
@@ -33,8 +34,10 @@ RowParser::RowParser(const TableReader& table, const RoleColumns& roles, CellRul
     : rules_(std::move(rules)),
       has_format_1_rules_(table.layout().has_format_1_rules),
       coded_(rules_.categories),
+      keys_(roles[kFold]),
       inputs_(roles[kInput].size()) {
-  for (const auto& role : roles) columns_.insert(columns_.end(), role.begin(), role.end());
+  for (const auto& role : std::span(roles).first(kModelRoles))
+    columns_.insert(columns_.end(), role.begin(), role.end());
   const auto& targets = roles[kTarget];
   if (targets.size() == 1 && (!rules_.classes.empty() || !table.layout().holds_numbers[targets[0]]))
     coded_.push_back(inputs_);
@@ -79,6 +82,7 @@ bool RowParser::read_row(const TableReader& table, Tally& tally, double* row) co
   for (const size_t place : rules_.dates) row[place] = date_at(table, place);
   if (!is_whole && !mend_row(table, tally, row)) return false;
   for (size_t i = 0; i < coded_.size(); ++i) row[coded_[i]] = code_at(table, tally.codes[i], coded_[i]);
+  for (const size_t column : keys_) tally.keys.push_back(key_of(table.text(column), table.layout().decimal));
   return true;
 }
 

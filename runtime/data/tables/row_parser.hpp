@@ -23,6 +23,7 @@ struct Tally {
   std::vector<LabelCodes> codes;  // for each of the parser's coded places
   int64_t faults = 0;             // cells that were filled, or rows that were dropped
   std::string first_fault;
+  std::vector<double> keys;  // of each row's fold
 };
 
 // Turns a table's rows into a number for each column that a role takes. That of a label or a category is its code.
@@ -53,7 +54,7 @@ class RowParser {
 
   CellRules rules_;
   bool has_format_1_rules_;
-  std::vector<size_t> columns_, coded_;
+  std::vector<size_t> columns_, coded_, keys_;
   Names coded_names_;
   size_t inputs_;
 };

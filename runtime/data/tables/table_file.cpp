@@ -9,6 +9,7 @@
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/labels/categories.hpp"
+#include "runtime/data/labels/keys.hpp"
 #include "runtime/data/tables/table_blocks.hpp"
 
 namespace lockstep {
@@ -49,6 +50,7 @@ class TableLoader {
     last.values = open_block_;
     pack(last);
     store(last);
+    if (!tally_.keys.empty()) append(std::as_bytes(std::span(tally_.keys)));
 
     const Names notes = parser_.notes(tally_);
     if (rows_ == 0) refuse("{} has no rows of data{}", table_.name(), notes.empty() ? "" : " left: " + notes[0]);
@@ -83,6 +85,7 @@ class TableLoader {
       parse(run, behind_, tally_);
     } else {
       tally_.faults += run.tally.faults;
+      tally_.keys.insert(tally_.keys.end(), run.tally.keys.begin(), run.tally.keys.end());
       for (size_t i = 0; i < tally_.codes.size(); ++i) recode(run, i);
     }
     behind_ = {behind_.lines + run.size.lines, behind_.rows + run.size.rows};
@@ -145,7 +148,7 @@ Piece load_table(TableReader& table, const RoleColumns& columns, const CellRules
   piece.notes = summary.at("notes");
   piece.may_have_gaps = !piece.notes.empty();
   if (labels.size() > rules.categories.size()) piece.labels = labels.back();
-  for (size_t role = 0, start = 0; role < columns.size(); start += columns[role++].size()) {
+  for (size_t role = 0, start = 0; role < kModelRoles; start += columns[role++].size()) {
     if (columns[role].empty()) continue;
     Column::Format format{table.name(), {summary.at("rows").get<int64_t>()}};
     if (role == kInput || columns[role].size() > 1) {
@@ -154,6 +157,12 @@ Piece load_table(TableReader& table, const RoleColumns& columns, const CellRules
       format.name += fmt::format(" ({})", table.column_name(columns[role][0]));
     }
     piece.set.*kRoleColumns[role] = column_of_blocks(format, blob.data, parser.width(), start);
+  }
+  if (!columns[kFold].empty()) {
+    const int64_t rows = summary.at("rows");
+    const std::byte* keys = blob.data.get() + ceil_div<size_t>(rows, kBlockRows) * block_bytes(parser.width());
+    piece.set.fold = column_of_keys(fmt::format("{} ({})", table.name(), table.column_name(columns[kFold][0])), rows,
+                                    {blob.data, reinterpret_cast<const double*>(keys)});
   }
   std::map<size_t, Names> spellings;
   for (size_t i = 0; i < rules.categories.size(); ++i) spellings[rules.categories[i]] = std::move(labels[i]);
