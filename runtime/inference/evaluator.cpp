@@ -27,11 +27,13 @@ Evaluator::Evaluator(Replica& replica, const DataSet& set, bool resident, const 
 Evaluator::Evaluator(Replica& replica, const DataSet& set)
     : Evaluator(replica, set, has_room_for(replica.rank, replica.job, {set})) {}
 
-std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& set, bool new_replica) {
+std::unique_ptr<Evaluator> Evaluator::started(Replica& replica, const DataSet& set, bool new_replica,
+                                              bool must_be_resident) {
   const World& world = replica.rank.world;
   std::unique_ptr<Evaluator> evaluator;
   world.together([&] {
-    evaluator = std::make_unique<Evaluator>(replica, set);
+    evaluator =
+        std::make_unique<Evaluator>(replica, set, must_be_resident || has_room_for(replica.rank, replica.job, {set}));
     if (new_replica) {
       evaluator->rules().check(world);
       check_weighs_something(set);
@@ -85,7 +87,7 @@ Metrics Evaluator::offered() const {
   return of_job(std::move(heads));
 }
 
-void Evaluator::launch_all(const std::vector<ScoreCollector*>& collectors) {
+void Evaluator::launch_all(const std::vector<ScoreCollector*>& collectors, int most_batches) {
   const Watchdog::Phase evaluating(replica_.rank.world.watchdog(), kEvaluating);
   Device& device = replica_.device();
   loader_.seek(0);
@@ -98,7 +100,7 @@ void Evaluator::launch_all(const std::vector<ScoreCollector*>& collectors) {
     for (ScoreCollector* collector : collectors) collector->take(slot);
     return slot;
   };
-  while (loader_.cursor().step < loader_.sharding().steps_per_epoch()) {
+  while (loader_.cursor().step < std::min(most_batches, loader_.sharding().steps_per_epoch())) {
     const size_t slot = await_oldest();
     const size_t width = widths_.index_for(loader_.cursor().step);
     loader_.feed([&] { by_width_[width]->launch(); });
@@ -117,7 +119,7 @@ std::vector<Scores> Evaluator::scores() {
   std::vector<Scores> all;
   all.reserve(heads_.size());
   for (const HeadEvaluator& head : heads_)
-    all.push_back(head.collector() != nullptr ? head.collector()->finish() : Scores{});
+    all.push_back(head.collector() != nullptr ? *head.collector()->finish() : Scores{});
   return all;
 }
 
@@ -131,6 +133,15 @@ Metrics Evaluator::run(bool in_full) {
   std::vector<Metrics> heads;
   heads.reserve(heads_.size());
   for (HeadEvaluator& head : heads_) heads.push_back(head.finish(in_full));
+  return of_job(std::move(heads));
+}
+
+Metrics Evaluator::losses(int batches) {
+  const Watchdog::Phase scoring(replica_.rank.world.watchdog(), kScoring);
+  launch_all({}, batches);
+  std::vector<Metrics> heads;
+  heads.reserve(heads_.size());
+  for (HeadEvaluator& head : heads_) heads.push_back(head.summed_metrics());
   return of_job(std::move(heads));
 }
 

@@ -18,7 +18,8 @@ class Evaluator {
   // Keeps the set on the device if there is room now.
   Evaluator(Replica& replica, const DataSet& set);
   // Collective. One that is ready to run. For a `new_replica`, it also checks the set and loads the job's weights.
-  static std::unique_ptr<Evaluator> started(Replica& replica, const DataSet& set, bool new_replica);
+  static std::unique_ptr<Evaluator> started(Replica& replica, const DataSet& set, bool new_replica,
+                                            bool must_be_resident = false);
   // Collective. Checks and scores a set with the weights of a replica that has begun to train.
   static Metrics run_once(Replica& replica, const DataSet& set);
 
@@ -31,12 +32,14 @@ class Evaluator {
 
   // Collective. Gives every rank the same figures. Unless `in_full`, only those that are cheap enough for each epoch.
   Metrics run(bool in_full = false);
+  // Collective. The same for the set's first batches, without the figures that take all outputs.
+  Metrics losses(int batches);
 
   // Collective. The root gets each head's outputs for the set. They are empty for a head that has too many.
   std::vector<Scores> scores();
 
  private:
-  void launch_all(const std::vector<ScoreCollector*>& collectors);
+  void launch_all(const std::vector<ScoreCollector*>& collectors, int most_batches = kMostSteps);
   Metrics of_job(std::vector<Metrics> heads) const;
 
   Replica& replica_;

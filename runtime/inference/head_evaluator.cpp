@@ -71,14 +71,12 @@ Metrics HeadEvaluator::summed_metrics() {
 Metrics HeadEvaluator::finish(bool in_full) {
   Metrics metrics = summed_metrics();
   if (!needs_scores(in_full)) return metrics;
-  const Scores& all = collector_->finish();
-  if (!collector_->classifies()) {
-    metrics.errors = all.errors();
-    return metrics;
+  if (in_full) {
+    metrics.take(collector_->finish());
+  } else {
+    metrics.auc = collector_->finish()->auc();
   }
-  metrics.auc = all.auc();
   replica_.rank.world.broadcast(std::as_writable_bytes(std::span(&metrics.auc, 1)));
-  if (in_full) metrics.confusion = all.confusion();
   return metrics;
 }
 

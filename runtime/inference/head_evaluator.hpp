@@ -25,10 +25,11 @@ class HeadEvaluator {
   void reset();
   // Collective, after its last. The loss is without the head's scale.
   Metrics finish(bool in_full);
+  // Likewise, but only the figures that the device has summed.
+  Metrics summed_metrics();
 
  private:
   Totals<double> summed(Region& totals);
-  Metrics summed_metrics();
 
   Replica& replica_;
   Head head_;

@@ -5,6 +5,13 @@
 
 namespace lockstep {
 
+void Metrics::take(std::shared_ptr<const Scores> all) {
+  scores = std::move(all);
+  if (scores->problem == Problem::regression) errors = scores->errors();
+  auc = scores->auc();
+  confusion = scores->confusion();
+}
+
 NamedValues Metrics::named(const std::string& set) const {
   NamedValues values{{set + "_loss", loss}};
   if (scaled_loss) values.emplace_back(set + "_scaled_loss", *scaled_loss);

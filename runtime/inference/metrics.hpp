@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -18,7 +19,10 @@ struct Metrics {
   Confusion confusion{};               // likewise
   std::string head{};
   std::vector<Metrics> heads{};
+  std::shared_ptr<const Scores> scores{};  // that `errors` and `confusion` come from
 
+  // Keeps them, and works out the figures that need all outputs at once.
+  void take(std::shared_ptr<const Scores> all);
   // Such as valid_loss, and valid_flavour_auc for a head.
   NamedValues named(const std::string& set) const;
 };

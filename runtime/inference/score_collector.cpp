@@ -18,7 +18,9 @@ ScoreCollector::ScoreCollector(Replica& replica, const Loader& loader, Problem p
       target_rows_(pass.rows_each()),
       outputs_ring_(replica.device(), kBatchesUnderWay),
       lengths_ring_(replica.device(), kBatchesUnderWay),
-      scores_{problem, static_cast<size_t>(pass.output().values.cols())} {}
+      scores_(std::make_shared<Scores>(Scores{.problem = problem,
+                                              .cols = static_cast<size_t>(pass.output().values.cols()),
+                                              .offsets = pass.schema().target_scaling.mean})) {}
 
 std::unique_ptr<ScoreCollector> ScoreCollector::of(Replica& replica, const Loader& loader, const HeadPass& pass) {
   const Loss& loss = pass.head().loss;
@@ -58,13 +60,13 @@ void ScoreCollector::read_targets(const std::vector<float>& lengths) {
     for (int64_t row = 0; row < rows; ++row) {
       const bool is_ignored = values[row] == ignored_class_;  // which is only set for one target in a row
       for (int64_t col = 0; col < per_row; ++col)
-        scores_.targets.push_back(is_ignored ? 0 : values[has_pixel_rows_ ? col * rows + row : row * per_row + col]);
-      scores_.weights.push_back(is_ignored ? 0 : weighs_rows ? weights[row] : each[example]);
+        scores_->targets.push_back(is_ignored ? 0 : values[has_pixel_rows_ ? col * rows + row : row * per_row + col]);
+      scores_->weights.push_back(is_ignored ? 0 : weighs_rows ? weights[row] : each[example]);
     }
     ++example;
   }
   check_watched_files();
-  to_target_unit(scores_.targets);
+  to_target_unit(scores_->targets);
 }
 
 void ScoreCollector::to_target_unit(std::vector<float>& values) const {
@@ -72,7 +74,7 @@ void ScoreCollector::to_target_unit(std::vector<float>& values) const {
     values[i] = static_cast<float>(values[i] * deviations_[i % deviations_.size()]);
 }
 
-const Scores& ScoreCollector::finish() {
+std::shared_ptr<const Scores> ScoreCollector::finish() {
   const World& world = replica_.rank.world;
   const std::vector<float> outputs = world.gather(outputs_);
   const std::vector<float> lengths = is_per_step_ ? world.gather(lengths_) : std::vector<float>{};
@@ -93,15 +95,15 @@ size_t ScoreCollector::place_of(int example) const {
 
 void ScoreCollector::put_in_order(const std::vector<float>& outputs, const std::vector<float>& lengths) {
   std::vector<float> rows(set_.examples(), static_cast<float>(rows_each_));
-  scores_.outputs.clear();
+  scores_->outputs.clear();
   for (int example = 0; example < set_.examples(); ++example) {
     const size_t place = place_of(example);
     if (is_per_step_) rows[example] = std::clamp(lengths[place], 0.0F, rows[example]);
     const float* first = &outputs[place * rows_each_ * cols()];
-    scores_.outputs.insert(scores_.outputs.end(), first, first + static_cast<size_t>(rows[example]) * cols());
+    scores_->outputs.insert(scores_->outputs.end(), first, first + static_cast<size_t>(rows[example]) * cols());
   }
-  to_target_unit(scores_.outputs);
-  if (scores_.weights.empty()) read_targets(rows);
+  to_target_unit(scores_->outputs);
+  if (scores_->weights.empty()) read_targets(rows);
 }
 
 }  // namespace lockstep

@@ -4,6 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
+
+#include "runtime/results/charts/histogram.hpp"
+#include "runtime/results/table.hpp"
 
 namespace lockstep {
 namespace {
@@ -11,187 +15,184 @@ namespace {
 using Points = std::vector<Series::Point>;
 using Style = Series::Style;
 
-constexpr size_t kMostPoints = 600, kMostClassesShown = 10;
-constexpr int kBins = 30;
+constexpr size_t kMostPoints = 300, kMostRanksShown = 40;
 
 constexpr const char* kStyleSheet = R"(
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
-body { max-width: 1120px; margin: 2rem auto; padding: 0 1rem }
-h1 { margin: 0; overflow-wrap: anywhere } h2 { font-size: 1.05rem; margin: 0 0 .4rem }
-dl { display: flex; flex-wrap: wrap; gap: .6rem 2.2rem } dt { opacity: .7 } dd { margin: 0; font-size: 1.5rem }
-main { display: grid; gap: 1.6rem; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)) }
-figure { margin: 0; overflow-x: auto } figcaption span { display: inline-block; margin-right: 1rem; font-size: .85rem }
-text { font-size: 12px; fill: currentColor } .grid { stroke: #8884 }
-table { border-collapse: collapse } td, th { padding: .25rem .55rem; text-align: right }
-details { margin-top: 1.6rem } pre { overflow-x: auto }
+body { max-width: 1220px; margin: 2rem auto; padding: 0 1rem }
+h1, h2, h3, p, dt { overflow-wrap: anywhere } h1 { margin: 0 } h3 { font-size: 1rem; margin: 0 0 .4rem }
+h2 { font-size: 1.3rem; margin: 2rem 0 1rem; padding-top: .8rem; border-top: 1px solid #8886 }
+dl { display: flex; flex-wrap: wrap; gap: .6rem 2.2rem } dt, figcaption { opacity: .7 } dd { margin: 0; font-size: 1.5rem }
+section { display: grid; gap: 1.6rem; grid-template-columns: repeat(auto-fill, minmax(min(100%, 340px), 1fr)) }
+figure { margin: 0; min-width: 0 } figure svg { max-width: 520px } .wide { grid-column: 1 / -1 }
+figure div { overflow: auto; max-height: 32rem } figcaption { font-size: .85rem; margin-top: .4rem }
+table { border-collapse: collapse; width: 100%; font-size: .87rem; font-variant-numeric: tabular-nums }
+td, th { padding: .15rem .35rem; text-align: right } th { border-bottom: 1px solid #8886 } td { white-space: nowrap }
+.label { text-align: left; white-space: normal }
+td[style] { background: linear-gradient(to right, #3d9bf066 var(--bar), transparent 0) }
+details { margin-top: 2rem } pre { overflow-x: auto }
 )";
 
-// The means of equal runs of a long curve.
-Points thinned(const Points& points) {
-  const size_t run = points.size() / kMostPoints + 1;
-  Points means;
-  for (size_t first = 0; first < points.size(); first += run) {
-    const auto part = std::span(points).subspan(first, std::min(run, points.size() - first));
-    const auto count = static_cast<double>(part.size());
-    Series::Point& mean = means.emplace_back();
-    for (const Series::Point& point : part) mean = {mean.x + point.x / count, mean.y + point.y / count};
-  }
-  return means;
-}
-
+// A long curve becomes the means of equal runs.
 Series curve(const Report& report, const std::string& key, const std::string& label, int color, Style style) {
+  Series series{label, {}, color, style};
   const auto found = report.curves.find(key);
-  return {label, found == report.curves.end() ? Points{} : thinned(found->second), color, style};
+  if (found == report.curves.end()) return series;
+  const std::span readings(found->second);
+  const size_t run = readings.size() / kMostPoints + 1;
+  for (size_t first = 0; first < readings.size(); first += run) {
+    const auto part = readings.subspan(first, std::min(run, readings.size() - first));
+    const auto count = static_cast<double>(part.size());
+    Series::Point& mean = series.points.emplace_back();
+    for (const Reading& reading : part) mean = {mean.x + reading.step / count, mean.y + reading.value / count};
+  }
+  return series;
 }
 
-std::string class_name(const Report& report, size_t index) {
-  return index < report.classes.size() ? report.classes[index] : fmt::format("class {}", index);
+std::string epoch_at(const Report& report, double step) {
+  return fmt::format("epoch {:.0f}", value_at(report.curves, "epoch", step).value_or(1));
+}
+
+Series best_mark(const Report& report) {
+  const std::optional<double> step = best_step(report.curves, report.watched_metric);
+  if (!step) return {"", {}};
+  return {"best: " + epoch_at(report, *step), {{*step, 0}}, Series::kGrey, Style::vertical};
 }
 
 std::string headline(const Report& report) {
+  const std::optional<double> best = best_step(report.curves, report.watched_metric);
   std::string html;
-  for (const auto& [key, points] : report.curves) {
-    if (key.starts_with("valid_") || key.starts_with("test_"))
-      html += fmt::format("<div><dt>{}</dt><dd>{:.4g}</dd></div>", html_escaped(key), points.back().y);
+  for (const auto& [key, readings] : report.curves) {
+    if (!key.starts_with("valid_") && !key.starts_with("test_")) continue;
+    const auto at_best = best && report.has_best_weights ? value_at(report.curves, key, *best) : std::nullopt;
+    html += fmt::format("<div><dt>{}</dt><dd>{:.4g}</dd></div>", html_escaped(key),
+                        at_best.value_or(readings.back().value));
   }
-  return "<dl>" + html + "</dl>";
+  const std::string weights = best ? fmt::format("<p>The best {} came in {}, at step {:.0f}. This page shows {}.</p>",
+                                                 html_escaped(report.watched_metric), epoch_at(report, *best), *best,
+                                                 report.has_best_weights ? "those weights" : "the last weights")
+                                   : "";
+  return weights + "<dl>" + html + "</dl>";
 }
 
-Chart roc_chart(const Report& report) {
-  Chart chart{"ROC", "false positive rate", "true positive rate"};
-  const auto add = [&](const Scores& scores, size_t col, const std::string& label, int color, Style style) {
-    const std::vector<RocPoint> roc = roc_curve(scores.ranking(col));
-    Points points;
-    for (const RocPoint& point : roc) points.push_back({point.false_rate, point.true_rate});
-    chart.series.push_back({fmt::format("{}, AUC {:.4f}", label, area_under(roc)), points, color, style});
-  };
-  const Scores& shown = report.valid.rows() > 0 ? report.valid : report.train;
-  if (shown.problem == Problem::regression) return chart;
-  if (shown.is_binary()) {
-    chart.title += " for " + class_name(report, 1);
-    add(report.train, shown.cols - 1, "training", 0, Style::dashed);
-    add(report.valid, shown.cols - 1, "validation", 1, Style::line);
-    return chart;
-  }
-  chart.title += &shown == &report.valid ? " on the validation set, each against the rest"
-                                         : " on the training set, each against the rest";
-  for (size_t col = 0; col < std::min(shown.cols, kMostClassesShown); ++col)
-    add(shown, col, class_name(report, col), static_cast<int>(col), Style::line);
-  return chart;
+bool has_negative_weights(const Report& report) {
+  const auto in = [](const Scores& set) { return std::ranges::any_of(set.weights, [](float w) { return w < 0; }); };
+  return std::ranges::any_of(report.heads, [&](const HeadScores& head) { return in(head.train) || in(head.held); });
 }
 
-// The outline of a histogram of unit area. Each entry is a value and its weight.
-Points histogram(const Points& entries, double least, double greatest) {
-  const double width = (greatest - least) / kBins;
-  std::vector<double> bins(kBins);
-  double total = 0;
-  for (const auto& [value, weight] : entries) {
-    if (!std::isfinite(value)) continue;
-    bins[static_cast<size_t>(std::clamp((value - least) / width, 0.0, kBins - 1.0))] += weight;
-    total += weight;
+// A batch whose weights all but cancel can have a loss of any size.
+void leave_out_spikes(Chart& chart) {
+  std::vector<double> values;
+  for (const Series& series : chart.series) {
+    for (const Series::Point& point : series.points) values.push_back(point.y);
   }
-  if (!(total > 0)) return {};
-  Points outline{{least, 0}};
-  for (int i = 0; i < 2 * kBins; ++i) {
-    const int bin = i / 2;
-    outline.push_back({least + (bin + i % 2) * width, bins[bin] / total / width});
-  }
-  outline.push_back({greatest, 0});
-  return outline;
+  if (values.empty()) return;
+  std::ranges::sort(values);
+  const double low = values[values.size() / 5], high = values[values.size() - 1 - values.size() / 5];
+  const double reach = 4 * (high - low);
+  if (reach > 0 && values.front() < low - reach) chart.y.from = low - reach;
+  if (reach > 0 && values.back() > high + reach) chart.y.to = high + reach;
 }
 
-Chart error_chart(const Report& report) {
-  Chart chart{"Errors, training against validation", "output minus target", "density", {}, true};
-  const NamedValues errors = (report.valid.rows() > 0 ? report.valid : report.train).errors();
-  if (errors.empty() || !(errors[0].second > 0)) return chart;
-  const double reach = 5 * errors[0].second;  // of the mean absolute error
-  for (const Scores* scores : {&report.train, &report.valid}) {
-    Points entries;
-    for (size_t i = 0; i < scores->outputs.size(); ++i)
-      entries.push_back({scores->outputs[i] - scores->targets[i], scores->weights[i / scores->cols]});
-    const bool is_train = scores == &report.train;
-    chart.series.push_back({is_train ? "training" : "validation", histogram(entries, -reach, reach), is_train ? 0 : 1,
-                            is_train ? Style::area : Style::line});
-  }
-  return chart;
-}
-
-// Where the validation's outlines leave the training's areas, the model has learnt the training set by heart.
-Chart score_chart(const Report& report) {
-  const Scores& any = report.train.rows() > 0 ? report.train : report.valid;
-  if (any.problem == Problem::regression) return error_chart(report);
-  const bool is_binary = any.is_binary();
-  Chart chart{"Scores, training against validation",
-              "probability of " + (is_binary ? class_name(report, 1) : "a class"),
-              "density",
-              {},
-              true};
-  for (const Scores* scores : {&report.train, &report.valid}) {
-    std::array<Points, 2> sides;
-    for (size_t col = is_binary ? any.cols - 1 : 0; col < std::min(any.cols, kMostClassesShown); ++col) {
-      for (const Ranked& row : scores->ranking(col)) {
-        const double probability = 1 / (1 + std::exp(-row.score));
-        sides[0].push_back({probability, row.negative});
-        sides[1].push_back({probability, row.positive});
-      }
-    }
-    const bool is_train = scores == &report.train;
-    for (const int side : {0, 1}) {
-      const std::string name = is_binary ? class_name(report, side) : side == 0 ? "other classes" : "the true class";
-      chart.series.push_back({name + (is_train ? ", training" : ", validation"), histogram(sides[side], 0, 1), side,
-                              is_train ? Style::area : Style::line});
+std::string training_figures(const Report& report) {
+  const Axis steps{"step", 0};
+  Chart loss{
+      "Loss",
+      steps,
+      {"loss"},
+      {curve(report, "loss", "training", 0, Style::line), curve(report, "valid_loss", "validation", 1, Style::marked)}};
+  if (has_negative_weights(report)) leave_out_spikes(loss);
+  Chart head_losses{"Validation loss of each head", steps, {"loss"}};
+  std::vector<Chart> charts{loss};
+  for (int index = 0; const HeadScores& head : report.heads) {
+    const std::string prefix = head.name.empty() ? "valid_" : "valid_" + head.name + "_";
+    if (report.heads.size() > 1)
+      head_losses.series.push_back(curve(report, prefix + "loss", head.name, index++, Style::marked));
+    Chart& rates = charts.emplace_back(Chart{head.name.empty() ? "Validation" : "Validation of " + head.name,
+                                             steps,
+                                             {},
+                                             {curve(report, prefix + "accuracy", "accuracy", 2, Style::marked),
+                                              curve(report, prefix + "auc", "AUC", 3, Style::marked)}});
+    for (Series& series : rates.series) {
+      for (Series::Point& point : series.points) point.y = std::clamp(point.y, 0.0, 1.0);
     }
   }
+  charts.insert(charts.begin() + 1, head_losses);
+  for (Chart& chart : charts) chart.series.push_back(best_mark(report));
+  charts.push_back({"Throughput",
+                    steps,
+                    {"examples per second", 0},
+                    {curve(report, "examples_per_s", "all ranks", 0, Style::line)}});
+  std::string html;
+  for (const Chart& chart : charts) html += chart.html();
+  return html;
+}
+
+std::string ranking_table(const Report& report) {
+  const FeatureRanking& ranking = report.ranking;
+  if (ranking.features.empty())
+    return report.ranking_note.empty() ? "" : "<p>" + html_escaped(report.ranking_note) + "</p>";
+  Table table{{{"feature", "rise of the loss"}}, 1, {{}}};
+  const size_t heads = report.heads.size() > 1 ? ranking.features[0].by_head.size() : 0;
+  for (size_t head = 0; head < heads; ++head) table.rows[0].push_back(report.heads[head].name);
+  const size_t count = std::min(ranking.features.size(), kMostRanksShown);
+  for (const FeatureRank& feature : std::span(ranking.features).first(count)) {
+    table.rows.push_back({feature.name, fmt::format("{:.3g}", feature.rise)});
+    for (size_t head = 0; head < heads; ++head)
+      table.rows.back().push_back(fmt::format("{:.3g}", feature.by_head[head]));
+    table.bars.push_back({0, feature.rise > 0 ? feature.rise / ranking.features[0].rise : 0});
+  }
+  return table.html(
+      "Features ranked by permutation",
+      fmt::format("Each was shuffled among {} examples, whose loss is otherwise {:.4g}.{}", ranking.examples,
+                  ranking.loss, count < ranking.features.size() ? " The others rank lower." : ""));
+}
+
+Chart distribution(const Report& report, const InputSample& input, const FeatureValues& feature) {
+  const auto places = static_cast<int>(feature.categories.size());
+  const Bins bins = places > 0 ? Bins{-0.5, places - 0.5, places} : Bins::around(feature.values);
+  Chart chart{feature.name, {"", bins.from, bins.to, false, feature.categories}, {places > 0 ? "share" : "density", 0}};
+  chart.plot_height = 140;
+  const bool has_labels = !input.labels.empty();
+  std::vector<Histogram> by_class(has_labels ? kMostClassesShown : 1, Histogram(bins));
+  for (size_t row = 0; row < feature.values.size(); ++row) {
+    if (const size_t label = has_labels ? input.labels[row] : 0; label < by_class.size())
+      by_class[label].add(feature.values[row], input.weights[row]);
+  }
+  for (size_t index = 0; index < by_class.size(); ++index) {
+    chart.series.push_back({has_labels ? report.heads.at(input.head).class_name(index) : "", by_class[index].outline(),
+                            static_cast<int>(index), has_labels ? Style::line : Style::area});
+  }
   return chart;
 }
 
-std::string confusion_table(const Report& report) {
-  const Confusion matrix = report.valid.problem == Problem::regression ? Confusion{} : report.valid.confusion();
-  if (matrix.empty() || matrix.size() > 2 * kMostClassesShown) return "";
-  std::string html = "<figure><h2>Confusion on the validation set</h2><table><tr><th>true \\ predicted";
-  for (size_t col = 0; col < matrix.size(); ++col) html += "<th>" + html_escaped(class_name(report, col));
-  for (size_t row = 0; row < matrix.size(); ++row) {
-    html += "<tr><th>" + html_escaped(class_name(report, row));
-    const double most = std::max(std::ranges::max(matrix[row]), 1e-30);
-    for (const double cell : matrix[row])
-      html += fmt::format("<td style=\"background: rgba(0, 114, 178, {:.2f})\">{:.6g}",
-                          0.4 * std::max(cell, 0.0) / most, cell);
+std::string input_figures(const Report& report) {
+  std::string html;
+  for (const InputSample& input : report.inputs) {
+    for (const FeatureValues& feature : input.features) html += distribution(report, input, feature).html();
   }
-  return html + "</table></figure>\n";
+  return html;
+}
+
+std::string section(const std::string& title, const std::string& figures) {
+  return figures.empty() ? "" : fmt::format("<h2>{}</h2><section>\n{}</section>\n", html_escaped(title), figures);
 }
 
 }  // namespace
 
 std::string Report::html() const {
-  const std::vector<Chart> charts{
-      {"Loss",
-       "step",
-       "loss",
-       {curve(*this, "loss", "training batches", 0, Style::line),
-        curve(*this, "valid_loss", "validation", 1, Style::marked)}},
-      {"Validation",
-       "step",
-       "",
-       {curve(*this, "valid_accuracy", "accuracy", 2, Style::marked),
-        curve(*this, "valid_auc", "AUC", 3, Style::marked)}},
-      roc_chart(*this),
-      score_chart(*this),
-      {"Throughput",
-       "step",
-       "examples per second",
-       {curve(*this, "examples_per_s", "all ranks", 0, Style::line)},
-       true},
-  };
-  std::string figures;
-  for (const Chart& chart : charts) figures += chart.html();
+  std::string sections = section("Training", training_figures(*this));
+  for (const HeadScores& head : heads)
+    sections += section(head.name.empty() ? "Results" : "Results for " + head.name, head_figures(head, held_name));
+  sections += section("Inputs", ranking_table(*this) + input_figures(*this));
   return fmt::format(
       R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{0}</title><style>{1}</style>
-<h1>{0}</h1><p>{2}</p>{3}
-<main>{4}{5}</main>{6}</html>
+<title>{0}</title><style>{1}{2}</style>
+<h1>{0}</h1><p>{3}</p>{4}
+<main>{5}</main>{6}</html>
 )",
-      html_escaped(title), kStyleSheet, html_escaped(summary), headline(*this), figures, confusion_table(*this),
+      html_escaped(title), kStyleSheet, chart_style_sheet(), html_escaped(summary), headline(*this), sections,
       job_text.empty() ? "" : "<details><summary>The job</summary><pre>" + html_escaped(job_text) + "</pre></details>");
 }
 

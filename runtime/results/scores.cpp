@@ -8,8 +8,7 @@
 namespace lockstep {
 namespace {
 
-// Probabilities near 0 and 1 would round into ties.
-double log_odds(std::span<const float> logits, size_t col) {
+double odds_against_the_rest(std::span<const float> logits, size_t col) {
   if (logits.size() == 2) return static_cast<double>(logits[col]) - logits[1 - col];
   double top = -HUGE_VAL;
   for (size_t i = 0; i < logits.size(); ++i) top = i == col ? top : std::max<double>(top, logits[i]);
@@ -18,22 +17,59 @@ double log_odds(std::span<const float> logits, size_t col) {
   return logits[col] - top - std::log(others);
 }
 
+size_t largest(const std::vector<float>& values, size_t row, size_t cols, float threshold) {
+  const auto own = std::span(values).subspan(row * cols, cols);
+  return cols == 1 ? (own[0] > threshold ? 1 : 0) : std::ranges::max_element(own) - own.begin();
+}
+
 }  // namespace
+
+double probability_of(double log_odds) { return 1 / (1 + std::exp(-log_odds)); }
 
 float Scores::target(size_t row, size_t col) const {
   if (targets.size() == outputs.size()) return targets[row * cols + col];
   return targets[row] == static_cast<float>(col) ? 1 : 0;
 }
 
-std::vector<Ranked> Scores::ranking(size_t col) const {
+void Scores::append(const Scores& more) {
+  if (rows() == 0) {
+    *this = more;
+    return;
+  }
+  for (const auto values : {&Scores::outputs, &Scores::targets}) {
+    for (size_t i = 0; i < (more.*values).size(); ++i)
+      (this->*values).push_back(static_cast<float>((more.*values)[i] + (more.offset(i) - offset(i))));
+  }
+  weights.insert(weights.end(), more.weights.begin(), more.weights.end());
+}
+
+float Scores::share(size_t row, size_t index) const {
+  return cols > 1 ? target(row, index) : index == 1 ? target(row, 0) : 1 - target(row, 0);
+}
+
+size_t Scores::label(size_t row) const {
+  return targets.size() == outputs.size() ? largest(targets, row, cols, 0.5F) : static_cast<size_t>(targets[row]);
+}
+
+double Scores::log_odds(size_t row, const ClassPair& pair) const {
+  const auto logits = std::span(outputs).subspan(row * cols, cols);
+  if (cols == 1) return problem != Problem::sigmoid ? NAN : pair.signal == 1 ? logits[0] : -logits[0];
+  if (problem != Problem::softmax) return logits[pair.signal];
+  const size_t other = pair.background.value_or(pair.signal);
+  return other == pair.signal ? odds_against_the_rest(logits, pair.signal)
+                              : static_cast<double>(logits[pair.signal]) - logits[other];
+}
+
+std::vector<Ranked> Scores::ranking(const ClassPair& pair) const {
   std::vector<Ranked> ranked;
   ranked.reserve(rows());
   for (size_t row = 0; row < rows(); ++row) {
-    if (weights[row] == 0) continue;
-    const auto logits = std::span(outputs).subspan(row * cols, cols);
-    const double score = problem == Problem::softmax ? log_odds(logits, col) : logits[col];
+    const float signal = share(row, pair.signal);
+    const float background = pair.background ? share(row, *pair.background) : 1 - signal;
+    if (weights[row] == 0 || (signal == 0 && background == 0)) continue;
+    const double score = log_odds(row, pair);
     if (!std::isfinite(score)) return {};
-    ranked.push_back({score, weights[row] * target(row, col), weights[row] * (1 - target(row, col))});
+    ranked.push_back({score, weights[row] * signal, weights[row] * background});
   }
   boost::sort::pdqsort_branchless(ranked.begin(), ranked.end(),
                                   [](const Ranked& a, const Ranked& b) { return a.score > b.score; });
@@ -62,8 +98,8 @@ double area_under(std::span<const RocPoint> curve) {
 std::optional<double> Scores::auc() const {
   double sum = 0;
   int count = 0;
-  for (size_t col = is_binary() ? cols - 1 : 0; col < cols; ++col) {
-    const std::vector<RocPoint> curve = roc_curve(ranking(col));
+  for (size_t index = is_binary() ? 1 : 0; index < classes(); ++index) {
+    const std::vector<RocPoint> curve = roc_curve(ranking({index}));
     sum += area_under(curve);
     count += curve.empty() ? 0 : 1;
   }
@@ -72,18 +108,9 @@ std::optional<double> Scores::auc() const {
 
 Confusion Scores::confusion() const {
   if (problem != Problem::softmax && !is_binary()) return {};
-  const size_t classes = std::max<size_t>(cols, 2);
-  Confusion matrix(classes, std::vector<double>(classes));
-  const auto largest = [&](const std::vector<float>& values, size_t row, float threshold) -> size_t {
-    const auto first = values.begin() + static_cast<ptrdiff_t>(row * cols);
-    return cols == 1 ? (*first > threshold ? 1 : 0)
-                     : std::max_element(first, first + static_cast<ptrdiff_t>(cols)) - first;
-  };
-  for (size_t row = 0; row < rows(); ++row) {
-    const size_t truth =
-        targets.size() == outputs.size() ? largest(targets, row, 0.5F) : static_cast<size_t>(targets[row]);
-    matrix[truth][largest(outputs, row, 0)] += weights[row];
-  }
+  Confusion matrix(classes(), std::vector<double>(classes()));
+  for (size_t row = 0; row < rows() && !matrix.empty(); ++row)
+    matrix[label(row)][largest(outputs, row, cols, 0)] += weights[row];
   return matrix;
 }
 

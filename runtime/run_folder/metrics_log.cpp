@@ -1,10 +1,8 @@
 #include "runtime/run_folder/metrics_log.hpp"
 
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <cmath>
-#include <sstream>
 
 #include "kernels/core/error.hpp"
 #include "kernels/system/warnings.hpp"
@@ -55,15 +53,8 @@ void MetricsLog::add_speed(int step, double examples_per_s) {
 
 Curves MetricsLog::curves() {
   flush();
-  Curves all{{kSpeed, speeds_}};
-  std::istringstream lines(read_file(path_));
-  for (std::string line; std::getline(lines, line);) {
-    const auto record = nlohmann::json::parse(line, nullptr, false);
-    if (!record.contains("step") || !record["step"].is_number()) continue;  // a damaged line costs only its points
-    for (const auto& item : record.items()) {
-      if (item.value().is_number()) all[item.key()].push_back({record["step"], item.value()});
-    }
-  }
+  Curves all = curves_in(read_file(path_));
+  all[kSpeed] = speeds_;
   return all;
 }
 

@@ -8,7 +8,7 @@
 
 #include "kernels/system/files.hpp"
 #include "runtime/formats/models/event_file.hpp"
-#include "runtime/results/report.hpp"
+#include "runtime/results/curves.hpp"
 
 namespace lockstep {
 
@@ -36,7 +36,7 @@ class MetricsLog {
   int64_t bytes_;
   File file_;
   EventFile events_;
-  std::vector<Series::Point> speeds_;
+  std::vector<Reading> speeds_;
 };
 
 }  // namespace lockstep

@@ -25,6 +25,7 @@ struct RunState {
   int steps_done = 0;
   int skipped_in_a_row = 0;
   double epoch_loss = 0, epoch_examples = 0;
+  double logged_loss = 0, logged_examples = 0;  // since the last multiple of log_every
   Record plateau, watched;
   int64_t metrics_bytes = 0;     // the root's alone: the length of metrics.jsonl at the last checkpoint
   bool is_final = false;         // a checkpoint that says so was written after the final weights
@@ -43,6 +44,12 @@ struct RunState {
     visit("watched_stale", watched.stale);
     visit("metrics_bytes", metrics_bytes);
     visit("is_final", is_final);
+  }
+  // Those that the first release's checkpoints lack.
+  template <class Visit>
+  void for_each_later_field(Visit visit) {
+    visit("logged_loss", logged_loss);
+    visit("logged_examples", logged_examples);
   }
 };
 

@@ -5,6 +5,7 @@
 #include "kernels/core/error.hpp"
 #include "runtime/data/columns/views.hpp"
 #include "runtime/data/loading/given_batches.hpp"
+#include "runtime/results/report.hpp"
 
 namespace lockstep {
 namespace {
@@ -28,7 +29,21 @@ DataSet sample_of(const Job& job) {
   return select(job.train, std::move(rows));
 }
 
-Scores scores_of(Evaluator* evaluator) { return evaluator != nullptr ? evaluator->scores()[0] : Scores{}; }
+void take_scores(Evaluator& evaluator, Report& report, Scores HeadScores::*set) {
+  for (size_t head = 0; Scores & scores : evaluator.scores()) report.heads[head++].*set = std::move(scores);
+}
+
+std::string summary_of(Plan& plan) {
+  const Replica& replica = plan.replica();
+  const Job& job = replica.job;
+  Names losses;
+  for (const Head& head : job.all_heads())
+    losses.push_back(head.loss.name + (head.name.empty() ? "" : " for " + head.name));
+  return fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.",
+                     given_input(job.train) != nullptr ? "A program's own" : std::to_string(job.train.examples()),
+                     job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch,
+                     replica.rank.world.size(), replica.device().name(), fmt::join(losses, " and "));
+}
 
 }  // namespace
 
@@ -43,24 +58,19 @@ void write_report(Plan& plan, RunFolder* folder) {
   Replica& replica = plan.replica();
   const Job& job = replica.job;
   const World& world = replica.rank.world;
-  Report report;
-  report.valid = scores_of(plan.valid());
+  Report report{.job_text = job.text, .watched_metric = job.watched_metric(), .has_best_weights = job.keeps_best()};
+  for (const std::string& head : job.head_names()) report.heads.push_back({head, job.schema.of_head(head).classes});
+  if (plan.valid() != nullptr) take_scores(*plan.valid(), report, &HeadScores::held);
   if (scores_a_sample(job)) {
     replica.device().finish();
     *replica.arena = {};
-    report.train = scores_of(Evaluator::started(replica, sample_of(job), false).get());
+    take_scores(*Evaluator::started(replica, sample_of(job), false), report, &HeadScores::train);
   }
   world.together([&] {
     if (folder == nullptr) return;
     folder->check_is_still_ours();
     report.title = std::filesystem::canonical(folder->path()).filename().string();
-    const std::string training =
-        given_input(job.train) != nullptr ? "A program's own" : std::to_string(job.train.examples());
-    report.summary = fmt::format("{} training and {} validation examples, in batches of {} on {} x {}, with {}.",
-                                 training, job.valid ? job.valid.examples() : 0, plan.step().loader().sharding().batch,
-                                 world.size(), replica.device().name(), job.all_heads()[0].loss.name);
-    report.job_text = job.text;
-    report.classes = job.schema.of_head(job.head_names()[0]).classes;
+    report.summary = summary_of(plan);
     report.curves = folder->metrics().curves();
     write_file(folder->destination(RunFolder::kReportFile), report.html());
   });

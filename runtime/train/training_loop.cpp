@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/error.hpp"
+#include "runtime/results/curves.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,12 +19,11 @@ bool has_stopped_early(const RunState& state, const TrainSettings& settings) {
   return settings.early_stop && state.watched.stale >= settings.early_stop->patience;
 }
 
-// Among targets of several units, the largest unit must not decide alone.
 double figure_named(const NamedValues& figures, const std::string& name) {
   const auto find = [&](const std::string& key) {
     return std::ranges::find(figures, key, &NamedValues::value_type::first);
   };
-  const auto scaled = name.ends_with("_loss") ? find(name.substr(0, name.rfind('_')) + "_scaled_loss") : figures.end();
+  const auto scaled = find(scaled_twin_of(name));
   const auto found = scaled != figures.end() ? scaled : find(name);
   return found == figures.end() ? NAN : found->second;
 }
@@ -117,10 +117,13 @@ void TrainingLoop::observe(const FinishedStep& finished) {
   } else {
     state_.epoch_loss += static_cast<double>(record.loss) * examples;
     state_.epoch_examples += examples;
+    state_.logged_loss += static_cast<double>(record.loss) * examples;
+    state_.logged_examples += examples;
   }
   last_step_ = {number,    epoch_of(finished.step), examples,           record.loss,
                 record.lr, record.gradient_norm,    record.skipped != 0};
   if (folder_ != nullptr) log(last_step_);
+  if (number % job_.settings.log_every == 0) state_.logged_loss = state_.logged_examples = 0;
   events_.send(&EventSink::on_step, last_step_);
   if (state_.skipped_in_a_row >= std::min(kMostSkippedInARow, step_.total_steps())) give_up(finished.step);
 }
@@ -130,8 +133,11 @@ void TrainingLoop::log(const StepResult& result) {
   const double now = seconds();
   lap_examples_ += result.examples;
   if (result.step % job_.settings.log_every == 0 || result.step == step_.total_steps()) {
+    // A run of format 1 goes on as it began, with the loss of single steps.
+    const bool has_mean = state_.logged_examples > 0 && job_.schema.format > 1;
+    const double loss = has_mean ? state_.logged_loss / state_.logged_examples : result.loss;
     metrics.add(result.step, result.epoch,
-                {{"loss", result.loss}, {"lr", result.lr}, {"gradient_norm", result.gradient_norm}});
+                {{"loss", loss}, {"lr", result.lr}, {"gradient_norm", result.gradient_norm}});
     metrics.add_speed(result.step,
                       static_cast<double>(std::exchange(lap_examples_, 0)) / (now - std::exchange(lap_start_, now)));
   }
@@ -208,8 +214,7 @@ void TrainingLoop::validate() {
 
 void TrainingLoop::judge(const NamedValues& figures) {
   const std::string metric = job_.watched_metric();
-  const double watched =
-      figure_named(figures, metric) * (metric.ends_with("accuracy") || metric.ends_with("auc") ? -1 : 1);
+  const double watched = figure_named(figures, metric) * (is_better_if_higher(metric) ? -1 : 1);
   const bool is_whole_epoch = is_multiple_of(steps_per_epoch_);
   const bool is_regular = is_whole_epoch || is_multiple_of(job_.settings.valid_every);
   if (is_whole_epoch) state_.epoch_loss = state_.epoch_examples = 0;

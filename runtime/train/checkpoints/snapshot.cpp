@@ -99,6 +99,7 @@ Checkpoint to_checkpoint(Plan& plan, Snapshot snapshot) {
   checkpoint.numbers = {{"updates", snapshot.update.updates}, {"plateau_factor", snapshot.update.plateau_factor}};
   snapshot.run.for_each_field(
       [&](const char* name, auto value) { checkpoint.numbers[name] = static_cast<double>(value); });
+  snapshot.run.for_each_later_field([&](const char* name, double value) { checkpoint.numbers[name] = value; });
   if (snapshot.run.owes_validation) checkpoint.numbers[kOwesValidation] = 1;
   const Parameters& parameters = plan.replica().parameters;
   checkpoint.tensors = unpack_weights(parameters, snapshot.weights, kWeightsPrefix);
@@ -132,6 +133,9 @@ Snapshot from_checkpoint(Plan& plan, const Checkpoint& checkpoint) {
     } else {
       field = static_cast<Field>(checkpoint.count(name, sizeof(Field) > sizeof(int) ? 1LL << 53 : kMostSteps));
     }
+  });
+  snapshot.run.for_each_later_field([&](const char* name, double& field) {
+    if (checkpoint.numbers.contains(name)) field = checkpoint.number(name);
   });
   snapshot.run.owes_validation = checkpoint.numbers.contains(kOwesValidation);
   const Parameters& parameters = plan.replica().parameters;
