@@ -99,6 +99,13 @@ std::vector<Job> representative_jobs() {
        .optimizer_groups = {{{"4.*"}, 0.1F}},
        .schedule = {.kind = ScheduleKind::wsd, .min_factor = 0.1F},
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16, .freeze = {"1.*"}, .ema = 0.9F}},
+      {.train = {.weight = normal_array({8}),
+                 .inputs = {{"steps", sequences.input, sequences.length}, {"vector", normal_array({8, 3})}},
+                 .targets = {{"each", sequences.target}, {"whole", class_array(8, 2)}}},
+       .model = nn::blocks({{"each", {"steps", "vector"}, {nn::dense({.units = 3})}},
+                            {"whole", {"each"}, {nn::sequence_mean(), nn::dense({.units = 2})}}}),
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16},
+       .heads = {{"each", nn::mse()}, {"whole", nn::softmax_cross_entropy()}}},
       // Tall tiles, with the weights' gradients on chip and off.
       tall(24),
       tall(200),

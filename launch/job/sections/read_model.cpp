@@ -108,9 +108,8 @@ Layer read_model(const Entry& entry, int vocabulary, const Names& inputs, const 
     return nn::sequential(reader.read_list(entry, 0, true));
   }
   const std::vector<nn::Block> blocks = reader.read_blocks(entry);
-  Layer model = nn::blocks(blocks);
   nn::check_wiring(blocks, inputs, heads, entry.place());
-  return model;
+  return nn::blocks(blocks);
 }
 
 }  // namespace lockstep
