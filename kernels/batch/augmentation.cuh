@@ -15,7 +15,19 @@ struct Extent {
 struct View {
   int top, left, height, width;
   int is_flipped;
+
+  // The view's column for column `x` of an output of that size.
+  constexpr int unflipped(int x, Extent output) const { return is_flipped != 0 ? output.width - 1 - x : x; }
+
+  // Of a view that has the image's size: whether that pixel of the output is the image's, and no padding.
+  constexpr bool shows(int y, int x, Extent image) const {
+    const int row = top + y, col = left + unflipped(x, image);
+    return row >= 0 && row < image.height && col >= 0 && col < image.width;
+  }
 };
+
+// From 0 to `most`, evenly.
+constexpr int up_to(unsigned bits, int most) { return static_cast<int>(bits * (most + 1ULL) >> 32U); }
 
 // After torchvision: none, RandomCrop and RandomResizedCrop.
 enum class Crop : int { none, padded, resized };
@@ -26,8 +38,10 @@ struct Augmentation {
   float least_scale = 0.08F, most_scale = 1;         // of the image's area
   float least_ratio = 0.75F, most_ratio = 4.0F / 3;  // width to height
   float flip = 0;                                    // the chance that left and right swap
+  float mixup = 0, cutmix = 0;                       // the alpha of each, or 0 without it
 
-  constexpr bool is_on() const { return crop != Crop::none || flip > 0; }
+  constexpr bool moves() const { return crop != Crop::none || flip > 0; }
+  constexpr bool mixes() const { return mixup > 0 || cutmix > 0; }
 
   // `output` is the size of a padded crop.
   LOCKSTEP_INLINE View choose(unsigned seed, int epoch, int example, Extent image, Extent output) const {
@@ -62,7 +76,6 @@ struct Augmentation {
   }
 
  private:
-  LOCKSTEP_INLINE static int up_to(unsigned bits, int most) { return static_cast<int>(bits * (most + 1ULL) >> 32U); }
   LOCKSTEP_INLINE static int rounded(float value) { return static_cast<int>(rintf(value)); }
 };
 

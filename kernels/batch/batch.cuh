@@ -50,14 +50,17 @@ struct Gather {
     const int row = at.row % rows_per_example;
     const int example = buffers.as<int>(1)[slot];
     Pack values = splat(0);
-    if (example >= 0 && (ragged == 0 || row < buffers.as<int>(2)[slot])) {
-      values = make_pack([&](int i) {
-        const int col = at.col + i;
-        const int element = channels_first != 0 ? col * rows_per_example + row : row * batch.cols + col;
-        return col < batch.cols ? scale * source.load(buffers.at[0], example, element) : 0;
-      });
-    }
+    if (example >= 0 && (ragged == 0 || row < buffers.as<int>(2)[slot]))
+      values = read(buffers.at[0], example, row, at.col);
     batch.store_pack(buffers.at[3], at.row, at.col, values);
+  }
+
+  LOCKSTEP_INLINE Pack read(void* values, int example, int row, int first_col) const {
+    return make_pack([&](int i) {
+      const int col = first_col + i;
+      const int element = channels_first != 0 ? col * rows_per_example + row : row * batch.cols + col;
+      return col < batch.cols ? scale * source.load(values, example, element) : 0;
+    });
   }
 };
 

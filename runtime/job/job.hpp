@@ -83,7 +83,7 @@ struct Job {
   Facts layer_options{};  // as the file gives them, so that a run does not resume with others
   Schema schema{};
   Missing missing{};
-  Augmentation augmentation{};  // of the training images
+  Augmentation augmentation{};  // of the training examples
   std::vector<Head> heads{};    // in place of `loss`
 
   // The heads, or else one with the empty name for `loss`.

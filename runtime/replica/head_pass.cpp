@@ -1,10 +1,13 @@
 #include "runtime/replica/head_pass.hpp"
 
+#include <limits>
+
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/reshape.hpp"
 #include "runtime/compiler/graph/maps.hpp"
+#include "runtime/data/loading/augmenter.hpp"
 #include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
@@ -73,7 +76,7 @@ void HeadPass::add_rule(const ColumnPtr& column, ValueRule rule) {
   batch_.rules.add(column, rule, rule.per_step ? set_.length : nullptr);
 }
 
-Buffer HeadPass::gather_target() {
+Buffer HeadPass::gather_target(const BatchSlots& slots) {
   const ColumnPtr& column = set_.target;
   const Loss& loss = head_.loss;
   const std::string owner = owner_of(head_);
@@ -106,17 +109,22 @@ Buffer HeadPass::gather_target() {
   }
   if (loss.probabilities && batch.cols() == 1 && batch_.loader.may_have(column, loss.ignore))
     ignored_class_ = rule.exempt = static_cast<float>(loss.ignore);
-  add_rule(column, rule);
-  return batch_.loader.gather(batch_.slots, column, batch, {lower_(output_.lengths), has_pixel_rows_});
+  if (!slots.are_partners) add_rule(column, rule);
+  if (!output_.lengths) batch_.loader.augmenter().check_can_follow(*column, per_row, has_image_output());
+  // A weight of 0 may mark a pixel whose target means nothing.
+  const bool blends = batch.type != DType::i32 && !(set_.weight && set_.weight->example_elements() > 1);
+  const Follows follows = !has_image_output() ? Follows::no : blends ? Follows::blending : Follows::nearest;
+  return batch_.loader.gather(slots, column, batch,
+                              {lower_(output_.lengths), has_pixel_rows_, false, follows, ignored_class_});
 }
 
-Value HeadPass::gather_weight(const Spec& rows) {
+Value HeadPass::gather_weight(const BatchSlots& slots, const Spec& rows) {
   Loader& loader = batch_.loader;
   const ColumnPtr& column = loader.in_unit(set_.weight, batch_.replica.units.of_weights(head_, input_));
   if (column->example_elements() == 1) {
-    batch_.rules.add(set_.weight, {});
+    if (!slots.are_partners) batch_.rules.add(set_.weight, {});
     const Spec each = batch_.slots.filled.spec().with_type(DType::f32);
-    return spread(lower_.input(loader.gather(batch_.slots, column, each)), rows.shape);
+    return spread(lower_.input(loader.gather(slots, column, each)), rows.shape);
   }
   if (without_ones(column->example_shape()) != without_ones(example_rows())) {
     refuse("{} has shape {}, but a weight is one number per example{}", column->name(), to_text(column->format().shape),
@@ -124,8 +132,10 @@ Value HeadPass::gather_weight(const Spec& rows) {
            : head_.name.empty() ? ""
                                 : fmt::format(" for {}; give each head its own under `weights`", owner_of(head_)));
   }
-  add_rule(set_.weight, {});
-  return lower_.input(loader.gather(batch_.slots, column, rows, {lower_(output_.lengths)}));
+  if (!slots.are_partners) add_rule(set_.weight, {});
+  const GatherOptions options{.lengths = lower_(output_.lengths),
+                              .follows = has_image_output() ? Follows::nearest : Follows::no};
+  return lower_.input(loader.gather(slots, column, rows, options));
 }
 
 // [..., 1], shaped as the output's rows: 1 where they hold data, else 0.
@@ -137,20 +147,41 @@ Value HeadPass::filled_rows() {
   return output_.lengths ? filled * step_mask(output_.lengths, rows.shape) : filled;
 }
 
-const HeadPass::Labels& HeadPass::labels() {
-  if (labels_) return *labels_;
+HeadPass::Labels HeadPass::labels_of(const BatchSlots& slots) {
   KernelGraph& kernels = batch_.kernels;
-  Value target = lower_.input(kernels.on(side_lane(0), [&] { return gather_target(); }));
+  Value target = lower_.input(kernels.on(side_lane(0), [&] { return gather_target(slots); }));
   return kernels.on(side_lane(1), [&] {
     Value valid = filled_rows();
     if (ignored_class_) {
       valid = valid * differs(target, *ignored_class_);
       target = cast(weigh(valid, target), target.type());  // so that it names a logit
     }
+    const Spec rows = valid.spec().with_type(DType::f32);
+    if (const Buffer shares = batch_.loader.augmenter().shares(slots, rows, has_image_output()))
+      valid = valid * lower_.input(shares);
     const Buffer mask = lower_(valid);
-    const Buffer weight = set_.weight ? lower_(weigh(valid, gather_weight(valid.spec().with_type(DType::f32)))) : mask;
-    return std::cref(labels_.emplace(Labels{target, mask, weight}));
+    return Labels{target, mask, set_.weight ? lower_(weigh(valid, gather_weight(slots, rows))) : mask};
   });
+}
+
+// Classes and probabilities are scored one after the other, which stays exact if their weights differ in sign.
+// Other targets are averaged, each by its part of the weight.
+HeadPass::Labels HeadPass::mixed(const Labels& own, const Labels& partner) {
+  const Value first = lower_.input(own.weight), second = lower_.input(partner.weight);
+  const Buffer counted = lower_(lower_.input(own.counted) + lower_.input(partner.counted));
+  const Buffer weight = set_.weight ? lower_(first + second) : counted;
+  if (head_.loss.probabilities || head_.loss.takes_classes)
+    return {own.target, counted, weight, partner.target, first, second};
+  const Value share = abs(first) / (abs(first) + abs(second) + std::numeric_limits<float>::min());
+  return {lower_.input(lower_(share * own.target + (1 - share) * partner.target)), counted, weight};
+}
+
+const HeadPass::Labels& HeadPass::labels() {
+  if (labels_) return *labels_;
+  const Labels own = labels_of(batch_.slots);
+  if (!batch_.slots.mix) return labels_.emplace(own);
+  const Labels partner = labels_of(batch_.slots.partners());
+  return labels_.emplace(batch_.kernels.on(side_lane(1), [&] { return mixed(own, partner); }));
 }
 
 void HeadPass::count(Buffer counts) {
@@ -173,17 +204,22 @@ Buffer HeadPass::score(const Sums& sums) {
   KernelGraph& kernels = batch_.kernels;
   const Loss& loss = head_.loss;
   const Labels& given = labels();
-  Value weight = lower_.input(given.weight);
-  if (sums.counts) {
-    const HeadFactor factor{sums.index, terms_per_row(), loss.normalize, loss.scale};
-    weight = lower_.input(kernels.on(side_lane(1), [&] {
-      return lower_(weight * lower_.input(kernels.compute(portable(factor), {sums.counts}, {DType::f32, {1, 1}})));
-    }));
-  } else if (sums.requests && loss.scale != 1) {
-    weight = weight * loss.scale;
-  }
-  const Score scored = loss.score(output_.values, given.target, weight);
-  if (scored.terms.rows() != weight.rows()) refuse("loss {} must give terms for each row of the output", loss.name);
+  const auto score_of = [&](Value target, Value weight) {
+    if (sums.counts) {
+      const HeadFactor factor{sums.index, terms_per_row(), loss.normalize, loss.scale};
+      weight = lower_.input(kernels.on(side_lane(1), [&] {
+        return lower_(weight * lower_.input(kernels.compute(portable(factor), {sums.counts}, {DType::f32, {1, 1}})));
+      }));
+    } else if (sums.requests && loss.scale != 1) {
+      weight = weight * loss.scale;
+    }
+    const Score result = loss.score(output_.values, target, weight);
+    if (result.terms.rows() != weight.rows()) refuse("loss {} must give terms for each row of the output", loss.name);
+    lower_(result.terms);
+    return result;
+  };
+  Score scored = score_of(given.target, given.partner_target ? given.own_weight : lower_.input(given.weight));
+  if (given.partner_target) scored.terms = scored.terms + score_of(given.partner_target, given.partner_weight).terms;
   const Buffer weighted_terms = lower_(scored.terms);
   const auto add_up = [&](Value terms, Buffer into) {
     std::vector inputs{emit::sum_columns(lower_(terms)), given.counted, given.weight};

@@ -52,12 +52,17 @@ class HeadPass {
   struct Labels {
     Value target;
     Buffer counted, weight;
+    // For mixed examples whose targets are scored one after the other: the partner's, and each one's part of `weight`.
+    Value partner_target{}, own_weight{}, partner_weight{};
   };
 
   const Labels& labels();
+  Labels labels_of(const BatchSlots& slots);
+  Labels mixed(const Labels& own, const Labels& partner);
+  bool has_image_output() const { return has_pixel_rows_ && rows_each() > 1; }
   Shape example_rows() const;
-  Buffer gather_target();
-  Value gather_weight(const Spec& rows);
+  Buffer gather_target(const BatchSlots& slots);
+  Value gather_weight(const BatchSlots& slots, const Spec& rows);
   Value filled_rows();
   void add_rule(const ColumnPtr& column, ValueRule rule);
   int terms_per_row();

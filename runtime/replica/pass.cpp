@@ -52,7 +52,7 @@ Flow Pass::gather_input(const std::string& name) {
       vocabulary > 0 ? ValueRule::index_below(vocabulary, "a token of the embedding's vocabulary") : ValueRule{};
   rule.per_step = is_sequence;
   batch_.rules.add(set.input, rule, set.length);
-  const GatherOptions options{batch_.lower(lengths), batch.shape.size() == 4};
+  const GatherOptions options{batch_.lower(lengths), batch.shape.size() == 4, true};
   return {batch_.lower.input(loader.gather(batch_.slots, set.input, batch, options)), lengths};
 }
 

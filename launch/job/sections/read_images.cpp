@@ -9,6 +9,8 @@ constexpr int kLongestSide = 8192;
 // In the order of their enums, after `unknown`.
 const Names kLayoutNames{"channels_first", "channels_last"};
 const Names kLevelNames{"bits", "fractions", "bytes", "words", "other"};
+// The first three are in the order of Crop.
+const Names kAugmentationNames{"flip", "random_crop", "random_resized_crop", "mixup", "cutmix"};
 
 Shape read_sides(const Entry& entry) {
   Shape sides;
@@ -60,7 +62,13 @@ void add_image_form(YAML::Node& fitted, const Schema& schema) {
 Augmentation read_augmentation(const Entry& entry) {
   Augmentation all;
   for (const Entry& item : entry.one_or_more()) {
-    item.choice({"flip", "random_crop", "random_resized_crop"}, [&](size_t index, Section& keys) {
+    item.choice(kAugmentationNames, [&](size_t index, Section& keys) {
+      if (const std::string& name = kAugmentationNames[index]; name == "mixup" || name == "cutmix") {
+        float& alpha = name == "mixup" ? all.mixup : all.cutmix;
+        if (alpha > 0) item.refuse("give " + name + " at most once");
+        alpha = keys.number("alpha", 1, {0.001, 1000});
+        return;
+      }
       const auto crop = static_cast<Crop>(index);
       if (crop == Crop::none ? all.flip > 0 : all.crop != Crop::none) item.refuse("give at most one crop and one flip");
       if (crop == Crop::none) {

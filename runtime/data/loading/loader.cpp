@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "kernels/batch/batch.cuh"
+#include "kernels/batch/mixing.cuh"
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
+#include "runtime/data/loading/augmenter.hpp"
 #include "runtime/data/loading/given_batches.hpp"
 #include "runtime/data/loading/image_feed.hpp"
 #include "runtime/data/schema/weights.hpp"
@@ -18,30 +19,19 @@ Loader::Loader(Device& device, DataSet set, const Sharding& sharding, bool resid
       set_(std::move(set)),
       given_(given_input(set_)),
       cursor_{sharding},
+      augmenter_(std::make_shared<Augmenter>(set_, augmentation)),
       resident_(resident && given_ == nullptr),
       carried_{sharding.micro_batches} {
-  std::vector<ColumnPtr> images;
   for (const std::string& name : set_.input_names()) {
-    if (const ColumnPtr input = set_.of_input(name).input; input->format().shape.size() == 4) images.push_back(input);
-  }
-  if (augmentation.is_on() && images.empty()) {
-    refuse("data.augment needs images [N, C, H, W], but {} has shape {}", set_.name(),
-           to_text(set_.first_input().format().shape));
-  }
-  for (const ColumnPtr& input : images) {
-    if (const auto feed = ImageFeed::of(input, augmentation)) {
+    const ColumnPtr input = set_.of_input(name).input;
+    if (const auto feed = ImageFeed::of(input, augmenter_)) {
       images_[input] = {feed};
       resident_ = resident_ && !feed->must_stream();
     }
   }
-  for (const std::string& head : set_.target_names()) {
-    const ColumnPtr target = set_.of_head(head).target;
-    if (augmentation.is_on() && target && target->example_shape().size() > 1) {
-      refuse("data.augment would move the images, but not their targets of shape {} in {}; remove it",
-             to_text(target->example_shape()), target->name());
-    }
-  }
 }
+
+bool Loader::mixes() const { return augmenter_->on_device().mixes(); }
 
 const ColumnPtr& Loader::in_unit(const ColumnPtr& weights, double unit) {
   return weights_.try_emplace({weights, unit}, divided(weights, unit)).first->second;
@@ -61,14 +51,24 @@ bool Loader::may_have(const ColumnPtr& targets, int value) {
 
 BatchSlots Loader::deal(KernelGraph& graph) const {
   const Spec per_slot{DType::i32, {sharding().slots, 1}};
-  const BatchSlots batch_slots{graph.opaque(device_cursor_), graph.temporary(per_slot), graph.temporary(per_slot)};
-  graph.add(portable(Deal{sharding().slots, resident_ ? 0 : Prefetcher::kStages}), {batch_slots.cursor},
-            {batch_slots.source_rows, batch_slots.filled});
+  BatchSlots batch_slots{graph.opaque(device_cursor_), graph.temporary(per_slot), graph.temporary(per_slot)};
+  const int stages = resident_ ? 0 : Prefetcher::kStages;
+  if (!mixes()) {
+    graph.add(portable(Deal{sharding().slots, stages}), {batch_slots.cursor},
+              {batch_slots.source_rows, batch_slots.filled});
+    return batch_slots;
+  }
+  batch_slots.partner_rows = graph.temporary(per_slot);
+  batch_slots.mix = graph.temporary({DType::i32, {1, sizeof(Mix) / sizeof(int)}});
+  graph.add(portable(DealPairs{sharding().slots, stages, augmenter_->on_device(), augmenter_->image()}),
+            {batch_slots.cursor},
+            {batch_slots.source_rows, batch_slots.filled, batch_slots.partner_rows, batch_slots.mix});
   return batch_slots;
 }
 
 std::shared_ptr<Region> Loader::region_for(const Column& column) const {
-  const size_t examples = resident_ ? set_.examples() : size_t{Prefetcher::kStages} * sharding().slots;
+  const size_t examples =
+      resident_ ? set_.examples() : size_t{Prefetcher::kStages} * (sharding().slots + (mixes() ? 1 : 0));
   return make_region(examples * column.example_bytes());
 }
 
@@ -80,7 +80,9 @@ Buffer Loader::gather(const BatchSlots& batch_slots, const ColumnPtr& column, co
                       const GatherOptions& options) {
   KernelGraph& graph = batch_slots.cursor.graph();
   batch.check_size();
-  if (options.channels_first && images_.contains(column)) {
+  if (options.follows != Follows::no && augmenter_->on_device().moves())
+    return augmenter_->gather_pixels(batch_slots, *column, graph.opaque(source_of(column)), batch, options);
+  if (options.is_input && images_.contains(column)) {
     auto& [feed, source] = images_.at(column);
     if (!source) source = region_for(*feed->stored());
     return feed->gather(batch_slots, graph.opaque(source), batch);
@@ -92,6 +94,13 @@ Buffer Loader::gather(const BatchSlots& batch_slots, const ColumnPtr& column, co
                     .channels_first = options.channels_first ? 1 : 0,
                     .ragged = options.lengths ? 1 : 0,
                     .scale = column->format().scale};
+  if (options.is_input && mixes()) {
+    if (batch.type == DType::i32)
+      refuse("{} holds tokens, which cannot be mixed; remove mixup and cutmix", column->name());
+    return graph.compute(
+        portable(GatherMixed{body}),
+        {graph.opaque(source_of(column)), batch_slots.source_rows, batch_slots.partner_rows, batch_slots.mix}, batch);
+  }
   return graph.compute(portable(body),
                        {graph.opaque(source_of(column)), batch_slots.source_rows,
                         options.lengths ? options.lengths : batch_slots.filled},
@@ -112,7 +121,7 @@ void Loader::load() {
     for (const Prefetcher::Ring& ring : rings) upload(*ring.column, *ring.on_device);
     check_watched_files();
   } else {
-    prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings), log_);
+    prefetcher_ = std::make_unique<Prefetcher>(device_, std::move(rings), log_, mixes());
   }
 }
 
@@ -175,7 +184,7 @@ size_t stored_bytes(const DataSet& set) {
   DataSet stored = set;
   for (const std::string& name : set.input_names()) {
     DataSet part = set.of_input(name);
-    if (const auto images = ImageFeed::of(part.input, {})) part.input = images->stored();
+    part.input = stored_images(part.input);
     stored.set_input(name, part);
   }
   for (const ColumnPtr& column : stored.columns()) bytes += column->examples() * column->example_bytes();

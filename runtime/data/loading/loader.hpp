@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "kernels/batch/augmentation.cuh"
 #include "runtime/compiler/graph/kernel_graph.hpp"
@@ -11,6 +12,7 @@
 
 namespace lockstep {
 
+class Augmenter;
 class GivenColumn;
 class ImageFeed;
 
@@ -19,11 +21,22 @@ struct BatchSlots {
   Buffer cursor;
   Buffer source_rows;  // [slots, 1]
   Buffer filled;       // [slots, 1]: 1, or 0 for a slot that a short batch leaves empty
+  // With mixup or cutmix: where the examples are that those are mixed with, and a Mix.
+  Buffer partner_rows{}, mix{};
+  bool are_partners = false;
+
+  BatchSlots partners() const { return {cursor, partner_rows, filled, source_rows, mix, true}; }
 };
+
+// How targets and weights for each pixel follow an image that is cropped or flipped.
+enum class Follows { no, nearest, blending };
 
 struct GatherOptions {
   Buffer lengths{};             // if given, steps past them become 0
   bool channels_first = false;  // the column holds [C, H, W] for a batch of [H, W, C]
+  bool is_input = false;        // and so is augmented
+  Follows follows = Follows::no;
+  std::optional<float> ignored{};  // a value that is never blended
 };
 
 // Gives one rank its share of each global batch, from a set that is resident on the device or streamed to it.
@@ -38,6 +51,7 @@ class Loader {
   const ColumnPtr& in_unit(const ColumnPtr& weights, double unit);
   // False only if none of the targets is `value`. Large sets are not searched.
   bool may_have(const ColumnPtr& targets, int value);
+  const Augmenter& augmenter() const { return *augmenter_; }
   bool is_resident() const { return resident_; }
   bool takes_given_batches() const { return given_ != nullptr; }
   const Sharding& sharding() const { return cursor_.sharding; }
@@ -78,6 +92,7 @@ class Loader {
     std::shared_ptr<Region> source{};  // once they are gathered
   };
 
+  bool mixes() const;
   std::shared_ptr<Region> region_for(const Column& column) const;
   void upload(const Column& column, Region& region);
   void feed_given_batch();
@@ -90,6 +105,7 @@ class Loader {
   std::map<std::pair<ColumnPtr, double>, ColumnPtr> weights_;
   std::map<std::pair<ColumnPtr, int>, bool> has_target_;
   Cursor cursor_;
+  std::shared_ptr<const Augmenter> augmenter_;
   std::map<ColumnPtr, Images> images_;  // by input, unless that is gathered as it is
   bool resident_;
   CarriedStates carried_;

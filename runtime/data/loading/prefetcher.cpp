@@ -4,6 +4,7 @@
 #include <atomic>
 #include <numeric>
 
+#include "kernels/batch/mixing.cuh"
 #include "kernels/core/host_loop.hpp"
 #include "kernels/core/marked_range.hpp"
 #include "runtime/data/image_files/image_files.hpp"
@@ -44,8 +45,8 @@ std::vector<int> examples_in(const Cursor& cursor, int first_slot, int slots) {
   return examples;
 }
 
-Prefetcher::Prefetcher(Device& device, std::vector<Ring> rings, SpanLog& log)
-    : device_(device), rings_(std::move(rings)), log_(log) {
+Prefetcher::Prefetcher(Device& device, std::vector<Ring> rings, SpanLog& log, bool reads_partner)
+    : device_(device), rings_(std::move(rings)), log_(log), reads_partner_(reads_partner) {
   for (Ring& ring : rings_) {
     ring.pinned = {ring.on_device->bytes, MemoryKind::host};
     ring.pinned.data(device);
@@ -91,10 +92,15 @@ void Prefetcher::read_ahead() {
 
 void Prefetcher::read_piece(const Cursor& cursor, int first_slot, int slots) {
   const MarkedRange range("read examples");
-  const std::vector<int> examples = examples_in(cursor, first_slot, slots);
-  const size_t place = static_cast<size_t>(cursor.stage(kStages)) * cursor.sharding.slots + first_slot;
+  read_examples(cursor, first_slot, examples_in(cursor, first_slot, slots));
+  if (reads_partner_ && first_slot == 0)
+    read_examples(cursor, cursor.sharding.slots, std::array{partner_of(cursor, 0)});
+}
+
+void Prefetcher::read_examples(const Cursor& cursor, int first_slot, std::span<const int> examples) {
   for (const Ring& ring : rings_) {
-    std::byte* out = ring.pinned.memory.get() + place * ring.column->example_bytes();
+    std::byte* out = ring.pinned.memory.get() + cursor.stage(kStages) * (ring.pinned.bytes / kStages) +
+                     first_slot * ring.column->example_bytes();
     ring.pick ? ring.pick(cursor, examples, out) : ring.column->pick(examples, out);
   }
 }

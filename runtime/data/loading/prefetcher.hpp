@@ -27,7 +27,8 @@ class Prefetcher {
     Region pinned{};
   };
 
-  Prefetcher(Device& device, std::vector<Ring> rings, SpanLog& log);
+  // With `reads_partner`, each stage has one more example after those: the one that its first is mixed with.
+  Prefetcher(Device& device, std::vector<Ring> rings, SpanLog& log, bool reads_partner);
 
   // Drops what was read ahead and starts again at `cursor`. The device must be idle.
   void restart(const Cursor& cursor);
@@ -49,10 +50,12 @@ class Prefetcher {
   void read_ahead();
   void copy_to_device(int index);
   void read_piece(const Cursor& cursor, int first_slot, int slots);
+  void read_examples(const Cursor& cursor, int first_slot, std::span<const int> examples);
 
   Device& device_;
   std::vector<Ring> rings_;
   SpanLog& log_;
+  bool reads_partner_;
   std::array<Stage, kStages> stages_;
   Cursor ahead_{};
   int piece_slots_ = 1 << 20;  // how many a thread takes at a time

@@ -73,6 +73,8 @@ void note_augmentation(Facts& facts, const Augmentation& all) {
                                 all.most_scale, all.least_ratio, all.most_ratio));
   }
   if (all.flip > 0) items.push_back(fmt::format("flip: {{p: {}}}", all.flip));
+  if (all.mixup > 0) items.push_back(fmt::format("mixup: {{alpha: {}}}", all.mixup));
+  if (all.cutmix > 0) items.push_back(fmt::format("cutmix: {{alpha: {}}}", all.cutmix));
   facts["data.augment"] = fmt::format("[{}]", fmt::join(items, ", "));
 }
 
