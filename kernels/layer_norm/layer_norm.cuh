@@ -1,4 +1,5 @@
 // Normalization of each row, with the sum of a residual connection on the way in and on the way back.
+// An RMS norm is the same without `centers`: it takes the mean for 0, and has no bias.
 #pragma once
 
 #include "kernels/math/own_packs.cuh"
@@ -20,11 +21,12 @@ struct LayerNorm {
   static constexpr const char* kHeader = "kernels/layer_norm/layer_norm.cuh";
   Layout x, y, weight;
   float eps;
-  int adds = 0;
+  int centers = 1, adds = 0;
 
   template <class Names>
   void name_operands(Names& names) const {
-    names.reads(adds != 0 ? "first" : "x", "weight", "bias");
+    names.reads(adds != 0 ? "first" : "x", "weight");
+    if (centers != 0) names.reads("bias");
     names.writes("y", "statistics");
     if (adds == 0) return;
     names.reads("second");
@@ -37,16 +39,17 @@ struct LayerNorm {
 
   template <class Team>
   LOCKSTEP_INLINE void operator()(int row, const Team& team, const Buffers& buffers) const {
-    const int outputs = 3 + adds;
+    const int outputs = 2 + centers + adds;
     Pack held[room_for_packs<Team>(kWidestLayerNorm)];
     Pack sums = splat(0);
     each_own_pack(x, team, [&](int own, int col) {
       held[own] = x.load_pack(buffers.at[0], row, col);
       // A term may come straight from a product that has not written its padding.
-      if (adds != 0) held[own] = x.masked(as_stored(x.type, held[own] + x.load_pack(buffers.at[3], row, col)), col, 0);
+      if (adds != 0)
+        held[own] = x.masked(as_stored(x.type, held[own] + x.load_pack(buffers.at[outputs - 1], row, col)), col, 0);
       sums = sums + held[own];
     });
-    const float mean = team.sum(sum_of(sums)) / static_cast<float>(x.cols);
+    const float mean = centers != 0 ? team.sum(sum_of(sums)) / static_cast<float>(x.cols) : 0;
 
     Pack squares = splat(0);
     each_own_pack(x, team, [&](int own, int col) {
@@ -59,7 +62,7 @@ struct LayerNorm {
 
     each_own_pack(x, team, [&](int own, int col) {
       const Pack scale = weight.load_pack(buffers.at[1], 0, col);
-      const Pack shift = weight.load_pack(buffers.at[2], 0, col);
+      const Pack shift = centers != 0 ? weight.load_pack(buffers.at[2], 0, col) : splat(0);
       y.store_pack(buffers.at[outputs], row, col,
                    make_pack([&](int i) { return statistics.normalized(held[own][i]) * scale[i] + shift[i]; }));
     });
@@ -73,13 +76,14 @@ struct LayerNormGradient {
   static constexpr const char* kHeader = "kernels/layer_norm/layer_norm.cuh";
   static constexpr int kRowsAtOnce = kPack / 2;  // their two sums each make one pack for the team to reduce
   Layout x, gradient, weight, parts;
-  int adds = 0, sums_dx = 0;
+  int centers = 1, adds = 0, sums_dx = 0;
 
   template <class Names>
   void name_operands(Names& names) const {
     names.reads("dy", "x", "statistics", "weight");
     if (adds != 0) names.reads("addend");
-    names.writes("dx", "weight_parts", "bias_parts");
+    names.writes("dx", "weight_parts");
+    if (centers != 0) names.writes("bias_parts");
     if (sums_dx != 0) names.writes("dx_parts");
   }
 
@@ -107,8 +111,8 @@ struct LayerNormGradient {
     }
     each_own_pack(x, team, [&](int own, int col) {
       parts.store_pack(buffers.at[dx_buffer() + 1], part, col, totals[own].weight);
-      parts.store_pack(buffers.at[dx_buffer() + 2], part, col, totals[own].bias);
-      if (sums_dx != 0) parts.store_pack(buffers.at[dx_buffer() + 3], part, col, totals[own].dx);
+      if (centers != 0) parts.store_pack(buffers.at[dx_buffer() + 2], part, col, totals[own].bias);
+      if (sums_dx != 0) parts.store_pack(buffers.at[dx_buffer() + 2 + centers], part, col, totals[own].dx);
     });
   }
 
@@ -153,7 +157,7 @@ struct LayerNormGradient {
       LOCKSTEP_UNROLL
       for (int r = 0; r < kRowsAtOnce; ++r) {
         const Loaded in = load(first + r, col, buffers);
-        sums[r] += sum_of(make_pack([&](int i) { return in.dy[i] * scale[i]; }));
+        if (centers != 0) sums[r] += sum_of(make_pack([&](int i) { return in.dy[i] * scale[i]; }));
         sums[kRowsAtOnce + r] += sum_of(make_pack([&](int i) { return in.dy[i] * scale[i] * in.normalized[i]; }));
       }
     });

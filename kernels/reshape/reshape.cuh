@@ -35,6 +35,7 @@ struct PlaceColumns {
   struct Source {
     Layout layout;
     int start;
+    int repeat = 1;  // of each row
   };
   Layout result;
   int count;
@@ -53,11 +54,11 @@ struct PlaceColumns {
 
  private:
   LOCKSTEP_INLINE static Pack part(const Source& source, void* base, const PackPlace& at) {
-    const int first = at.col - source.start;
+    const int first = at.col - source.start, row = at.row / source.repeat;
     const auto exists = [&](int col) { return col >= 0 && col < source.layout.cols; };
     if (source.start % kPack == 0)
-      return exists(first) ? source.layout.masked(source.layout.load_pack(base, at.row, first), first, 0) : splat(0);
-    return make_pack([&](int i) { return exists(first + i) ? source.layout.load(base, at.row, first + i) : 0; });
+      return exists(first) ? source.layout.masked(source.layout.load_pack(base, row, first), first, 0) : splat(0);
+    return make_pack([&](int i) { return exists(first + i) ? source.layout.load(base, row, first + i) : 0; });
   }
 };
 

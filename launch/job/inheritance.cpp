@@ -33,6 +33,11 @@ std::string loss_in(const RunRecord& run, const Job& job, const std::string& hea
   return run.losses.size() == 1 && job.all_heads().size() == 1 ? run.losses.begin()->second : "";
 }
 
+// Whether outputs that were trained with the loss named `before` mean the same to `now`.
+bool has_same_unit(const std::string& before, const Loss& now) {
+  return before == now.name || ((before == "mse" || before == "huber") && now.is_squared_error);
+}
+
 // `next` starts with what the job says itself. `known` is null for a new head.
 void bequeath_head(const RunRecord& run, const Schema* known, bool has_same_loss, Schema& next) {
   const Names stated = next.classes;
@@ -81,14 +86,14 @@ Schema RunRecord::bequeath(DataKeys& data, const Job& job, bool resumes) const {
     const std::string loss = fresh.heads.contains(head.name) ? "" : loss_in(*this, job, head.name);
     const Schema* known = loss.empty() ? nullptr : &schema.of_head(schema.heads.size() == 1 ? "" : head.name);
     Schema& part = next.of_head(head.name);
-    bequeath_head(*this, known, loss == head.loss.name, part);
+    bequeath_head(*this, known, has_same_unit(loss, head.loss), part);
     if (known == nullptr) {
       data.has_new_targets = &part == &next;
     } else {
       part.is_inherited = true;
       if (&part != &next) part.examples = known->examples;  // so that its classes stay as they are
     }
-    if (loss != head.loss.name) data.preparation.new_heads.push_back(head.name);
+    if (!has_same_unit(loss, head.loss)) data.preparation.new_heads.push_back(head.name);
     data.preparation.scales_byte_targets = schema.format == 1 && loss == head.loss.name;
   }
   return next;

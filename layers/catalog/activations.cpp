@@ -51,4 +51,9 @@ Layer activation(const std::string& name) {
 
 Layer activation(Activation kind) { return activation(name_of(kind)); }
 
+Layer exact_gelu() {
+  const auto forward = [](const Scope&, const Flow& flow) { return flow.with(lockstep::exact_gelu(flow.values)); };
+  return {.kind = "gelu", .forward = forward, .takes_any_width = true};
+}
+
 }  // namespace lockstep::nn

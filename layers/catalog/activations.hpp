@@ -14,5 +14,7 @@ std::vector<std::string> activation_names();
 Layer activation(const std::string& name);
 Layer activation(Activation kind);
 inline Layer relu() { return activation(Activation::relu); }
+// With the error function, where "gelu" approximates that by tanh.
+Layer exact_gelu();
 
 }  // namespace lockstep::nn

@@ -19,6 +19,13 @@ Layer at_each_step(const char* kind, decltype(Layer::forward) forward) {
   return {.kind = kind, .forward = std::move(forward), .takes_any_width = true};
 }
 
+Value dropout_of_examples(const Scope& scope, Value x, float rate) {
+  if (rate == 0 || !scope.graph().options().training) return x;
+  Shape one_each(x.rank(), 1);
+  one_each[0] = x.shape()[0];
+  return x * scope.dropout(full(scope.graph(), {DType::f32, one_each}, 1), rate);
+}
+
 }  // namespace
 
 Value features_of(const Flow& flow) {
@@ -50,7 +57,7 @@ Layer sequential(std::vector<Layer> layers) {
 Layer residual(const ResidualOptions& options) {
   std::vector branches{sequential(options.body).named("body")};
   if (!options.shortcut.empty()) branches.push_back(sequential(options.shortcut).named("shortcut"));
-  const auto forward = [branches](const Scope& scope, const Flow& flow) {
+  const auto forward = [branches, rate = options.dropout](const Scope& scope, const Flow& flow) {
     const auto through = [&](const Layer& branch) { return branch.forward(scope.child(branch.name), flow); };
     const Flow body = through(branches[0]);
     const Value skipped = branches.size() > 1 ? through(branches[1]).values : flow.values;
@@ -58,7 +65,7 @@ Layer residual(const ResidualOptions& options) {
       refuse("its body gives shape {} but its shortcut {}; give it a shortcut that makes them equal",
              to_text(example_shape(body.values)), to_text(example_shape(skipped)));
     }
-    return body.with(body.values + skipped);
+    return body.with(dropout_of_examples(scope, body.values, rate) + skipped);
   };
   return {.kind = "residual",
           .forward = forward,

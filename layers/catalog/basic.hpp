@@ -15,6 +15,7 @@ Layer sequential(std::vector<Layer> layers);
 struct ResidualOptions {
   std::vector<Layer> body;
   std::vector<Layer> shortcut{};
+  float dropout = 0;  // the share of examples that skip the body in training: stochastic depth
 };
 Layer residual(const ResidualOptions& options);
 

@@ -13,6 +13,18 @@ Loss mse(Normalize normalize) {
   return {.name = "mse", .score = score, .normalize = normalize, .is_squared_error = true};
 }
 
+Loss huber(float delta, Normalize normalize) {
+  if (!(delta > 0)) refuse("delta must be above 0, not {}", delta);
+  // The slope is the clipped error. Written with it as a constant, the gradient is one product, which cannot cancel.
+  const auto score = [delta](Value output, Value target, Value weight) -> Score {
+    const Value error = output - target;
+    const Value slope =
+        stop_gradient(maximum(minimum(error, constant_like(error, delta)), constant_like(error, -delta)));
+    return {weigh(weight, slope * (error - slope * 0.5F))};
+  };
+  return {.name = "huber", .score = score, .normalize = normalize, .is_squared_error = true, .delta = delta};
+}
+
 Loss sigmoid_cross_entropy(Normalize normalize) {
   const auto score = [](Value logits, Value target, Value weight) -> Score {
     // Positive where the logit and the target lie on the same side of one half.

@@ -25,6 +25,7 @@ struct Loss {
   int ignore = -100;              // a class whose rows count for nothing, if the outputs are logits
   bool is_squared_error = false;  // whether targets may be standardised, which divides the terms by their variance
   float scale = 1;                // of this loss in the job's
+  float delta = 0;  // if not 0, the error in the targets' own unit past which a squared error grows linearly
 };
 
 // An output of the model that a loss scores. It has the name of its block and of its target.
@@ -36,6 +37,8 @@ struct Head {
 namespace nn {
 
 Loss mse(Normalize normalize = Normalize::mean_weight);
+// Half the squared error up to an error of `delta`, and linear from there.
+Loss huber(float delta = 1, Normalize normalize = Normalize::mean_weight);
 Loss sigmoid_cross_entropy(Normalize normalize = Normalize::mean_weight);
 // `label_smoothing` is the share of each label that is spread evenly over all classes.
 Loss softmax_cross_entropy(Normalize normalize = Normalize::mean_weight, float label_smoothing = 0);

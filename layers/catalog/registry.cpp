@@ -33,6 +33,37 @@ Layer read_conv2d(Options& keys) {
                      .bias = keys.flag("bias", true)});
 }
 
+Layer read_conv1d(Options& keys) {
+  constexpr double kLongest = 1 << 13;
+  return nn::conv1d({.channels = read_count(keys, "channels"),
+                     .kernel = keys.whole("kernel", {}, {1, kLongest}),
+                     .stride = keys.whole("stride", 1, {1, kLongest}),
+                     .padding = keys.whole("padding", 0, {0, kLongest}),
+                     .dilation = keys.whole("dilation", 1, {1, kLongest}),
+                     .groups = keys.whole("groups", 1, kPositive),
+                     .bias = keys.flag("bias", true)});
+}
+
+Layer read_conv_transpose2d(Options& keys) {
+  return nn::conv_transpose2d({.channels = read_count(keys, "channels"),
+                               .kernel = read_size(keys, "kernel", {}, 1),
+                               .stride = read_size(keys, "stride", "1", 1),
+                               .padding = read_size(keys, "padding", "0", 0),
+                               .output_padding = read_size(keys, "output_padding", "0", 0),
+                               .dilation = read_size(keys, "dilation", "1", 1),
+                               .groups = keys.whole("groups", 1, kPositive),
+                               .bias = keys.flag("bias", true)});
+}
+
+Layer read_upsample(Options& keys) {
+  return nn::upsample({read_size(keys, "factor", "2", 1),
+                       static_cast<Interpolation>(keys.one_of("mode", "nearest", {"nearest", "bilinear"}))});
+}
+
+Layer read_gelu(Options& keys) {
+  return keys.flag("exact", false) ? nn::exact_gelu() : nn::activation(Activation::gelu);
+}
+
 nn::PoolOptions read_pool(Options& keys) {
   const Size2 kernel = read_size(keys, "kernel", {}, 1);
   return {kernel, read_size(keys, "stride", fmt::format("[{}, {}]", kernel.height, kernel.width), 1),
@@ -83,6 +114,12 @@ Registry<Layer> built_in_layers() {
       {"lstm", [](Options& keys) { return read_recurrent(keys, CellKind::lstm); }},
       {"gru", [](Options& keys) { return read_recurrent(keys, CellKind::gru); }},
       {"sequence_mean", [](Options&) { return nn::sequence_mean(); }},
+      {"sequence_sum", [](Options&) { return nn::sequence_sum(); }},
+      {"sequence_max", [](Options&) { return nn::sequence_max(); }},
+      {"sequence_first", [](Options&) { return nn::sequence_first(); }},
+      {"attention_pool", [](Options&) { return nn::attention_pool(); }},
+      {"conv1d", read_conv1d},
+      {"rms_norm", [](Options& keys) { return nn::rms_norm(keys.number("eps", nn::kRmsNormEps, kPositive)); }},
       {"layer_norm", [](Options& keys) { return nn::layer_norm(keys.number("eps", 1e-5F, kPositive)); }},
       {"positions", [](Options& keys) { return nn::positions(read_count(keys, "steps")); }},
       {"attention",
@@ -90,6 +127,16 @@ Registry<Layer> built_in_layers() {
          return nn::attention({read_count(keys, "heads"), keys.flag("causal", false)});
        }},
       {"conv2d", read_conv2d},
+      {"conv_transpose2d", read_conv_transpose2d},
+      {"upsample", read_upsample},
+      {"patches",
+       [](Options& keys) {
+         return nn::patches({read_size(keys, "size", {}, 1), read_count(keys, "units"), keys.flag("bias", true)});
+       }},
+      {"group_norm",
+       [](Options& keys) {
+         return nn::group_norm({read_count(keys, "groups"), keys.number("eps", 1e-5F, kPositive)});
+       }},
       {"max_pool", [](Options& keys) { return nn::max_pool(read_pool(keys)); }},
       {"avg_pool", [](Options& keys) { return nn::avg_pool(read_pool(keys)); }},
       {"global_avg_pool", [](Options&) { return nn::global_avg_pool(); }},
@@ -105,6 +152,7 @@ Registry<Layer> built_in_layers() {
   };
   for (const std::string& name : nn::activation_names())
     layers[name] = [name](Options&) { return nn::activation(name); };
+  layers["gelu"] = read_gelu;
   return layers;
 }
 
@@ -116,6 +164,10 @@ Loss read_softmax_cross_entropy(Options& keys) {
 Registry<Loss> built_in_losses() {
   return {
       {"mse", [](Options&) { return nn::mse(); }},
+      {"huber",
+       [](Options& keys) {
+         return nn::huber(keys.number("delta", 1, {0, 1e30, true}));
+       }},
       {"sigmoid_cross_entropy", [](Options&) { return nn::sigmoid_cross_entropy(); }},
       {"softmax_cross_entropy", read_softmax_cross_entropy},
   };

@@ -3,7 +3,10 @@
 #include "kernels/core/error.hpp"
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/embedding.hpp"
+#include "layers/ops/image.hpp"
+#include "layers/ops/linear.hpp"
 #include "layers/ops/reshape.hpp"
+#include "layers/ops/softmax.hpp"
 
 namespace lockstep::nn {
 namespace {
@@ -46,6 +49,24 @@ Recurred recur_statefully(const Scope& scope, const RecurrentOptions& options, c
   return result;
 }
 
+Value with_zero_padding(const Flow& flow) { return weigh(step_mask(flow.lengths, flow.values.shape()), flow.values); }
+
+Value has_steps(Value lengths) { return less(constant_like(lengths, 0.0F), lengths); }
+
+Layer pooling(const char* kind, Value (*pool)(const Scope&, const Flow&)) {
+  const auto forward = [pool](const Scope& scope, const Flow& flow) -> Flow {
+    expect_sequence(flow);
+    return {cast(pool(scope, flow), flow.values.type())};
+  };
+  return {.kind = kind, .forward = forward, .takes_any_width = true};
+}
+
+// WindowAxis::output() of each length. In floats it is one kernel; the half keeps rounding away from whole numbers.
+Value lengths_after(const WindowAxis& window, Value lengths) {
+  const Value places = (lengths + (2 * window.padding - window.extent() + window.stride + 0.5)) / window.stride;
+  return cast(weigh(has_steps(lengths), maximum(places, constant_like(places, 0))), DType::i32);
+}
+
 }  // namespace
 
 void expect_sequence(const Flow& flow) {
@@ -68,13 +89,59 @@ Layer embedding(const EmbeddingOptions& options) {
 }
 
 Layer sequence_mean() {
-  const auto forward = [](const Scope&, const Flow& flow) -> Flow {
-    expect_sequence(flow);
-    const Value total = sum_per_example(weigh(step_mask(flow.lengths, flow.values.shape()), flow.values));
+  return pooling("sequence_mean", [](const Scope&, const Flow& flow) {
+    const Value total = sum_per_example(with_zero_padding(flow));
     const Value is_empty = less(flow.lengths, constant_like(flow.lengths, 1.0F));
-    return {cast(total / (flow.lengths + is_empty), flow.values.type())};
+    return total / (flow.lengths + is_empty);
+  });
+}
+
+Layer sequence_sum() {
+  return pooling("sequence_sum",
+                 [](const Scope&, const Flow& flow) { return sum_per_example(with_zero_padding(flow)); });
+}
+
+Layer sequence_max() {
+  return pooling("sequence_max",
+                 [](const Scope&, const Flow& flow) { return max_of_steps(flow.values, flow.lengths); });
+}
+
+// As a sum, since that and its gradient merge with the maps beside them.
+Layer sequence_first() {
+  return pooling("sequence_first", [](const Scope&, const Flow& flow) {
+    return sum_per_example(with_zero_padding({flow.values, has_steps(flow.lengths)}));
+  });
+}
+
+// The score has no bias, which the softmax would cancel.
+Layer attention_pool() {
+  return pooling("attention_pool", [](const Scope& scope, const Flow& flow) {
+    const Value x = flow.values;
+    const Value weight = scope.parameter("weight", {1, x.cols()}, Initializer::for_fan_in(x.cols()));
+    const Value scores = linear(x, weight, {}, {.float_output = true});
+    const Value is_valid = step_mask(flow.lengths, x.shape());
+    const Value masked = where(is_valid, scores, constant_like(scores, kLowest));
+    const Value shares = lockstep::softmax(reshape(masked, {x.shape()[0], x.shape()[1]}));
+    return sum_per_example(weigh(is_valid, x * reshape(shares, scores.shape())));
+  });
+}
+
+Layer conv1d(const Conv1dOptions& options) {
+  const bool keeps_steps =
+      options.stride == 1 && 2LL * options.padding == int64_t{options.dilation} * (options.kernel - 1);
+  const auto forward = [options, keeps_steps](const Scope& scope, const Flow& flow) -> Flow {
+    expect_sequence(flow);
+    // Without padding, no valid step of the result sees any other.
+    const Value x = options.padding > 0 ? with_zero_padding(flow) : flow.values;
+    const Window window = window_along(x, options.kernel, options.stride, options.padding, options.dilation);
+    const Shape stored = filter_shape(x, window, options.channels, options.groups);
+    const auto initializer = Initializer::for_fan_in(stored[2] * options.kernel);
+    const Value weight = scope.parameter("weight", {options.channels, stored[2], options.kernel}, stored, initializer);
+    const Value bias = options.bias ? scope.parameter("bias", {options.channels}, initializer) : Value{};
+    return {convolve(x, weight, bias, window, options.groups),
+            keeps_steps ? flow.lengths : lengths_after(window.width, flow.lengths)};
   };
-  return {.kind = "sequence_mean", .forward = forward, .takes_any_width = true};
+  return {.kind = "conv1d", .forward = forward, .takes_any_width = keeps_steps};
 }
 
 Recurred recur(const Scope& scope, const RecurrentOptions& options, const Flow& input, const States& first) {

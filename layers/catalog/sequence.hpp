@@ -17,8 +17,21 @@ struct EmbeddingOptions {
 };
 Layer embedding(const EmbeddingOptions& options);
 
-// The mean over each sequence's valid steps; zeros for an empty one.
+// These pool each sequence's valid steps, and give zeros for an empty one.
 Layer sequence_mean();
+Layer sequence_sum();
+Layer sequence_max();
+Layer sequence_first();
+// A mean that is weighted by the softmax of a learned score of each step.
+Layer attention_pool();
+
+struct Conv1dOptions {
+  int channels = 0, kernel = 0;
+  int stride = 1, padding = 0, dilation = 1, groups = 1;
+  bool bias = true;
+};
+// Along the steps. Each sequence gives what its valid steps alone would, and none if the window does not fit those.
+Layer conv1d(const Conv1dOptions& options);
 
 struct RecurrentOptions {
   CellKind cell = CellKind::lstm;

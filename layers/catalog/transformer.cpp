@@ -36,6 +36,15 @@ Layer layer_norm(float eps) {
   return {.kind = "layer_norm", .forward = forward, .takes_any_width = true};
 }
 
+Layer rms_norm(float eps) {
+  const auto forward = [eps](const Scope& scope, const Flow& flow) {
+    const Value x = features_of(flow);
+    return flow.with(
+        lockstep::rms_norm(x, scope.parameter("weight", {x.cols()}, Initializer::constant(1, x.cols())), eps));
+  };
+  return {.kind = "rms_norm", .forward = forward, .takes_any_width = true};
+}
+
 Layer positions(int steps) {
   const auto forward = [steps](const Scope& scope, const Flow& flow) {
     expect_sequence(flow);

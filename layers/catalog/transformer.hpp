@@ -1,6 +1,7 @@
 // The layers of a transformer, besides those that other models share.
 #pragma once
 
+#include <limits>
 #include <string>
 
 #include "layers/model/layer.hpp"
@@ -9,6 +10,8 @@ namespace lockstep::nn {
 
 // Over the last dimension.
 Layer layer_norm(float eps = 1e-5F);
+constexpr float kRmsNormEps = std::numeric_limits<float>::epsilon();
+Layer rms_norm(float eps = kRmsNormEps);
 
 // Adds a learned vector to each of a sequence's steps, of which there may be up to `steps`.
 Layer positions(int steps);

@@ -28,6 +28,14 @@ Value through_abs(Op op, Value dy) {
 
 Value through_erf(Op op, Value dy) { return dy * exp(-(op["x"] * op["x"])) * (2 * std::numbers::inv_sqrtpi); }
 
+Value normal_distribution(Value x) { return erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5; }
+
+// From x alone, so that the forward pass keeps nothing else.
+Value through_exact_gelu(Op op, Value dy) {
+  const Value x = op["x"];
+  return dy * (normal_distribution(x) + x * exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2));
+}
+
 // Both are 0 where PyTorch has them so, at an exponent or a result of 0.
 Value to_base(Op op, Value dy) {
   return sum_to(dy * weigh(op["b"], power(op["a"], cast(op["b"], DType::f32) - 1)), op["a"].shape());
@@ -54,6 +62,10 @@ OperationKinds function_kinds() {
       function("sin", [](Op op, Value dy) { return dy * cos(op["x"]); }),
       function("cos", [](Op op, Value dy) { return dy * -sin(op["x"]); }),
       function("erf", through_erf),
+      {"exact_gelu",
+       {{"x", through_exact_gelu}},
+       infer_function,
+       [](Op op) { return op["x"] * normal_distribution(op["x"]); }},
   };
 }
 
@@ -117,6 +129,7 @@ Value rsqrt(Value x) { return trace("rsqrt", {x}); }
 Value sin(Value x) { return trace("sin", {x}); }
 Value cos(Value x) { return trace("cos", {x}); }
 Value erf(Value x) { return trace("erf", {x}); }
+Value exact_gelu(Value x) { return trace("exact_gelu", {x}); }
 Value power(Value base, Value exponent) { return trace("power", {base, exponent}); }
 
 Value power(Value base, float exponent) {

@@ -53,6 +53,8 @@ Value rsqrt(Value x);
 Value sin(Value x);
 Value cos(Value x);
 Value erf(Value x);
+// x times the normal distribution function of x, which Activation::gelu approximates.
+Value exact_gelu(Value x);
 Value power(Value base, Value exponent);
 Value power(Value base, float exponent);
 

@@ -29,9 +29,9 @@ std::vector<Spec> broadcast_exactly(const Operation& op);
 // bf16 if an operand of the whole `shape` is, and none of those is float32. Else float32.
 DType float_type_of(const std::vector<Value>& operands, const Shape& shape);
 
-// Whether files have this parameter with its channels second. So they have any weight of rank 4 that a convolution
-// reads.
+// Whether files have this parameter with its channels second. So they have any weight that a convolution reads.
 bool is_filter(const Operation& parameter);
+bool convolves_with(const Operation& op, Value weight);
 
 OperationKinds attention_kinds();
 OperationKinds batch_norm_kinds();

@@ -45,6 +45,19 @@ Value through_max(const Operation& op, Value dy) {
   return weigh(winners, reversed("broadcast", op, dy / trace("sum", {winners}, op.attributes)));
 }
 
+std::vector<Spec> infer_max_of_steps(const Operation& op) {
+  const Value x = op["x"], lengths = op["lengths"];
+  if (x.rank() != 3 || lengths.shape() != Shape{x.shape()[0], 1})
+    refuse("max_of_steps cannot combine input {} and lengths {}", to_text(x.shape()), to_text(lengths.shape()));
+  return {{DType::f32, {x.shape()[0], x.cols()}}};
+}
+
+Value max_of_masked(const Operation& op) {
+  const Value x = cast(op["x"], DType::f32), lengths = op["lengths"];
+  const Value greatest = max(where(step_mask(lengths, x.shape()), x, constant_like(x, kLowest)), {1});
+  return weigh(less(constant_like(lengths, 0), lengths), greatest);
+}
+
 Axes axes_between(int64_t first, int64_t end) {
   Axes axes(std::max<int64_t>(end - first, 0));
   std::iota(axes.begin(), axes.end(), first);
@@ -81,6 +94,7 @@ OperationKinds reduction_kinds() {
       {"sum", {{"x", [](Op op, Value dy) { return reversed("broadcast", op, dy); }}}, infer_reduction},
       {"mean", {{"x"}}, infer_reduction, mean_by_sum},
       {"max", {{"x", through_max}}, infer_reduction},
+      {"max_of_steps", {{"x"}, {"lengths"}}, infer_max_of_steps, max_of_masked},
       {"broadcast", {{"x", [](Op op, Value dy) { return reversed("sum", op, dy); }}}, infer_broadcast},
   };
 }
@@ -91,6 +105,7 @@ Value max(Value x, const Axes& axes, bool keep_axes) { return reduce("max", x, a
 Value min(Value x, const Axes& axes, bool keep_axes) { return -max(-x, axes, keep_axes); }
 
 Value sum_per_example(Value x) { return sum(x, axes_between(1, x.rank() - 1)); }
+Value max_of_steps(Value x, Value lengths) { return trace("max_of_steps", {x, lengths}); }
 Value sum_all_rows(Value x) { return sum(x, axes_between(0, x.rank() - 1)); }
 Value sum_columns(Value x) { return x.cols() == 1 ? cast(x, DType::f32) : sum(x, {-1}, true); }
 

@@ -16,6 +16,8 @@ Value min(Value x, const Axes& axes, bool keep_axes = false);
 
 // [batch, ..., C] -> [batch, C]
 Value sum_per_example(Value x);
+// [batch, steps, C], lengths [batch, 1] -> [batch, C]: the max() of the valid steps, or 0 if there are none
+Value max_of_steps(Value x, Value lengths);
 // [..., C] -> [C]
 Value sum_all_rows(Value x);
 // [..., C] -> [..., 1]

@@ -50,6 +50,7 @@ OperationKinds selection_kinds() {
         {"b", [](Op op, Value dy) { return sum_to(weigh(share_of(op["a"], op["b"]), dy), op["b"].shape()); }}},
        broadcast_exactly},
       {"step_mask", {{"lengths"}}, infer_step_mask},
+      {"full_lengths", {}, from_type_and_shape},
       {"dropout_mask", {}, from_type_and_shape},
   };
 }
@@ -63,6 +64,11 @@ Value minimum(Value a, Value b) { return trace("minimum", {a, b}); }
 
 Value step_mask(Value lengths, const Shape& rows) {
   return trace("step_mask", {lengths}, {{"shape", Spec{DType::f32, rows}.with_cols(1).shape}});
+}
+
+Value full_lengths(Graph& graph, int64_t batch, int64_t steps) {
+  const Attributes attributes{{"type", DType::i32}, {"shape", Shape{batch, 1}}, {"value", steps}};
+  return graph.add(operation_kind("full_lengths"), {}, attributes).result();
 }
 
 Value dropout(Value x, float rate, int site) {

@@ -20,6 +20,8 @@ Value minimum(Value a, Value b);
 
 // lengths [batch, 1] -> [batch, ..., 1], shaped as `rows` is: 1 in an example's first `length` rows, else 0.
 Value step_mask(Value lengths, const Shape& rows);
+// [batch, 1] as int32: `steps` for each example, and 0 for the slots that a short batch leaves empty.
+Value full_lengths(Graph& graph, int64_t batch, int64_t steps);
 
 // `rate` of the elements become 0 and the others grow to keep the mean. The mask follows from the seed, the step,
 // the example's position in the global batch and `site`, which tells a model's dropouts apart.

@@ -53,11 +53,14 @@ Value parameter(Graph& graph, const std::string& name, const FileLayout& in_file
 }
 
 bool is_filter(const Operation& parameter) {
-  const auto convolves = [&](const Operation& op) {
-    return op.is("convolution") && op["weight"] == parameter.result();
-  };
-  return parameter.get<Shape>("file_shape").size() == 4 &&
+  const auto convolves = [&](const Operation& op) { return convolves_with(op, parameter.result()); };
+  const size_t rank = parameter.get<Shape>("file_shape").size();
+  return (rank == 4 || (rank == 3 && parameter.result().rank() == 3)) &&
          (parameter.flag("is_filter") || std::ranges::any_of(parameter.graph->operations(), convolves));
+}
+
+bool convolves_with(const Operation& op, Value weight) {
+  return (op.is("convolution") || op.is("transposed_convolution")) && op["weight"] == weight;
 }
 
 Value statistic(Graph& graph, const std::string& name, int64_t count, float value) {

@@ -20,8 +20,9 @@ struct Ending {
 };
 
 Ending ending_of(const HeadData& head) {
-  static const std::set<std::string> kKeepRange{"identity", "dropout",  "flatten",        "sequence_mean",
-                                                "max_pool", "avg_pool", "global_avg_pool"};
+  static const std::set<std::string> kKeepRange{"identity",     "dropout",        "flatten",        "sequence_mean",
+                                                "sequence_max", "sequence_first", "attention_pool", "upsample",
+                                                "max_pool",     "avg_pool",       "global_avg_pool"};
   const Job& job = head.job;
   const ExampleTrace example(job, job.train);
   const Flow& output = example.outputs.at(head.name);

@@ -33,6 +33,14 @@ Value differs(Value x, float value) {
 // For messages.
 std::string owner_of(const Head& head) { return head.name.empty() ? "the model" : "the head " + shown(head.name); }
 
+// For a loss with a threshold in the targets' own unit. Its terms come out standardised, as those of any other.
+Score score_in_own_unit(Lowering& lower, const TargetUnit& unit, const Loss& loss, Value output, Value target,
+                        Value weight) {
+  const Value deviation = lower.input(unit.deviation);
+  return {loss.score(cast(output, DType::f32) * deviation, target * deviation, weight).terms /
+          lower.input(unit.variance)};
+}
+
 }  // namespace
 
 HeadPass::HeadPass(BatchGraph& batch, Head head, Flow output, const Flows& inputs)
@@ -213,7 +221,10 @@ Buffer HeadPass::score(const Sums& sums) {
     } else if (sums.requests && loss.scale != 1) {
       weight = weight * loss.scale;
     }
-    const Score result = loss.score(output_.values, target, weight);
+    const Score result = schema().target_scaling && loss.delta > 0
+                             ? score_in_own_unit(lower_, batch_.replica.units.of_targets(head_.name, kernels), loss,
+                                                 output_.values, target, weight)
+                             : loss.score(output_.values, target, weight);
     if (result.terms.rows() != weight.rows()) refuse("loss {} must give terms for each row of the output", loss.name);
     lower_(result.terms);
     return result;

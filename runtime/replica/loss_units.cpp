@@ -1,19 +1,23 @@
 #include "runtime/replica/loss_units.hpp"
 
+#include <algorithm>
+
 #include "runtime/compiler/store/parameters.hpp"
 #include "runtime/data/schema/weights.hpp"
 
 namespace lockstep {
 namespace {
 
-// The means, the deviations and the variances, each padded to whole blocks of parameters.
-std::vector<float> figures_of(const Standardization& scaling) {
+// The means, the deviations and the variances, each padded to whole blocks of parameters. A loss that is linear from a
+// `delta` below the deviation has their product for a variance, which keeps its slope at 1 in any unit.
+std::vector<float> figures_of(const Standardization& scaling, double delta) {
   const size_t pitch = round_up(scaling.mean.size(), Parameters::kAlignment);
   std::vector<float> figures(3 * pitch);
   for (size_t i = 0; i < scaling.mean.size(); ++i) {
     figures[i] = static_cast<float>(scaling.mean[i]);
     figures[pitch + i] = static_cast<float>(scaling.deviation[i]);
-    figures[2 * pitch + i] = static_cast<float>(scaling.deviation[i] * scaling.deviation[i]);
+    const double slope = delta > 0 ? std::min(delta, scaling.deviation[i]) : scaling.deviation[i];
+    figures[2 * pitch + i] = static_cast<float>(scaling.deviation[i] * slope);
   }
   return figures;
 }
@@ -21,9 +25,9 @@ std::vector<float> figures_of(const Standardization& scaling) {
 }  // namespace
 
 LossUnits::LossUnits(const Job& job) : job_(job) {
-  for (const std::string& head : job.head_names()) {
-    const std::vector<float> figures = figures_of(job.schema.of_head(head).target_scaling);
-    by_head_[head] = {figures, make_region(figures.size() * sizeof(float))};
+  for (const Head& head : job.all_heads()) {
+    const std::vector<float> figures = figures_of(job.schema.of_head(head.name).target_scaling, head.loss.delta);
+    by_head_[head.name] = {figures, make_region(figures.size() * sizeof(float))};
   }
 }
 

@@ -83,6 +83,7 @@ constexpr auto kFields<Loss> = std::tuple{field("name", &Loss::name),
                                           field("least_target", &Loss::least_target),
                                           field("greatest_target", &Loss::greatest_target),
                                           field("label_smoothing", &Loss::label_smoothing),
+                                          field("delta", &Loss::delta),
                                           field("ignore", &Loss::ignore),
                                           field("squared_error", &Loss::is_squared_error),
                                           field("scale", &Loss::scale)};

@@ -193,3 +193,70 @@ attention-ragged-set:
   loss: sigmoid_cross_entropy
   optimizer: {sgd: {lr: 0.2}}
   train: {batch: 12}
+
+set-sum-huber:
+  draw: {examples: 25, shape: [6, 4], target_shape: [2], ragged: true, weights: positive}
+  model: [dense: {units: 9}, rms_norm, gelu: {exact: true}, sequence_sum, dense: {units: 2}]
+  loss: {huber: {delta: 0.4}}
+  optimizer: {sgd: {lr: 0.05}}
+  train: {batch: 12}
+set-max:
+  draw: {examples: 25, shape: [7, 3], classes: 3, ragged: true}
+  model: [dense: {units: 10}, residual: {body: [rms_norm: {eps: 0.1}, dense: {units: 10}]}, rms_norm, sequence_max, dense: {units: 3}]
+  loss: softmax_cross_entropy
+  optimizer: {sgd: {lr: 0.2}}
+  train: {batch: 12}
+set-attention-pool:
+  draw: {examples: 25, shape: [7, 3], classes: 3, ragged: true}
+  model: [dense: {units: 10}, group_norm: {groups: 2}, silu, attention_pool, dense: {units: 3}]
+  loss: softmax_cross_entropy
+  optimizer: {sgd: {lr: 0.5}}
+  train: {batch: 12}
+conv1d-tagger:
+  draw: {examples: 25, shape: [9, 4], classes: 3, target_shape: [9], per_step: true, ragged: true}
+  model: [dense: {units: 4}, conv1d: {channels: 6, kernel: 3, padding: 2, dilation: 2, groups: 2}, tanh, conv1d: {channels: 3, kernel: 3, padding: 1}]
+  loss: softmax_cross_entropy
+  optimizer: {sgd: {lr: 0.3}}
+  train: {batch: 12}
+conv1d-strided:
+  draw: {examples: 29, shape: [11, 3], classes: 3, ragged: true}
+  model:
+    - conv1d: {channels: 8, kernel: 2, padding: 2, bias: false}
+    - batch_norm
+    - tanh
+    - conv1d: {channels: 8, kernel: 6, stride: 3}
+    - gru: {units: 4, bidirectional: true}
+    - sequence_first
+    - dense: {units: 3}
+  loss: softmax_cross_entropy
+  optimizer: {sgd: {lr: 0.3}}
+  train: {batch: 12}
+image-enlarged:
+  draw: {examples: 13, shape: [2, 3, 4], classes: 3}
+  model:
+    - conv_transpose2d: {channels: 6, kernel: [3, 2], stride: 2, padding: [1, 0], output_padding: [1, 0], dilation: [1, 2], groups: 2}
+    - group_norm: {groups: 3}
+    - silu
+    - upsample: {factor: [3, 2], mode: bilinear}
+    - conv2d: {channels: 8, kernel: 3, stride: 3}
+    - upsample: {factor: [1, 2]}
+    - conv_transpose2d: {channels: 8, kernel: 2, stride: 2, bias: false}
+    - group_norm: {groups: 2, eps: 0.1}
+    - avg_pool: {kernel: 5}
+    - flatten
+    - dense: {units: 3}
+  loss: softmax_cross_entropy
+  optimizer: {sgd: {lr: 0.1}}
+  train: {batch: 6}
+image-patches:
+  draw: {examples: 17, shape: [3, 4, 6], classes: 3}
+  model:
+    - patches: {size: [2, 3], units: 8}
+    - positions: {steps: 4}
+    - batch_norm
+    - residual: {body: [layer_norm, attention: {heads: 1}]}
+    - sequence_mean
+    - dense: {units: 3}
+  loss: softmax_cross_entropy
+  optimizer: {sgd: {lr: 0.2}}
+  train: {batch: 7}

@@ -102,6 +102,56 @@ class SequenceMean(nn.Module):
         return Flow(flow.values.where(flow.valid[..., None], 0).sum(1) / flow.valid.sum(1, True).clamp(min=1))
 
 
+class SequencePool(nn.Module):
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.pool = {"sum": lambda x: x.sum(0), "max": lambda x: x.amax(0), "first": lambda x: x[0]}[kind]
+
+    def forward(self, flow: Flow) -> Flow:
+        pairs = zip(flow.values, flow.valid, strict=True)
+        return Flow(torch.stack([self.pool(x[valid]) if valid.any() else 0 * x[0] for x, valid in pairs]))
+
+
+class AttentionPool(nn.Linear):
+    def forward(self, flow: Flow) -> Flow:
+        sets = [x[valid] for x, valid in zip(flow.values, flow.valid, strict=True)]
+        return Flow(torch.stack([(F.linear(x, self.weight).softmax(0) * x).sum(0) for x in sets]))
+
+
+def each_alone(flow: Flow, layer: Any, fewest: int) -> Flow:
+    """`layer` takes [1, features, steps], and sees only the valid steps of each sequence that has `fewest`."""
+    values = torch.zeros_like(layer(flow.values.mT).mT)
+    valid = torch.zeros_like(values[..., 0], dtype=torch.bool)
+    for i, length in enumerate(flow.valid.sum(1).tolist()):
+        if length >= max(fewest, 1):
+            y = layer(flow.values[i, :length].T[None])[0].T
+            values[i, :len(y)], valid[i, :len(y)] = y, True
+    return Flow(values, valid)
+
+
+class Conv1d(nn.Conv1d):
+    def forward(self, flow: Flow) -> Flow:
+        return each_alone(flow, super().forward, self.dilation[0] * (self.kernel_size[0] - 1) + 1 - 2 * self.padding[0])
+
+
+class GroupNorm(nn.GroupNorm):
+    def forward(self, flow: Flow) -> Flow:
+        return Flow(super().forward(flow.values)) if flow.valid is None else each_alone(flow, super().forward, 1)
+
+
+class Patches(nn.Conv2d):
+    def forward(self, flow: Flow) -> Flow:
+        steps = super().forward(flow.values).flatten(2).mT
+        return Flow(steps, torch.ones_like(steps[..., 0], dtype=torch.bool))
+
+
+class SequenceBatchNorm(nn.BatchNorm1d):
+    def forward(self, flow: Flow) -> Flow:
+        values = torch.zeros_like(flow.values)
+        values[flow.valid] = super().forward(flow.values[flow.valid])
+        return Flow(values, flow.valid)
+
+
 class Residual(nn.Module):
     def __init__(self, sample: Flow, body: list, shortcut: list = ()) -> None:
         super().__init__()
@@ -119,19 +169,31 @@ class Lambda(nn.Module):
 
 def make_layer(kind: str, o: Options, sample: Flow) -> nn.Module:
     shape = sample.values.shape
+    convolution = {{"channels": "out_channels", "kernel": "kernel_size"}.get(key, key): o[key] for key in o}
     match kind:
         case "dense": return nn.Linear(shape[-1], o["units"], o.get("bias", True))
         case "conv2d": return nn.Conv2d(shape[1], o["channels"], o["kernel"], o.get("stride", 1), o.get("padding", 0),
                                         o.get("dilation", 1), o.get("groups", 1), o.get("bias", True))
+        case "conv1d": return Conv1d(shape[-1], **convolution)
+        case "conv_transpose2d": return nn.ConvTranspose2d(shape[1], **convolution)
+        case "upsample": return nn.Upsample(scale_factor=tuple(map(float, torch.tensor(o.get("factor", 2)).expand(2))),
+                                            mode=o.get("mode", "nearest"))
+        case "patches": return Patches(shape[1], o["units"], o["size"], o["size"], bias=o.get("bias", True))
+        case "group_norm": return GroupNorm(o["groups"], shape[1 if len(shape) == 4 else -1], o.get("eps", 1e-5))
+        case "rms_norm": return nn.RMSNorm(shape[-1], o.get("eps", torch.finfo(torch.float32).eps))
+        case "gelu" if o.get("exact"): return nn.GELU()
         case "max_pool": return nn.MaxPool2d(o["kernel"], o.get("stride"), o.get("padding", 0))
         case "avg_pool": return nn.AvgPool2d(o["kernel"], o.get("stride"), o.get("padding", 0))
         case "global_avg_pool": return Lambda(lambda x: x.mean((2, 3)))
         case "flatten": return nn.Flatten()
+        case "batch_norm" if sample.valid is not None: return SequenceBatchNorm(shape[-1], **o)
         case "batch_norm": return (nn.BatchNorm2d if len(shape) == 4 else nn.BatchNorm1d)(shape[1], **o)
         case "layer_norm": return nn.LayerNorm(shape[-1], **o)
         case "embedding": return nn.Embedding(o["vocab"], o["units"])
         case "rnn" | "lstm" | "gru": return Recurrent(kind, shape[-1], o)
         case "sequence_mean": return SequenceMean()
+        case "sequence_sum" | "sequence_max" | "sequence_first": return SequencePool(kind.removeprefix("sequence_"))
+        case "attention_pool": return AttentionPool(shape[-1], 1, bias=False)
         case "attention": return Attention(shape[-1], **o)
         case "positions": return Positions(o["steps"], shape[-1])
         case "residual": return Residual(sample, **o)
@@ -139,7 +201,8 @@ def make_layer(kind: str, o: Options, sample: Flow) -> nn.Module:
 
 
 def through(layer: nn.Module, flow: Flow) -> Flow:
-    if isinstance(layer, (Recurrent, SequenceMean, Attention, Positions, Residual)):
+    if isinstance(layer, (Recurrent, SequenceMean, SequencePool, AttentionPool, Conv1d, GroupNorm, Patches,
+                          SequenceBatchNorm, Attention, Positions, Residual)):
         return layer(flow)
     return Flow(layer(flow.values), flow.valid)
 
@@ -190,6 +253,8 @@ def loss_parts(job: Options, out: Flow, batch: dict[str, Tensor], unit: float) -
         terms = -(soft * x.log_softmax(-1)).sum(-1, keepdim=True)
     elif kind == "sigmoid_cross_entropy":
         terms = F.binary_cross_entropy_with_logits(x, target.to(x.dtype).view_as(x), reduction="none")
+    elif kind == "huber":
+        terms = F.huber_loss(x, target.view_as(x), reduction="none", delta=options.get("delta", 1.0))
     else:
         terms = (x - target.view_as(x)) ** 2
     counted = torch.ones_like(terms) if out.valid is None else out.valid[..., None].expand_as(terms).to(x.dtype)

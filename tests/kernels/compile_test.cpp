@@ -106,6 +106,13 @@ std::vector<Job> representative_jobs() {
                             {"whole", {"each"}, {nn::sequence_mean(), nn::dense({.units = 2})}}}),
        .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16},
        .heads = {{"each", nn::mse()}, {"whole", nn::softmax_cross_entropy()}}},
+      {.train = images,
+       .model = nn::sequential({nn::upsample({2, Interpolation::bilinear}),
+                                nn::conv_transpose2d({.channels = 6, .kernel = 2, .stride = 2}), nn::group_norm({2}),
+                                nn::activation(Activation::silu), nn::upsample(), nn::patches({4, 10}),
+                                nn::group_norm({2}), nn::rms_norm(), nn::sequence_max()}),
+       .loss = nn::softmax_cross_entropy(),
+       .settings = {.batch = 8, .epochs = 1, .precision = Precision::bf16}},
       // Tall tiles, with the weights' gradients on chip and off.
       tall(24),
       tall(200),

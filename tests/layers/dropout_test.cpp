@@ -87,6 +87,22 @@ TEST_P(Dropout, ChangesEachTrainingStepButIsOffInEvaluation) {
   EXPECT_EQ(outputs, predict_on(backend(), job, with.weights, set));
 }
 
+TEST_P(Dropout, OfAResidualBranchTakesWholeExamples) {
+  constexpr int kMany = 2000, kEach = 3 * 5;
+  const Layer block = nn::residual({.body = {nn::activation("identity")}, .dropout = kRate});
+  Probe probe(backend(), [&](Probe& inner) { return inner.apply(block, Shape{kMany, 3, 5}); });
+  const std::vector<float> output = probe.run().output;
+  std::vector<float> want = probe.point().at("input0").values;
+  int skipped = 0;
+  for (int first = 0; first < kMany * kEach; first += kEach) {
+    const bool is_kept = output[first] / want[first] > 1.5F;
+    skipped += is_kept ? 0 : 1;
+    for (int i = 0; is_kept && i < kEach; ++i) want[first + i] *= 1 + 1 / (1 - kRate);
+  }
+  EXPECT_TRUE(is_binomial(skipped, kMany, kRate));
+  EXPECT_TRUE(is_close(output, want, backend().tolerance(1e-6, 1e-2)));
+}
+
 INSTANTIATE_TEST_SUITE_P(Layers, Dropout, every_backend(), ByName{});
 
 }  // namespace

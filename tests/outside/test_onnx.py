@@ -33,6 +33,17 @@ MODELS = {
         "[embedding: {vocab: 11, units: 6}, positions: {steps: 9}, attention: {heads: 3, causal: true}, "
         "layer_norm, dense: {tie: 0}]",
     ),
+    "enlarged": (
+        "2 3 4",
+        "[conv_transpose2d: {channels: 6, kernel: [3, 2], stride: 2, padding: [1, 0], output_padding: [1, 0], "
+        "dilation: [1, 2], groups: 2}, group_norm: {groups: 3}, silu, upsample: {factor: [3, 2], mode: bilinear}, "
+        "upsample: {factor: [4, 3]}, max_pool: {kernel: 7}, flatten, group_norm: {groups: 2}]",
+    ),
+    "patches": ("3 4 6", "[patches: {size: [2, 3], units: 4}, attention: {heads: 2}, rms_norm, sequence_first]"),
+    "summed": ("T 3", "[conv1d: {channels: 4, kernel: 3, padding: 1}, gelu: {exact: true}, sequence_sum]"),
+    "greatest": ("T 3", "[conv1d: {channels: 6, kernel: 2, padding: 2, dilation: 2, groups: 3}, sequence_max]"),
+    "attended": ("T 3", "[dense: {units: 6}, group_norm: {groups: 2}, attention_pool]"),
+    "strided": ("5 3", "[conv1d: {channels: 4, kernel: 3, stride: 2}, sequence_mean]"),
     "normed images": ("2 5 5", "[batch_norm: {eps: 0.1}, flatten, batch_norm]"),
     "normed sequence": ("T 3", "[batch_norm, sequence_mean]"),
     "flat sequence": ("5 3", "[dense: {units: 2}, flatten]"),

@@ -58,6 +58,25 @@ def test_targets_in_another_unit_give_the_same_model(folder, random, name):
     )
 
 
+def test_the_huber_loss_and_its_delta_are_in_the_targets_unit(folder, random):
+    x, y = random.normal(size=(40, 3)).astype("f4"), random.normal(size=(40, 2)) * [1, 0.2]
+
+    def train(unit, ranks):
+        data = {"train": folder.save(input=x, target=(y + 3) * unit), "standardize": True}
+        loss = {"huber": {"delta": 0.5 * unit}}
+        return folder.train(data | {"valid": data["train"]}, mlp(2), loss, ranks=ranks)
+
+    plain, run = train(1, 1), train(1e5, 2)
+    assert_same_model(run, plain, 1e-4)
+    errors = np.abs(folder.predict(run, "--input", "input.npy") - (y + 3) * 1e5)
+    terms = np.where(errors < 5e4, errors**2 / 2, 5e4 * (errors - 2.5e4))
+    assert 0.1 < (errors > 5e4).mean() < 0.9
+    assert folder.evaluate(run)["loss"] == pytest.approx(terms.mean(), rel=1e-4)
+    deviation = y.std(0) * 1e5
+    scaled = terms / (deviation * np.minimum(deviation, 5e4))
+    assert logged(run, "valid_scaled_loss")[-1] == pytest.approx(scaled.mean(), rel=1e-4)
+
+
 def test_padding_is_left_out_of_the_targets_scaling_and_stays_zero(folder, random):
     x, y, lengths = random.normal(size=(30, 5, 2)).astype("f4"), random.normal(900, 50, (30, 5)), np.arange(30) % 6
     valid = np.arange(5) < lengths[:, None]

@@ -83,6 +83,7 @@ class ModelReader {
     const auto shortcut = keys.find("shortcut");
     if (shortcut && !(shortcut->is_list() && shortcut->node().size() == 0))
       options.shortcut = read_list(*shortcut, depth);
+    options.dropout = SectionOptions(keys).number("dropout", 0, kFraction);
     return nn::residual(options);
   }
 

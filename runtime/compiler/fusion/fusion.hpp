@@ -32,6 +32,9 @@ Value pool_before_activation(const Operation& op, const ReadCounts& reads);
 Value fold_transposes(const Operation& op, const ReadCounts& reads);
 // A `reshape` of a `permute` becomes one copy, `rearrange`.
 Value join_copies(const Operation& op, const ReadCounts& reads);
+// A ReLU, SiLU or GELU becomes part of the `group_norm` before it, whose gradient computes the activation's input
+// again.
+Value activation_after_group_norm(const Operation& op, const ReadCounts& reads);
 
 // The rest put an operation into the kernel of the one that it reads. That one stays in the graph for its gradient.
 

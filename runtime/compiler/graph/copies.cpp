@@ -116,7 +116,7 @@ Buffer place(const std::vector<std::pair<Buffer, Slice>>& parts, int axis, const
   if (along_columns && is_float(result.type) && parts.front().second.step == 1) {
     PlaceColumns body{result.layout(), count, {}};
     for (const auto& [part, slice] : parts) {
-      body.sources[inputs.size()] = {part.layout(), static_cast<int>(slice.begin)};
+      body.sources[inputs.size()] = {part.layout(), static_cast<int>(slice.begin), result.rows() / part.rows()};
       inputs.push_back(part);
     }
     return graph.compute(portable(body), inputs, result);

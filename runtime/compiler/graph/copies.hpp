@@ -21,6 +21,7 @@ struct Slice {
 // The result has `shape`, which differs from that of `x` along `axis` alone.
 Buffer slice(Buffer x, int axis, const Slice& slice, const Shape& shape);
 // One or two parts, each at its slice of the result. The rest is 0.
+// Floats that lie side by side may have fewer rows than the result; each row is then repeated.
 Buffer place(const std::vector<std::pair<Buffer, Slice>>& parts, int axis, const Spec& result);
 
 }  // namespace lockstep::emit

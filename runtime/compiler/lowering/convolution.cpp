@@ -8,6 +8,7 @@
 #include "layers/ops/elementwise.hpp"
 #include "layers/ops/image.hpp"
 #include "layers/ops/linear.hpp"
+#include "runtime/compiler/lowering/linear.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
 namespace lockstep {
@@ -48,20 +49,29 @@ Buffer filter_gradient(ConvolutionProblem problem, Buffer image, Buffer dy, cons
   return turns == 1 ? parts : emit::sum_parts(parts, filter.shape);
 }
 
+ConvolutionProblem problem_of(const Spec& image, Buffer weight, const Window& window, int groups) {
+  return {ConvolutionResult::output,
+          window,
+          static_cast<int>(image.shape[0]),
+          image.pitch(),
+          static_cast<int>(weight.shape()[0]),
+          groups,
+          image.type};
+}
+
+Buffer convolved(const ConvolutionProblem& problem, Buffer image, Buffer filter, const Spec& output) {
+  const Buffer y = image.graph().temporary(output);
+  image.graph().add(std::make_shared<ConvolutionRoutine>(problem),
+                    {{"image", image}, {"filter", filter}, {"output", y}});
+  return y;
+}
+
 // Filters of the weight past the first `outputs` are zeros, which fill the padding.
 Buffer convolve_with_cudnn(Buffer image, Buffer weight, const Window& window, int groups, int64_t outputs) {
   KernelGraph& graph = image.graph();
-  const auto filters = static_cast<int>(weight.shape()[0]);
-  const ConvolutionProblem forward{ConvolutionResult::output,
-                                   window,
-                                   static_cast<int>(image.shape()[0]),
-                                   image.spec().pitch(),
-                                   filters,
-                                   groups,
-                                   image.type()};
+  const ConvolutionProblem forward = problem_of(image.spec(), weight, window, groups);
   const Buffer filter = emit::working_copy(weight);
-  const Buffer y = graph.temporary(output_of(image.spec(), window, outputs));
-  graph.add(std::make_shared<ConvolutionRoutine>(forward), {{"image", image}, {"filter", filter}, {"output", y}});
+  const Buffer y = convolved(forward, image, filter, output_of(image.spec(), window, outputs));
   graph.define_gradient({image, weight}, {y}, [=](Gradients& gradients) {
     // The rest of the backward pass waits for the image's gradient, so that starts first.
     gradients.add(image, [&] { return image_gradient(forward, filter, gradients.of(y), image.spec()); });
@@ -99,37 +109,88 @@ Buffer convolve_bands(Buffer image, Buffer weight, const Window& window) {
 }
 
 // With fewer channels, most of a pixel would be padding.
-bool suits_padding(Buffer image, Buffer weight, int groups) {
-  return image.graph().target().device == DeviceKind::cuda && groups == 1 && image.cols() > kPack / 2 &&
+bool suits_padding(const Spec& image, Buffer weight, int groups) {
+  return weight.graph().target().device == DeviceKind::cuda && groups == 1 && image.cols() > kPack / 2 &&
          weight.rows() > 1;
 }
 
-Buffer convolve_padded(Buffer image, Buffer weight, const Window& window) {
-  const Spec padded{image.type(),
-                    {pitch_for(weight.rows()), window.height.kernel, window.width.kernel, image.spec().pitch()}};
-  const Buffer filter = regrouped(weight, padded, [=](const Layout& from, const Layout& to, int back) {
-    return PadFilter{from, to, window.taps(), image.cols(), back};
+Buffer padded_filter(const Spec& image, Buffer weight, const Window& window) {
+  const Spec padded{image.type, {pitch_for(weight.rows()), window.height.kernel, window.width.kernel, image.pitch()}};
+  return regrouped(weight, padded, [window, channels = image.cols()](const Layout& from, const Layout& to, int back) {
+    return PadFilter{from, to, window.taps(), channels, back};
   });
-  return convolve_with_cudnn(image, filter, window, 1, weight.rows());
+}
+
+Buffer stored_weight(Lowering& lower, const Operation& op) {
+  return lower.reshaped(lower.as_stored(op["weight"]), stored_filter_shape(op, lower.target()));
+}
+
+bool is_stored_for_cudnn(Buffer weight) { return weight.shape().size() > 2; }
+
+Buffer with_bias(Lowering& lower, Buffer y, Value bias) {
+  return bias ? lower.in_compute_type(lower.input(y) + bias) : y;
 }
 
 std::vector<Buffer> lower_convolution(Lowering& lower, const Operation& op) {
   const Buffer image = lower.in_compute_type(op["image"]);
-  const Buffer weight = lower.reshaped(lower.as_stored(op["weight"]), stored_filter_shape(op, lower.target()));
+  const Buffer weight = stored_weight(lower, op);
   const Window window = window_of(op, image.shape());
   const int groups = op.integer("groups");
   const Value bias = op["bias"];
   Buffer y;
-  if (weight.shape().size() == 4) {
+  if (is_stored_for_cudnn(weight)) {
     y = convolve_with_cudnn(image, weight, window, groups, weight.shape()[0]);
   } else if (suits_bands(image, weight, window, groups)) {
     y = convolve_bands(image, weight, window);
-  } else if (suits_padding(image, weight, groups)) {
-    y = convolve_padded(image, weight, window);
+  } else if (suits_padding(image.spec(), weight, groups)) {
+    y = convolve_with_cudnn(image, padded_filter(image.spec(), weight, window), window, 1, weight.rows());
   } else {
     return {lower(linear(lower.input(unfold(image, window, groups)), lower.input(weight), bias, {.groups = groups}))};
   }
-  return {bias ? lower.in_compute_type(lower.input(y) + bias) : y};
+  return {with_bias(lower, y, bias)};
+}
+
+// A transposed convolution runs a convolution backward: `result` is that one's image, and `x` its output.
+Buffer transposed_with_cudnn(Buffer x, Buffer weight, const Window& window, int groups, const Spec& result) {
+  const ConvolutionProblem problem = problem_of(result, weight, window, groups);
+  const Buffer filter = emit::working_copy(weight);
+  const Buffer y = image_gradient(problem, filter, x, result);
+  x.graph().define_gradient({x, weight}, {y}, [=](Gradients& gradients) {
+    gradients.add(x, [&] { return convolved(problem, gradients.of(y), filter, x.spec()); });
+    gradients.add(weight, [&] { return filter_gradient(problem, gradients.of(y), x, filter.spec()); });
+  });
+  return y;
+}
+
+Buffer transposed_by_folding(Lowering& lower, Buffer x, Buffer weight, const Window& window, int groups,
+                             const Spec& result) {
+  KernelGraph& graph = lower.kernels();
+  const Buffer patches = emit::linear_input_gradient(x, emit::working_copy(weight), groups);
+  const PatchGeometry geometry{window, result.layout(), patches.layout(), result.cols() / groups};
+  const Buffer y = graph.compute(portable(Fold{geometry}), {patches}, result);
+  graph.define_gradient({x, weight}, {y}, [=, &lower](Gradients& gradients) {
+    const Buffer unfolded = unfold(gradients.of(y), window, groups);
+    gradients.add(x, [&] { return lower(linear(lower.input(unfolded), lower.input(weight), {}, {.groups = groups})); });
+    gradients.add(weight, [&] { return emit::linear_weight_gradient(x, unfolded, groups); });
+  });
+  return y;
+}
+
+std::vector<Buffer> lower_transposed_convolution(Lowering& lower, const Operation& op) {
+  const Buffer x = lower.in_compute_type(op["image"]);
+  const Buffer weight = stored_weight(lower, op);
+  const Spec& result = op.result().spec();
+  const Window window = window_of(op, result.shape);
+  const int groups = op.integer("groups");
+  Buffer y;
+  if (is_stored_for_cudnn(weight)) {
+    y = transposed_with_cudnn(x, weight, window, groups, result);
+  } else if (suits_padding(result, weight, groups)) {
+    y = transposed_with_cudnn(x, padded_filter(result, weight, window), window, 1, result);
+  } else {
+    y = transposed_by_folding(lower, x, weight, window, groups, result);
+  }
+  return {with_bias(lower, y, op["bias"])};
 }
 
 }  // namespace
@@ -138,11 +199,13 @@ std::vector<Buffer> lower_convolution(Lowering& lower, const Operation& op) {
 Shape stored_filter_shape(const Operation& convolution, const Target& target) {
   const Shape& shape = convolution["weight"].shape();
   const int64_t filters = shape.front(), channels = shape.back();
-  const bool suits_cudnn = target.device == DeviceKind::cuda && convolution["image"].cols() % kPack == 0 &&
+  const bool suits_cudnn = target.device == DeviceKind::cuda && channels * convolution.integer("groups") % kPack == 0 &&
                            filters % kPack == 0 && (channels == 1 || channels % kPack == 0);
   return suits_cudnn ? shape : Shape{filters, element_count(shape) / filters};
 }
 
-LoweringRules convolution_rules() { return {{"convolution", lower_convolution}}; }
+LoweringRules convolution_rules() {
+  return {{"convolution", lower_convolution}, {"transposed_convolution", lower_transposed_convolution}};
+}
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include "kernels/core/portable.hpp"
 #include "kernels/map/exact.cuh"
+#include "kernels/map/lengths.cuh"
 #include "runtime/compiler/graph/copies.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
@@ -115,6 +116,16 @@ std::vector<Buffer> lower_step_mask(Lowering& lower, const Operation& op) {
   return {emit::apply(graph, mask, {steps, limits}, {.opcode = Opcode::less, .a = 0, .b = 1})};
 }
 
+std::vector<Buffer> lower_full_lengths(Lowering& lower, const Operation& op) {
+  const FullLengths body{op.result().rows(), op.integer("value")};
+  return {lower.kernels().compute(portable(body), {lower.surroundings().cursor}, op.result().spec())};
+}
+
+// For a composite whose gradient is cheaper than those of its parts.
+std::vector<Buffer> lower_under_own_gradient(Lowering& lower, const Operation& op) {
+  return {lower.kernels().without_gradients([&] { return lower(op.kind->decompose(op)); })};
+}
+
 }  // namespace
 
 LoweringRules elementwise_rules() {
@@ -123,6 +134,8 @@ LoweringRules elementwise_rules() {
       {"cast", lower_cast},
       {"dropout_mask", lower_dropout_mask},
       {"step_mask", lower_step_mask},
+      {"full_lengths", lower_full_lengths},
+      {"exact_gelu", lower_under_own_gradient},
       {"with_gradient", lower_copy},
       {"stop_gradient", lower_copy},
       {"activation", of_activation(Opcode::activate)},

@@ -13,8 +13,8 @@ LoweringRules& lowering_rules() {
     LoweringRules all;
     for (const auto family :
          {attention_rules, batch_norm_rules, convolution_rules, elementwise_rules, embedding_rules, fused_rules,
-          layer_norm_rules, linear_rules, matmul_rules, pooled_convolution_rules, pooling_rules, recurrence_rules,
-          reduction_rules, reshape_rules, softmax_rules, state_rules})
+          group_norm_rules, layer_norm_rules, linear_rules, matmul_rules, pooled_convolution_rules, pooling_rules,
+          recurrence_rules, reduction_rules, reshape_rules, softmax_rules, state_rules})
       all.merge(family());
     return all;
   }();

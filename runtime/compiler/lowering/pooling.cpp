@@ -1,5 +1,6 @@
 #include "kernels/core/portable.hpp"
 #include "kernels/pool/pool.cuh"
+#include "kernels/pool/upsample.cuh"
 #include "layers/ops/image.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
@@ -23,8 +24,24 @@ std::vector<Buffer> lower_pool(Lowering& lower, const Operation& op) {
   })};
 }
 
+std::vector<Buffer> lower_upsample(Lowering& lower, const Operation& op) {
+  KernelGraph& graph = lower.kernels();
+  const Buffer image = lower.in_compute_type(op["image"]);
+  const Spec& result = op.result().spec();
+  const auto axis = [&](size_t index) {
+    return UpsampleAxis{static_cast<int>(image.shape()[index + 1]), static_cast<int>(op.get<Shape>("factor")[index]),
+                        op.integer("bilinear")};
+  };
+  const UpsampleGeometry geometry{axis(0), axis(1), image.layout(), result.layout()};
+  return {with_gradient(image, graph.compute(portable(Upsample{geometry}), {image}, result), [=, &graph](Buffer dy) {
+    return graph.compute(portable(UpsampleGradient{geometry}), {dy}, image.spec());
+  })};
+}
+
 }  // namespace
 
-LoweringRules pooling_rules() { return {{"max_pool", lower_pool}, {"average_pool", lower_pool}}; }
+LoweringRules pooling_rules() {
+  return {{"max_pool", lower_pool}, {"average_pool", lower_pool}, {"upsample", lower_upsample}};
+}
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 
 #include "kernels/core/portable.hpp"
 #include "kernels/map/maxima.cuh"
+#include "layers/ops/elementwise.hpp"
 #include "runtime/compiler/graph/copies.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
@@ -47,6 +48,18 @@ Buffer max_of_rows(Buffer x, const Shape& shape) {
   return x.graph().compute(portable(MaxOfRows{x.layout(), result.layout()}), {x}, result);
 }
 
+std::vector<Buffer> lower_max_of_steps(Lowering& lower, const Operation& op) {
+  KernelGraph& graph = lower.kernels();
+  const Buffer x = lower(op["x"]), lengths = lower(cast(op["lengths"], DType::i32));
+  const Buffer y = graph.temporary(op.result().spec());
+  const Buffer ties = graph.temporary(y.spec());
+  graph.add(portable(MaxOfRows{x.layout(), y.layout(), 1}), {lengths, x}, {y, ties});
+  return {with_gradient(x, y, [=, &graph](Buffer dy) {
+    return graph.compute(portable(MaxOfRowsGradient{x.layout(), y.layout(), dy.layout()}), {lengths, x, y, ties, dy},
+                         x.spec());
+  })};
+}
+
 std::vector<Buffer> lower_broadcast(Lowering& lower, const Operation& op) {
   const Buffer x = lower(op["x"]);
   const Spec& whole = op.result().spec();
@@ -72,6 +85,7 @@ std::optional<int> row_repeat(const Shape& part, const Shape& whole) {
 LoweringRules reduction_rules() {
   return {{"sum", reduction(emit::sum_columns, emit::sum_rows)},
           {"max", reduction(max_of_columns, max_of_rows)},
+          {"max_of_steps", lower_max_of_steps},
           {"broadcast", lower_broadcast}};
 }
 

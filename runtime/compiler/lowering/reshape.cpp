@@ -1,3 +1,4 @@
+#include "layers/ops/reductions.hpp"
 #include "runtime/compiler/graph/copies.hpp"
 #include "runtime/compiler/lowering/rules.hpp"
 
@@ -9,6 +10,9 @@ emit::Slice slice_of(const Operation& op) { return {op.get<int64_t>("begin"), op
 // Always a buffer of its own, which so has a gradient of its own.
 std::vector<Buffer> lower_reshape(Lowering& lower, const Operation& op) {
   const Shape& shape = op.result().shape();
+  // With the same rows it is a map, which merges with its neighbours. A map would take integers through float32.
+  if (op["x"].cols() == op.result().cols() && op["x"].type() != DType::i32)
+    return {emit::stretched(lower(op["x"]), op.result().spec(), 1)};
   return {emit::rearrange(lower(op["x"]), {element_count(shape)}, {0}, shape)};
 }
 
@@ -28,10 +32,19 @@ std::vector<Buffer> lower_unslice(Lowering& lower, const Operation& op) {
   return {emit::place({{lower(op["x"]), slice_of(op)}}, op.integer("axis"), op.result().spec())};
 }
 
+// What `part` is a broadcast of, if that only repeats each row, as spread() does. Else `part` itself.
+Value before_spreading(Value part) {
+  const Operation& source = part.producer();
+  if (!source.is("broadcast") || part.type() == DType::i32 || source["x"].cols() != part.cols()) return part;
+  const std::optional<int> repeat = row_repeat(collapsed(part.shape(), source.get<Shape>("axes")), part.shape());
+  return repeat == part.rows() / source["x"].rows() ? source["x"] : part;
+}
+
 std::vector<Buffer> lower_concatenate(Lowering& lower, const Operation& op) {
   const int axis = op.integer("axis");
+  const auto part = [&](Value x) { return lower(axis + 1 == x.rank() ? before_spreading(x) : x); };
   return {
-      emit::place({{lower(op["a"]), {0, 1}}, {lower(op["b"]), {op["a"].shape()[axis], 1}}}, axis, op.result().spec())};
+      emit::place({{part(op["a"]), {0, 1}}, {part(op["b"]), {op["a"].shape()[axis], 1}}}, axis, op.result().spec())};
 }
 
 }  // namespace

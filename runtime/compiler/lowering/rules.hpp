@@ -13,6 +13,7 @@ LoweringRules convolution_rules();
 LoweringRules elementwise_rules();
 LoweringRules embedding_rules();
 LoweringRules fused_rules();
+LoweringRules group_norm_rules();
 LoweringRules layer_norm_rules();
 LoweringRules linear_rules();
 LoweringRules matmul_rules();

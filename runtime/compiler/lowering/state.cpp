@@ -19,9 +19,7 @@ std::vector<Buffer> lower_parameter(Lowering& lower, const Operation& op) {
   const auto looks_up = [&](const Operation* reader) {
     return (reader->is("embedding") || reader->is("add_positions")) && (*reader)["table"] == value;
   };
-  const auto convolves = [&](const Operation* reader) {
-    return reader->is("convolution") && (*reader)["weight"] == value;
-  };
+  const auto convolves = [&](const Operation* reader) { return convolves_with(*reader, value); };
   const auto convolution = std::ranges::find_if(readers, convolves);
   Parameters& store = lower.surroundings().parameters;
   const Spec stored{DType::f32,

@@ -16,7 +16,7 @@ void for_each_element(const Parameter& parameter, Visit visit) {
   const Layout layout = parameter.stored.layout();
   const Shape& shape = parameter.shape;
   const int64_t channels = parameter.is_filter ? shape[1] : 1;
-  const int64_t taps = parameter.is_filter ? shape[2] * shape[3] : 1;
+  const int64_t taps = parameter.is_filter ? element_count(std::span(shape).subspan(2)) : 1;
   for (int64_t row = 0, index = 0; row < layout.rows; ++row) {
     for (int64_t col = 0; col < layout.cols; ++col, ++index) {
       const int64_t within = channels == 1 ? 0 : index % (channels * taps);

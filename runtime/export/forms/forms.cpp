@@ -1,5 +1,7 @@
 #include "runtime/export/forms/forms.hpp"
 
+#include <algorithm>
+
 namespace lockstep {
 
 OperationForms operation_forms() {
@@ -11,6 +13,12 @@ OperationForms operation_forms() {
 
 std::vector<OnnxValue> plain_result(const Operation& op, const std::string& name) {
   return {{name, in_order(op.result().rank()), onnx_type(op.result())}};
+}
+
+Axes channels_second(int rank) {
+  Axes order = in_order(rank);
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return order;
 }
 
 std::string onnx_number(OnnxGraph& graph, double value, OnnxGraph::Type type) {

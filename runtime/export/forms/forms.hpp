@@ -18,6 +18,8 @@ OperationForms source_forms();
 
 // A result that ONNX holds with its axes in their own order.
 std::vector<OnnxValue> plain_result(const Operation& op, const std::string& name);
+// kChannelsFirst for any rank.
+Axes channels_second(int rank);
 std::string onnx_activation(OnnxGraph& graph, Activation kind, const std::string& x);
 // A scalar of that type.
 std::string onnx_number(OnnxGraph& graph, double value, OnnxGraph::Type type);

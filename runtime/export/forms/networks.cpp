@@ -1,6 +1,7 @@
 // Products, convolutions, norms, softmax, embeddings and attention.
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "runtime/export/forms/forms.hpp"
 
@@ -37,21 +38,37 @@ std::vector<OnnxValue> matmul_form(Translation& to, const Operation& op) {
   return plain_result(op, to.graph("MatMul", {matrices("a", "transpose_a"), matrices("b", "transpose_b")}));
 }
 
+// Sequences have no height.
 OnnxGraph::Attributes window_attributes(const Operation& op) {
-  const auto& padding = op.get<Shape>("padding");
-  OnnxGraph::Attributes all{{"kernel_shape", op.get<Shape>("kernel")},
-                            {"strides", op.get<Shape>("stride")},
-                            {"pads", Shape{padding[0], padding[1], padding[0], padding[1]}}};
-  if (const auto& dilation = op.get<Shape>("dilation"); dilation != Shape{1, 1}) all["dilations"] = dilation;
+  const auto sizes = [&](const char* name) {
+    const auto& both = op.get<Shape>(name);
+    return op["image"].rank() == 3 ? Shape{both[1]} : both;
+  };
+  Shape pads = sizes("padding");
+  std::ranges::copy(sizes("padding"), std::back_inserter(pads));
+  OnnxGraph::Attributes all{{"kernel_shape", sizes("kernel")}, {"strides", sizes("stride")}, {"pads", pads}};
+  if (op.get<Shape>("dilation") != Shape{1, 1}) all["dilations"] = sizes("dilation");
   return all;
 }
 
 std::vector<OnnxValue> convolution_form(Translation& to, const Operation& op) {
-  std::vector inputs{to.as(op["image"], kChannelsFirst), to.as(op["weight"], kChannelsFirst)};
+  const Axes order = channels_second(op["image"].rank());
+  std::vector inputs{to.as(op["image"], order), to.as(op["weight"], order)};
   if (op["bias"]) inputs.push_back(to.plain(op["bias"]));
   OnnxGraph::Attributes attributes = window_attributes(op);
   attributes["group"] = op.get<int64_t>("groups");
-  return {{to.graph("Conv", inputs, attributes), kChannelsFirst}};
+  const bool is_transposed = op.is("transposed_convolution");
+  if (is_transposed) attributes["output_padding"] = op.get<Shape>("output_padding");
+  return {{to.graph(is_transposed ? "ConvTranspose" : "Conv", inputs, attributes), order}};
+}
+
+// Its defaults take the pixel whose centre is nearest, or interpolate between centres.
+std::vector<OnnxValue> upsample_form(Translation& to, const Operation& op) {
+  const auto& factor = op.get<Shape>("factor");
+  const HostTensor scales{{4}, {1, 1, static_cast<float>(factor[0]), static_cast<float>(factor[1])}};
+  const std::string mode = op.flag("bilinear") ? "linear" : "nearest";
+  return {{to.graph("Resize", {to.as(op["image"], kChannelsFirst), "", to.graph.constant(scales)}, {{"mode", mode}}),
+           kChannelsFirst}};
 }
 
 std::vector<OnnxValue> max_pool_form(Translation& to, const Operation& op) {
@@ -78,8 +95,7 @@ std::vector<OnnxValue> average_pool_form(Translation& to, const Operation& op) {
 std::vector<OnnxValue> batch_norm_form(Translation& to, const Operation& op) {
   OnnxGraph& graph = to.graph;
   const Value x = op["x"];
-  Axes order = in_order(x.rank());
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  const Axes order = channels_second(x.rank());
   const std::string y = graph("BatchNormalization",
                               {to.as(x, order), to.plain(op["weight"]), to.plain(op["bias"]),
                                to.plain(op["running_mean"]), to.plain(op["running_variance"])},
@@ -91,6 +107,44 @@ std::vector<OnnxValue> batch_norm_form(Translation& to, const Operation& op) {
       onnx_valid_steps(graph, to.plain(op["lengths"], OnnxGraph::kInt64), graph("ReduceProd", {rows}));
   const std::string valid = graph("Reshape", {mask, graph("Concat", {graph.integers({0, 1}), rows}, {{"axis", 0}})});
   return {{graph("Where", {valid, y, graph.scalar(0)}), order}};
+}
+
+// sequences [batch, channels, steps] -> the same values, normalized over the `valid` [batch, 1, steps] of each group
+std::string normalized_steps(OnnxGraph& graph, const Operation& op, const std::string& x, const std::string& valid) {
+  const int64_t groups = op.integer("groups"), channels = op["x"].cols() / groups;
+  const std::string mask = graph("Unsqueeze", {valid, graph.integers({1})}), axes = graph.integers({2, 3});
+  const std::string steps = graph("ReduceSum", {graph("Cast", {mask}, {{"to", OnnxGraph::kFloat}}), axes});
+  const std::string count =
+      graph("Mul", {graph("Max", {steps, graph.scalar(1)}), graph.scalar(static_cast<float>(channels))});
+  const auto mean_of = [&](const std::string& values) {
+    return graph("Div", {graph("ReduceSum", {graph("Where", {mask, values, graph.scalar(0)}), axes}), count});
+  };
+  const std::string grouped = graph("Reshape", {x, graph.integers({0, groups, channels, -1})});
+  const std::string centered = graph("Sub", {grouped, mean_of(grouped)});
+  const std::string variance = mean_of(graph("Mul", {centered, centered}));
+  return graph("Div", {centered, graph("Sqrt", {graph("Add", {variance, graph.scalar(op.get<float>("eps"))})})});
+}
+
+std::string normalized_groups(OnnxGraph& graph, const Operation& op, const std::string& x) {
+  const int64_t groups = op.integer("groups");
+  const auto all = [&](float value) { return graph.constant({{groups}, std::vector<float>(groups, value)}); };
+  return graph("InstanceNormalization", {graph("Reshape", {x, graph.integers({0, groups, -1})}), all(1), all(0)},
+               {{"epsilon", op.get<float>("eps")}});
+}
+
+std::vector<OnnxValue> group_norm_form(Translation& to, const Operation& op) {
+  OnnxGraph& graph = to.graph;
+  const Axes order = channels_second(op["x"].rank());
+  const std::string x = to.as(op["x"], order);
+  const auto finished = [&](const std::string& normal) {
+    const std::string scaled =
+        graph("Mul", {graph("Reshape", {normal, graph("Shape", {x})}), to.as(op["weight"], order)});
+    return graph("Add", {scaled, to.as(op["bias"], order)});
+  };
+  if (!op["lengths"]) return {{finished(normalized_groups(graph, op, x)), order}};
+  const std::string steps = onnx_valid_steps(graph, to.plain(op["lengths"], OnnxGraph::kInt64), onnx_size(graph, x, 2));
+  const std::string valid = graph("Transpose", {steps}, {{"perm", order}});
+  return {{graph("Where", {valid, finished(normalized_steps(graph, op, x, valid)), graph.scalar(0)}), order}};
 }
 
 std::vector<OnnxValue> layer_norm_form(Translation& to, const Operation& op) {
@@ -184,6 +238,9 @@ OperationForms network_forms() {
       {"linear", linear_form},
       {"matmul", matmul_form},
       {"convolution", convolution_form},
+      {"transposed_convolution", convolution_form},
+      {"upsample", upsample_form},
+      {"group_norm", group_norm_form},
       {"max_pool", max_pool_form},
       {"average_pool", average_pool_form},
       {"batch_norm", batch_norm_form},

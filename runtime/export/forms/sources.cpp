@@ -9,8 +9,9 @@ std::vector<OnnxValue> weights(Translation& to, const Operation& op) {
   const auto& name = op.get<std::string>("name");
   const HostTensor& tensor = to.weights.at(name);
   const Axes plain = in_order(static_cast<int>(tensor.shape.size()));
-  const OnnxValue stored{name, op.is("parameter") && is_filter(op) ? kChannelsFirst : plain, OnnxGraph::kFloat,
-                         &tensor};
+  const OnnxValue stored{name,
+                         op.is("parameter") && is_filter(op) ? channels_second(static_cast<int>(plain.size())) : plain,
+                         OnnxGraph::kFloat, &tensor};
   if (permuted(tensor.shape, inverse_of(stored.order)) == op.result().shape()) return {stored};
   return plain_result(op, to.reshaped(to.as(stored, plain), to.sizes_of("shape")));
 }
@@ -54,6 +55,7 @@ OperationForms source_forms() {
       {"statistic", weights},
       {"full", [](Translation& to, Op op) { return filled(to, op, op.get<float>("value")); }},
       {"full_of_integer", integers},
+      {"full_lengths", integers},
       {"arange",
        [](Translation& to, Op op) { return plain_result(op, onnx_range(to.graph, to.shape(to.sizes_of("shape")))); }},
       {"step_mask", step_mask},

@@ -95,6 +95,7 @@ void note_loss(Facts& facts, const Job& job, const Head& head) {
   note(facts, key + ".normalize", is_count ? "count" : kNormalizeNames.at(static_cast<size_t>(loss.normalize)));
   note(facts, key + ".ignore", loss.ignore);
   note(facts, key + ".label_smoothing", loss.label_smoothing);
+  if (loss.delta > 0) note(facts, key + ".delta", loss.delta);
   note(facts, key + ".scale", loss.scale);
 }
 
@@ -184,6 +185,10 @@ void add_later_defaults(Facts& saved) {
   note_schedule(defaults, {});
   note_fine_tuning(defaults, {});
   note(defaults, "loss.scale", Loss{}.scale);
+  for (const auto& [key, value] : saved) {
+    if (value == "gelu") defaults[key + ".gelu.exact"] = "false";
+    if (key.ends_with(".residual.body")) defaults[key.substr(0, key.rfind('.')) + ".dropout"] = "0";
+  }
   saved.merge(defaults);
 }
 
