@@ -21,9 +21,10 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from check import TOLERANCES, distance, run, tensors
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+
+from check import TOLERANCES, distance, run, tensors
 
 Batch = dict[str, Tensor]
 EXAMPLES, BATCH, EPOCHS = 17, 7, 2
@@ -68,9 +69,11 @@ def tagger() -> Case:
         pooled = (encoded * (torch.arange(6) < b["count"][:, None])[..., None]).sum(1)
         flavour = F.cross_entropy(net.flavour(pooled), b["flavour"], reduction="none")
         origin = F.cross_entropy(net.origin(beside(encoded, pooled)).mT, b["origin"], ignore_index=-1, reduction="none")
-        return (flavour * b["w"]).sum() / b["w"].sum() + 0.5 * (origin * b["w"][:, None]).sum() / (b["origin"] >= 0).sum()
+        w = b["w"]
+        return (flavour * w).sum() / w.sum() + 0.5 * (origin * w[:, None]).sum() / (b["origin"] >= 0).sum()
 
-    return Case(blocks(encoded=[nn.Linear(7, 9), nn.Tanh()], flavour=[nn.Linear(9, 3)], origin=[nn.Linear(18, 5)]), arrays, loss, {
+    net = blocks(encoded=[nn.Linear(7, 9), nn.Tanh()], flavour=[nn.Linear(9, 3)], origin=[nn.Linear(18, 5)])
+    return Case(net, arrays, loss, {
         "model": {"encoded": {"from": ["tracks", "jet"], "layers": [dense(9), "tanh"]},
                   "pooled": {"from": "encoded", "layers": ["sequence_sum"]},
                   "flavour": {"from": "pooled", "layers": [dense(3)]},
@@ -94,7 +97,8 @@ def unet() -> Case:
 
     return Case(net, arrays, loss, {
         "model": {"down": {"from": "image", "layers": [conv(6, 3), {"group_norm": {"groups": 3}}, "silu"]},
-                  "deep": {"from": "down", "layers": [{"avg_pool": {"kernel": 2}}, conv(5, 3), "tanh", {"upsample": {"factor": 2}}]},
+                  "deep": {"from": "down", "layers": [{"avg_pool": {"kernel": 2}}, conv(5, 3), "tanh",
+                                                      {"upsample": {"factor": 2}}]},
                   "mask": {"from": ["down", "deep"], "layers": [conv(3, 1)]}},
         "loss": {"mask": "softmax_cross_entropy"},
     }, {"inputs": {"image": "x"}, "targets": {"mask": "y"}})
@@ -145,10 +149,12 @@ def frozen() -> Case:
     net = nn.Sequential(nn.Linear(5, 8), nn.Tanh(), nn.Linear(8, 8).requires_grad_(False), nn.Tanh(), nn.Linear(8, 3))
     groups = [{"match": ["4.*"], "lr": 0.3, "weight_decay": 0}]
     return Case(net, examples(5), classified, {
-        "model": [dense(8), "tanh", dense(8), "tanh", dense(3)], "loss": "softmax_cross_entropy", "train": {"freeze": ["2.*"]},
+        "model": [dense(8), "tanh", dense(8), "tanh", dense(3)], "loss": "softmax_cross_entropy",
+        "train": {"freeze": ["2.*"]},
         "optimizer": {"sgd": {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.1, "groups": groups}},
-    }, optimizer=lambda net: torch.optim.SGD([{"params": net[0].parameters()}, {"params": net[4].parameters(), "lr": 0.3, "weight_decay": 0}],
-                                             lr=0.1, momentum=0.9, weight_decay=0.1))
+    }, optimizer=lambda net: torch.optim.SGD(
+        [{"params": net[0].parameters()}, {"params": net[4].parameters(), "lr": 0.3, "weight_decay": 0}],
+        lr=0.1, momentum=0.9, weight_decay=0.1))
 
 
 CASES: dict[str, Callable[[], Case]] = {
@@ -171,7 +177,8 @@ def train_reference(case: Case) -> tuple[list[float], Batch]:
 
 def train_product(case: Case, args: argparse.Namespace, ranks: int, folder: Path) -> Batch:
     np.savez(folder / "data.npz", **{name: t.numpy() for name, t in case.arrays.items()})
-    job = {"data": {"train": {"file": str(folder / "data.npz"), **case.roles}}, "optimizer": {"sgd": {"lr": 0.1}}, **case.job}
+    job = {"data": {"train": {"file": str(folder / "data.npz"), **case.roles}},
+           "optimizer": {"sgd": {"lr": 0.1}}, **case.job}
     job["train"] = {"batch": BATCH, "epochs": EPOCHS, "shuffle": False, "log_every": 1, "precision": args.precision,
                     **case.job.get("train", {})}
     save_file(tensors(case.net), folder / "init.safetensors")
@@ -189,7 +196,8 @@ def worst_error(case: Case, args: argparse.Namespace, ranks: int) -> tuple[float
         trained = train_product(case, args, ranks, Path(scratch))
         records = [json.loads(line) for line in Path(scratch, "run/metrics.jsonl").read_text().splitlines()]
     floor = 1e-2 * max((final[name] - start).norm().item() for name, start in initial.items() if "running" not in name)
-    return max([(distance("losses", [r["loss"] for r in records if "loss" in r], losses) / limits["loss"], "step losses"),
+    logged = [record["loss"] for record in records if "loss" in record]
+    return max([(distance("losses", logged, losses) / limits["loss"], "step losses"),
                 *((distance(name, trained[name].double() - start, final[name] - start, floor) / limits["change"], name)
                   for name, start in initial.items())])
 

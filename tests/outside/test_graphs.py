@@ -7,10 +7,11 @@ import h5py
 import numpy as np
 import pytest
 import yaml
-from conftest import assert_same_model, fitted
 from safetensors.numpy import load_file, save_file
 from scipy.special import log_softmax, softmax
 from sklearn.metrics import roc_auc_score
+
+from conftest import assert_same_model, fitted
 
 EXAMPLES, STEPS = 23, 12
 
@@ -189,7 +190,8 @@ def test_the_short_form_is_a_graph_of_one_block(folder, names_input, names_targe
 def test_a_bad_graph_is_refused_with_its_line(folder, block, change, problem):
     model = copy.deepcopy(MODEL)
     model[block] = model.get(block, {}) | change
-    job = {"data": {"train": ROLES}, "model": model, "loss": LOSS, "optimizer": "sgd", "train": {"batch": 8, "steps": 1}}
+    job = {"data": {"train": ROLES}, "model": model, "loss": LOSS, "optimizer": "sgd",
+           "train": {"batch": 8, "steps": 1}}
     lines = yaml.safe_dump(job, sort_keys=False).splitlines()
     (folder / "job.yaml").write_text("\n".join(lines))
     folder.refuses(["train", "job.yaml", "--out", "run"], problem,
