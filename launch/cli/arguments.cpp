@@ -63,7 +63,16 @@ const std::vector<Command>& commands() {
          add("weight", po::value(&into.weight)->value_name("WHERE"), "likewise");
          add("label", po::value(&into.labels)->value_name("CLASS"), "the target of a whole file; one for each --input");
          add("json", po::bool_switch(&into.json), "print one line of JSON");
+         add("signal", po::value(&into.signal)->value_name("CLASS"), "the class that a cut is to keep");
+         add("background", po::value(&into.background)->value_name("CLASS"), "the class that it is to reject");
+         add("efficiency", po::value(&into.efficiencies)->value_name("LIST"),
+             "the shares of the signal to keep; by default 0.3,0.5,0.7,0.9");
+         add("overtraining", po::bool_switch(&into.tests_overtraining),
+             "test each class's scores against those of the training set");
+         add("ranking", po::bool_switch(&into.ranks_features), "rank the features by permutation");
        }},
+      {"compare", "RUN...", "Show the settings in which runs differ, and their best metrics", compare_command,
+       [](Options add, Arguments& into) { add("json", po::bool_switch(&into.json), "print one line of JSON"); }},
       {"predict", "RUN", "Write a trained model's output for each example", predict_command,
        [](Options add, Arguments& into) {
          add_input_options(add, into, true);
@@ -157,12 +166,13 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
   po::options_description shown(
       fmt::format("Usage: lockstep {} {} [options]\n{}", command.name, command.subject, command.purpose));
   command.add_options(shown.add_options(), arguments);
-  if (command.subject.starts_with("RUN")) {
+  const bool takes_many = command.subject.ends_with("...");
+  if (command.subject.starts_with("RUN") && !takes_many) {
     shown.add_options()("weights", po::value(&arguments.weights)->value_name("WHICH"),
                         "best, last or a file; by default best with early_stop, else last");
   }
   shown.add_options()("device", po::value(&device)->default_value("auto")->value_name("WHICH"), "auto, cpu or cuda");
-  const bool has_subject = !command.subject.empty();
+  const bool has_subject = !command.subject.empty() && !takes_many;
   if (has_subject && command.subject != "FILE") {
     shown.add_options()("set", po::value(&arguments.overrides)->value_name("KEY=VALUE"),
                         "change a key of the job, as in train.epochs=3; repeatable");
@@ -172,6 +182,10 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
   all.add(shown).add_options()("subject", po::value(&arguments.subject));
   po::positional_options_description places;
   places.add("subject", has_subject ? 1 : 0).add("output", command.subject.ends_with(" FILE") ? 1 : 0);
+  if (takes_many) {
+    all.add_options()("runs", po::value(&arguments.runs));
+    places.add("runs", -1);
+  }
   try {
     po::variables_map given;
     po::store(po::command_line_parser({words.begin() + 1, words.end()})
@@ -185,7 +199,8 @@ Arguments parse_arguments(const std::vector<std::string>& words) {
       return arguments;
     }
     po::notify(given);
-    if (has_subject && arguments.subject.empty()) throw po::error(command.subject + " is missing");
+    if (takes_many ? arguments.runs.empty() : has_subject && arguments.subject.empty())
+      throw po::error(command.subject + " is missing");
   } catch (const po::too_many_positional_options_error&) {
     refuse(
         "more words were given than `{}` takes; put a glob, or a value with spaces, in quotes; see `lockstep {} "

@@ -31,6 +31,10 @@ struct Arguments {
   std::optional<std::string> rank_counts;
   std::optional<int> emulate;
   bool writes_no_files = false;
+  std::string signal, background;
+  std::vector<std::string> efficiencies;
+  bool tests_overtraining = false, ranks_features = false;
+  std::vector<std::string> runs;  // to compare
 };
 
 Arguments parse_arguments(const std::vector<std::string>& words);
@@ -45,6 +49,7 @@ void supervise_doctor(const World& world, const Arguments& arguments);
 void check_command(const World& world, const Arguments& arguments);
 void init_command(const World& world, const Arguments& arguments);
 void eval_command(const World& world, const Arguments& arguments);
+void compare_command(const World& world, const Arguments& arguments);
 void export_command(const World& world, const Arguments& arguments);
 void predict_command(const World& world, const Arguments& arguments);
 void generate_command(const World& world, const Arguments& arguments);

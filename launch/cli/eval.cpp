@@ -1,59 +1,46 @@
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
+#include <charconv>
+#include <sstream>
 
 #include "kernels/core/error.hpp"
 #include "launch/cli/run_inputs.hpp"
+#include "launch/console/eval_output.hpp"
+#include "runtime/analysis/permutation.hpp"
 #include "runtime/inference/evaluator.hpp"
 
 namespace lockstep {
 namespace {
 
-// `loss` counts a weight of 2 as two examples, whatever the job divides by.
-NamedValues figures_of(const Metrics& metrics) {
-  NamedValues figures;
-  for (const auto& [name, value] : {std::pair{"loss", metrics.mean_loss},
-                                    {"job_loss", metrics.loss},
-                                    {"accuracy", metrics.accuracy},
-                                    {"auc", metrics.auc},
-                                    {"perplexity", metrics.perplexity}}) {
-    if (value) figures.emplace_back(name, *value);
+RejectionChoice choice_of(const Arguments& arguments) {
+  RejectionChoice choice{arguments.signal, arguments.background};
+  for (const std::string& list : arguments.efficiencies) {
+    std::istringstream words(list + ",");
+    for (std::string word; std::getline(words, word, ',');) {
+      double& share = choice.efficiencies.emplace_back();
+      const char* end = word.data() + word.size();
+      if (std::from_chars(word.data(), end, share).ptr != end || !(share > 0 && share <= 1))
+        refuse("--efficiency takes shares above 0 and up to 1, as in 0.6,0.85, but got {}", shown(word));
+    }
   }
-  std::ranges::copy(metrics.errors, std::back_inserter(figures));
-  return figures;
+  return choice;
 }
 
-void print_json(const Metrics& metrics, const std::string& set, int examples, const TrainedModel& trained) {
-  const Names& classes = trained.job.schema.classes;
-  nlohmann::ordered_json json{{"set", set}, {"examples", examples}, {"weights", trained.weights}};
-  for (const auto& [name, value] : figures_of(metrics)) json[name] = value;
-  if (!classes.empty()) json["classes"] = classes;
-  if (!metrics.confusion.empty()) json["confusion"] = metrics.confusion;
-  fmt::print("{}\n", json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-}
-
-void print_table(const Metrics& metrics, const std::string& set, int examples, const TrainedModel& trained) {
-  Names classes = trained.job.schema.classes;
-  fmt::print("{:<12}{}\n{:<12}{}\n{:<12}{}\n", "set", set, "examples", examples, "weights", weights_used(trained));
-  for (const auto& [name, value] : figures_of(metrics)) fmt::print("{:<12}{:.6g}\n", name, value);
-  const Confusion& matrix = metrics.confusion;
-  if (matrix.empty()) return;
-  while (classes.size() < matrix.size()) classes.push_back(std::to_string(classes.size()));
-  const size_t width = std::max<size_t>(10, std::ranges::max(classes, {}, &std::string::size).size()) + 2;
-  fmt::print("\nconfusion: a row for each true class, a column for each predicted one\n{:{}}", "", width);
-  for (const std::string& name : classes) fmt::print("{:>{}}", name, width);
-  for (size_t row = 0; row < matrix.size(); ++row) {
-    fmt::print("\n{:<{}}", classes[row], width);
-    for (const double cell : matrix[row]) fmt::print("{:>{}.7g}", cell, width);
-  }
-  fmt::print("\n");
+Metrics metrics_of(const Rank& rank, const TrainedModel& trained, const DataSet& set, const std::string& name) {
+  Metrics metrics = evaluate(rank, trained.job, set);
+  if (name != "valid" || !trained.data.preparation.balance || trained.job.schema.format == 1) return metrics;
+  const Metrics balanced = evaluate(rank, trained.job, balanced_for_scoring(trained.job, set));
+  metrics.loss = balanced.loss;
+  for (size_t head = 0; head < metrics.heads.size(); ++head) metrics.heads[head].loss = balanced.heads[head].loss;
+  return metrics;
 }
 
 }  // namespace
 
 void eval_command(const World& world, const Arguments& arguments) {
+  RejectionChoice choice;
+  world.together([&] { choice = choice_of(arguments); });
   TrainedModel trained = run_in_float32(world, arguments);
-  DataSet set;
+  DataSet set, training;
   Names classes;
   std::string name = "files";
   with_reader(world, trained.data.options, trained.job.schema, [&](DataReader& reader) {
@@ -73,16 +60,25 @@ void eval_command(const World& world, const Arguments& arguments) {
     }
     trained.check_input(set);
     classes = reader.schema().classes;
+    if (arguments.ranks_features && !has_features_to_rank(trained.job, set))
+      refuse("--ranking needs a model that has several features or inputs, and is not stateful");
+    if (!arguments.tests_overtraining) return;
+    if (std::ranges::none_of(trained.job.all_heads(), [](const Head& head) { return bool(head.loss.probabilities); }))
+      refuse("--overtraining compares the scores of each class, but the model has no classes");
+    training = trained.open_training_set(reader);
   });
   warn_of_unknown_scaling(world, trained.job, set);
   const Rank rank(world, arguments.device);
   trained.adopt_classes(rank, set, classes);
-  Metrics metrics = evaluate(rank, trained.job, set);
-  if (name == "valid" && trained.data.preparation.balance && trained.job.schema.format > 1)
-    metrics.loss = evaluate(rank, trained.job, balanced_for_scoring(trained.job, set)).loss;
-  if (!world.is_root()) return;
-  if (arguments.json) return print_json(metrics, name, set.examples(), trained);
-  print_table(metrics, name, set.examples(), trained);
+  EvalOutput output{
+      trained.job, name, set.examples(), trained.weights, weights_used(trained), metrics_of(rank, trained, set, name),
+      choice};
+  if (training) output.training = evaluate(rank, trained.job, training);
+  if (arguments.ranks_features) output.ranking = rank_features(rank, trained.job, set);
+  const Watchdog::Phase scoring(world.watchdog(), kScoring);
+  world.together([&] {
+    if (world.is_root()) fmt::print("{}", arguments.json ? output.json() : output.text());
+  });
 }
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include "launch/job/saved_run.hpp"
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/job_yaml.hpp"
+#include "runtime/data/schema/weights.hpp"
 #include "runtime/formats/words/names.hpp"
 #include "runtime/replica/pass.hpp"
 #include "runtime/replica/share_of_data.hpp"
@@ -41,6 +42,21 @@ void set_weights(TrainedModel& trained, const std::string& choice) {
            trained.folder.string(), origin->folder.string());
   }
   check_knows_text(job, origin);
+}
+
+// The job with its training set, and the shares that were held out of that.
+Job split_again(const TrainedModel& trained, DataReader& reader) {
+  Job split = trained.job;
+  DataKeys keys = trained.data;
+  if (split.schema.format > 1) leave_out_scored_files(keys);
+  split.train = open_set(keys.train, reader, split);
+  if (split.train.examples() != split.schema.examples) {
+    refuse("{} now has {} examples, but the run had {}; restore the data, or give --input", split.train.name(),
+           split.train.examples(), split.schema.examples);
+  }
+  const Preparation shares{keys.preparation.valid_share, keys.preparation.test_share};
+  if (shares.valid_share > 0 || shares.test_share > 0) hold_out(split, shares);
+  return split;
 }
 
 }  // namespace
@@ -110,20 +126,22 @@ std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) 
     const char* name = is_test ? "test" : "valid";
     if (DataSet set = open_set(is_test ? data.test : data.valid, reader, job)) return {set, name};
     if ((is_test ? shares.test_share : shares.valid_share) == 0) continue;
-    Job split = job;
-    DataKeys keys = data;
-    if (job.schema.format > 1) leave_out_scored_files(keys);
-    split.train = open_set(keys.train, reader, job);
-    if (split.train.examples() != job.schema.examples) {
-      refuse("{} now has {} examples, but the run held its {} set out of {}; restore the data, or give --input",
-             split.train.name(), split.train.examples(), name, job.schema.examples);
-    }
-    hold_out(split, shares);
+    const Job split = split_again(*this, reader);
     const DataSet& set = is_test ? split.test : split.valid;
     check_same_rows(folder, job, set, name);
     return {set, name};
   }
   refuse("the job has neither a test nor a valid set; give --input");
+}
+
+DataSet TrainedModel::open_training_set(DataReader& reader) const {
+  if (is_saved_run(folder) || job.schema.examples == 0)
+    refuse("--overtraining needs the training set, which only a run that was trained from a job file names");
+  Job split = split_again(*this, reader);
+  if (data.preparation.valid_share > 0) check_same_rows(folder, job, split.valid, "valid");
+  if (data.preparation.test_share > 0) check_same_rows(folder, job, split.test, "test");
+  if (data.preparation.drop_negative_weights) drop_negative_weights(split.train);
+  return split.train;
 }
 
 void TrainedModel::adopt_classes(const Rank& rank, const DataSet& set, const Names& found) {

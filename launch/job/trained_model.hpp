@@ -28,6 +28,8 @@ struct TrainedModel {
   void adopt_classes(const Rank& rank, const DataSet& set, const Names& found);
   // The job's test set, or else its validation set, and its name.
   std::pair<DataSet, std::string> open_held_set(DataReader& reader) const;
+  // The examples that the run was trained on.
+  DataSet open_training_set(DataReader& reader) const;
 };
 // `weights` is best, last or a file. By default they are the best ones of a job with early_stop, and else the last.
 // A `watchdog` is given the run's timeout.

@@ -69,14 +69,17 @@ Metrics Evaluator::of_job(std::vector<Metrics> heads) const {
   const std::vector<Head> all = replica_.job.all_heads();
   const bool has_names = !replica_.job.heads.empty();
   Metrics metrics = has_names ? Metrics{} : heads[0];
-  double loss = 0, scaled = 0;
+  double loss = 0, scaled = 0, mean = 0;
   for (size_t i = 0; i < heads.size(); ++i) {
     loss += all[i].loss.scale * heads[i].loss;
+    mean += all[i].loss.scale * heads[i].mean_loss.value_or(0);
     scaled += all[i].loss.scale * heads[i].scaled_loss.value_or(heads[i].loss);
   }
   metrics.loss = loss;
   if (std::ranges::any_of(heads, [](const Metrics& head) { return head.scaled_loss.has_value(); }))
     metrics.scaled_loss = scaled;
+  if (has_names && std::ranges::all_of(heads, [](const Metrics& head) { return head.mean_loss.has_value(); }))
+    metrics.mean_loss = mean;
   if (has_names) metrics.heads = std::move(heads);
   return metrics;
 }

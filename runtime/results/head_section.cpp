@@ -40,7 +40,9 @@ class Section {
   std::string html() const {
     if (shown_.rows() == 0) return "";
     if (shown_.problem == Problem::regression) return regression();
-    return roc_chart().html() + rejections() + score_charts() + overtraining_table() + confusion_table();
+    const auto [rejection_charts, working_point_table] = rejections();
+    return roc_chart().html() + rejection_charts + score_charts() + overtraining_table() + confusion_table() +
+           working_point_table;
   }
 
  private:
@@ -71,13 +73,15 @@ class Section {
     return chart;
   }
 
-  // A chart for each signal that has a background of its own, and one for all the others.
-  std::string rejections() const {
+  // A chart for each signal that has a background of its own, and one for all the others; and their table.
+  std::pair<std::string, std::string> rejections() const {
     const std::vector<ClassPair> pairs = pairs_to_show(shown_, head_.classes);
     const bool are_apart =
         std::ranges::any_of(pairs, [](const ClassPair& pair) { return pair.background.has_value(); });
     std::map<size_t, Chart> charts;
-    Table table{{{"signal", "against", "efficiency", "rejection", "cut"}}, 2};
+    Table table{{{"signal", "against"}}, 2};
+    for (const double efficiency : kUsualEfficiencies)
+      table.rows[0].insert(table.rows[0].end(), {fmt::format("at {:.0f}%", 100 * efficiency), "cut"});
     for (const ClassPair& pair : pairs) {
       const std::vector<WorkingPoint> points = working_points(shown_, pair);
       if (points.empty()) continue;
@@ -91,19 +95,16 @@ class Section {
                         : pair.background ? color_of(*pair.background)
                                           : Series::kGrey;
       chart.series.push_back({are_apart ? "against " + background : signal, rejection_curve(points), color});
+      std::vector<std::string>& row = table.rows.emplace_back(std::vector{signal, background});
       for (const double efficiency : kUsualEfficiencies) {
         const WorkingPoint& point = point_at(points, efficiency);
-        const bool is_first = efficiency == kUsualEfficiencies[0];
-        table.rows.push_back({is_first ? signal : "", is_first ? background : "", fmt::format("{:g}", efficiency),
-                              point.rejection_text(), point.cut_text()});
+        row.insert(row.end(), {point.rejection_text(), point.cut_text()});
       }
     }
     std::string html;
     for (const auto& [signal, chart] : charts) html += chart.html();
-    return html + table.html(fmt::format("Working points ({})", shown_name_),
-                             shown_.problem == Problem::softmax && !shown_.is_binary()
-                                 ? "The cut is on p(signal) / (p(signal) + p(background))."
-                                 : "The cut is on the signal's probability.");
+    return {html, table.html(fmt::format("Rejection at each signal efficiency ({})", shown_name_),
+                             fmt::format("The cut is on {}.", cut_meaning(shown_)))};
   }
 
   // Where negative weights all but cancel the background, its rejection is noise of any size.
@@ -173,16 +174,16 @@ class Section {
 
   std::string confusion_table() const {
     const Confusion matrix = shown_.classes() <= 2 * kMostClassesShown ? shown_.confusion() : Confusion{};
-    Table table{{{"true \\ predicted"}}, 1, {{}}};
+    Table table{{{"true \\ predicted"}}, 1, {{}}, Table::Fill::shade};
     for (size_t row = 0; row < matrix.size(); ++row) {
       table.rows[0].push_back(head_.class_name(row));
       table.rows.push_back({head_.class_name(row)});
-      table.bars.push_back({0});
+      table.shares.push_back({0});
       double total = 0;
       for (const double cell : matrix[row]) total += std::abs(cell);
       for (const double cell : matrix[row]) {
         table.rows.back().push_back(fmt::format("{:.6g}", cell));
-        table.bars.back().push_back(cell / total);
+        table.shares.back().push_back(cell / total);
       }
     }
     return table.html(fmt::format("Confusion ({})", shown_name_));

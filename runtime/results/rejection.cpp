@@ -77,6 +77,11 @@ const WorkingPoint& point_at(std::span<const WorkingPoint> points, double effici
                                [&](const WorkingPoint& point) { return point.signal_efficiency >= efficiency; });
 }
 
+std::string cut_meaning(const Scores& scores) {
+  return scores.problem == Problem::softmax && !scores.is_binary() ? "p(signal) / (p(signal) + p(background))"
+                                                                   : "the signal's probability";
+}
+
 std::vector<ClassPair> pairs_to_show(const Scores& scores, std::span<const std::string> classes,
                                      std::optional<size_t> signal, std::optional<size_t> background) {
   const size_t count = scores.classes();

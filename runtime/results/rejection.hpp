@@ -35,6 +35,9 @@ std::vector<WorkingPoint> working_points(const Scores& scores, const ClassPair& 
 // The first of those, which must not be empty, that keeps at least that share of the signal.
 const WorkingPoint& point_at(std::span<const WorkingPoint> points, double efficiency);
 
+// What a cut applies to, in words.
+std::string cut_meaning(const Scores& scores);
+
 // The pairs with that signal and that background. If neither is given, those that are few enough to show unasked.
 // `classes` are the names, if there are any.
 std::vector<ClassPair> pairs_to_show(const Scores& scores, std::span<const std::string> classes,

@@ -25,11 +25,12 @@ h2 { font-size: 1.3rem; margin: 2rem 0 1rem; padding-top: .8rem; border-top: 1px
 dl { display: flex; flex-wrap: wrap; gap: .6rem 2.2rem } dt, figcaption { opacity: .7 } dd { margin: 0; font-size: 1.5rem }
 section { display: grid; gap: 1.6rem; grid-template-columns: repeat(auto-fill, minmax(min(100%, 340px), 1fr)) }
 figure { margin: 0; min-width: 0 } figure svg { max-width: 520px } .wide { grid-column: 1 / -1 }
-figure div { overflow: auto; max-height: 32rem } figcaption { font-size: .85rem; margin-top: .4rem }
+figure div { overflow-x: auto } figcaption { font-size: .85rem; margin-top: .4rem }
 table { border-collapse: collapse; width: 100%; font-size: .87rem; font-variant-numeric: tabular-nums }
 td, th { padding: .15rem .35rem; text-align: right } th { border-bottom: 1px solid #8886 } td { white-space: nowrap }
 .label { text-align: left; white-space: normal }
-td[style] { background: linear-gradient(to right, #3d9bf066 var(--bar), transparent 0) }
+.bar { background: linear-gradient(to right, #3d9bf066 var(--share), transparent 0) }
+.shade { background: rgb(61 155 240 / calc(var(--share) / 2)) }
 details { margin-top: 2rem } pre { overflow-x: auto }
 )";
 
@@ -140,7 +141,7 @@ std::string ranking_table(const Report& report) {
     table.rows.push_back({feature.name, fmt::format("{:.3g}", feature.rise)});
     for (size_t head = 0; head < heads; ++head)
       table.rows.back().push_back(fmt::format("{:.3g}", feature.by_head[head]));
-    table.bars.push_back({0, feature.rise > 0 ? feature.rise / ranking.features[0].rise : 0});
+    table.shares.push_back({0, feature.rise > 0 ? feature.rise / ranking.features[0].rise : 0});
   }
   return table.html(
       "Features ranked by permutation",

@@ -34,9 +34,13 @@ std::string Table::html(const std::string& title, const std::string& note) const
   for (size_t row = 0; row < rows.size(); ++row) {
     cells += "<tr>";
     for (size_t col = 0; col < rows[row].size(); ++col) {
-      const double bar = row < bars.size() && col < bars[row].size() ? bars[row][col] : 0;
-      cells += fmt::format("<{}{}{}>{}", row == 0 ? "th" : "td", col < label_columns ? " class=\"label\"" : "",
-                           bar > 0 ? fmt::format(" style=\"--bar: {:.1f}%\"", 100 * std::min(bar, 1.0)) : "",
+      const double share = row < shares.size() && col < shares[row].size() ? shares[row][col] : 0;
+      const std::string filling =
+          fmt::format(R"( class="{}" style="--share: {:.1f}%")", fill == Fill::bar ? "bar" : "shade", 100 * share);
+      cells += fmt::format("<{}{}>{}", row == 0 ? "th" : "td",
+                           col < label_columns ? R"( class="label")"
+                           : share > 0         ? filling
+                                               : "",
                            html_escaped(rows[row][col]));
     }
   }

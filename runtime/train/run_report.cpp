@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
-#include "runtime/data/columns/views.hpp"
+#include "runtime/analysis/permutation.hpp"
+#include "runtime/analysis/samples.hpp"
 #include "runtime/data/loading/given_batches.hpp"
 #include "runtime/results/report.hpp"
 
@@ -16,17 +17,22 @@ bool scores_a_sample(const Job& job) {
          job.train.first_input().format().index_bound == 0;
 }
 
-// Spread over the whole set, which may be sorted by class.
-DataSet sample_of(const Job& job) {
+int64_t sample_size(const Job& job) {
   constexpr int64_t kMostExamples = 20'000, kMostBytes = int64_t{16} << 20U;
-  const int all = job.train.examples();
-  const auto each = static_cast<int64_t>(stored_bytes(job.train) / all);
-  const int64_t most = std::min(kMostExamples, ceil_div(kMostBytes, each));
-  const auto count = std::min<int64_t>(all, most);
-  std::vector<int> rows(count);
-  for (int i = 0; i < count; ++i) rows[i] = permuted(i, all, 0, 0);
-  std::ranges::sort(rows);
-  return select(job.train, std::move(rows));
+  return std::min(kMostExamples,
+                  ceil_div(kMostBytes, static_cast<int64_t>(stored_bytes(job.train) / job.train.examples())));
+}
+
+// Null if there is nothing to rank.
+const DataSet* set_to_rank(const Job& job) {
+  const DataSet* set = job.valid ? &job.valid : scores_a_sample(job) ? &job.train : nullptr;
+  return set != nullptr && has_features_to_rank(job, *set) ? set : nullptr;
+}
+
+// The programs before have had their last launch.
+void give_up_arena(Replica& replica) {
+  replica.device().finish();
+  *replica.arena = {};
 }
 
 void take_scores(Evaluator& evaluator, Report& report, Scores HeadScores::*set) {
@@ -48,13 +54,21 @@ std::string summary_of(Plan& plan) {
 }  // namespace
 
 void foresee_report(Replica& replica) {
-  if (replica.device().kind() == DeviceKind::cpu || !scores_a_sample(replica.job)) return;
+  const Job& job = replica.job;
+  if (replica.device().kind() == DeviceKind::cpu || !scores_a_sample(job)) return;
   const size_t training_bytes = replica.arena->bytes;
-  replica.rank.world.together([&] { const Evaluator planned(replica, sample_of(replica.job)); });
+  replica.rank.world.together([&] {
+    const Evaluator planned(replica, sample_of(job.train, sample_size(job)));
+    // Only the widths of ragged batches can make its kernels differ from those of the others.
+    const DataSet* set = set_to_rank(job);
+    const auto is_ragged = [&](const std::string& input) { return set->of_input(input).length != nullptr; };
+    if (set != nullptr && std::ranges::any_of(set->input_names(), is_ragged))
+      const Evaluator for_ranking(replica, sample_for_ranking(*set), true);
+  });
   replica.arena->bytes = training_bytes;
 }
 
-void write_report(Plan& plan, RunFolder* folder) {
+void write_report(Plan& plan, RunFolder* folder, int steps_done) {
   Replica& replica = plan.replica();
   const Job& job = replica.job;
   const World& world = replica.rank.world;
@@ -62,15 +76,22 @@ void write_report(Plan& plan, RunFolder* folder) {
   for (const std::string& head : job.head_names()) report.heads.push_back({head, job.schema.of_head(head).classes});
   if (plan.valid() != nullptr) take_scores(*plan.valid(), report, &HeadScores::held);
   if (scores_a_sample(job)) {
-    replica.device().finish();
-    *replica.arena = {};
-    take_scores(*Evaluator::started(replica, sample_of(job), false), report, &HeadScores::train);
+    give_up_arena(replica);
+    take_scores(*Evaluator::started(replica, sample_of(job.train, sample_size(job)), false), report,
+                &HeadScores::train);
+  }
+  if (const DataSet* set = set_to_rank(job)) {
+    give_up_arena(replica);
+    report.ranking = rank_features(replica, *set, int64_t{steps_done} * plan.step().loader().sharding().batch);
+    report.ranking_note =
+        "Ranking the features would have slowed so short a run. To rank them: lockstep eval RUN --ranking";
   }
   world.together([&] {
     if (folder == nullptr) return;
     folder->check_is_still_ours();
     report.title = std::filesystem::canonical(folder->path()).filename().string();
     report.summary = summary_of(plan);
+    if (scores_a_sample(job)) report.inputs = input_samples(job, sample_size(job), report.heads, report.ranking);
     report.curves = folder->metrics().curves();
     write_file(folder->destination(RunFolder::kReportFile), report.html());
   });

@@ -189,7 +189,7 @@ void Trainer::Run::finish() {
   is_finished = true;
   const bool has_best = job.keeps_best() && checkpointer->adopt_best();
   if (path.empty()) return;
-  write_report(*plan, folder.get());
+  write_report(*plan, folder.get(), loop->steps_done());
   events.say(fmt::format("The {}weights are in {}, beside {}", has_best ? "best " : "", result_file(has_best).string(),
                          RunFolder::kReportFile));
 }

@@ -20,7 +20,7 @@ def lines_of(run, key):
 
 
 def figures(result):
-    others = ("set", "examples", "weights", "job_loss")
+    others = ("set", "examples", "weights", "job_loss", "working_points")
     return {key: np.ravel(value).tolist() for key, value in result.items() if key not in others}
 
 

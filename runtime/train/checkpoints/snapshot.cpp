@@ -8,7 +8,6 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view kKernelPrefix = "the kernel for ";
 constexpr const char* kOwesValidation = "owes_validation";  // optional, so that the format stays the same
 
 // Whoever only wants the model reads the first, so with train.ema that is the average.

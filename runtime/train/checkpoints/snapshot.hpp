@@ -10,6 +10,9 @@
 
 namespace lockstep {
 
+// Starts the names of those facts of a checkpoint that hold its tuning.
+inline constexpr std::string_view kKernelPrefix = "the kernel for ";
+
 // All that a run needs to go on, in host memory and in the device's layout.
 struct Snapshot {
   RunState run{};
