@@ -127,9 +127,12 @@ Trainer::Run::~Run() {
 
 void Trainer::Run::plan_for_batches(const BatchShape& shape) {
   check_needs_no_epochs(job);
-  job.train =
-      batches.emplace(shape, job.settings.batch, std::clamp(0.0F, job.loss.least_target, job.loss.greatest_target))
-          .set();
+  const auto valid_target = [&](const std::string& target) {
+    const Head* head = find_part(job.heads, job.heads.size() == 1 ? "" : target);
+    const Loss& loss = head != nullptr ? head->loss : job.loss;
+    return std::clamp(0.0F, loss.least_target, loss.greatest_target);
+  };
+  job.train = batches.emplace(shape, job.settings.batch, valid_target).set();
   job.settings.shuffle = false;
   if (job.settings.steps == 0) job.settings.steps = kEndlessSteps;
 }
@@ -216,10 +219,10 @@ void Trainer::step(const DataSet& batch) {
   const Watchdog::Phase training(run_->rank.world.watchdog(), kTraining);
   TrainingStep& planned = run_->plan->step();
   agree_on_batch(run_->rank.world, [&] {
-    if (!batch) refuse("the batch has no input");
+    check_has_inputs_of(run_->job.train, batch);
     run_->batches->take(standardized(run_->job.schema, batch), 0, batch.examples(), planned.loader().sharding(),
-                        planned.rules().columns);
-    return to_text(batch.input->format().shape);
+                        planned.rules().columns, planned.rules().lengths);
+    return shapes_of_inputs(run_->job, batch);
   });
   run_->step();
   run_->events.throw_held_error();
@@ -240,6 +243,11 @@ Metrics Trainer::evaluate(const DataSet& set) {
 }
 
 HostTensor Trainer::predict(const DataSet& set, bool probabilities) {
+  require(run_->job.heads.size() < 2, "the model has several heads, so its outputs come from predict_heads()");
+  return std::move(predict_heads(set, probabilities).begin()->second);
+}
+
+NamedTensors Trainer::predict_heads(const DataSet& set, bool probabilities) {
   const Watchdog::Phase preparing(run_->rank.world.watchdog(), kPreparing);
   Replica& replica = run_->replica();
   if (!run_->predictor) run_->predictor.emplace(replica);

@@ -51,10 +51,12 @@ class Trainer {
   // Whether the sink of some rank has asked for a stop.
   bool is_asked_to_stop() const;
 
-  // These two take the data before the job's standardisation, as step() does.
+  // These three take the data before the job's standardisation, as step() does.
   Metrics evaluate(const DataSet& set);
-  // The number of examples comes first in the shape.
+  // For a job with one head. The number of examples comes first in the shape.
   HostTensor predict(const DataSet& set, bool probabilities = false);
+  // The same for each head, by name. That of a job without named heads has the empty name.
+  NamedTensors predict_heads(const DataSet& set, bool probabilities = false);
 
   // Returns once a checkpoint is on the disk.
   void save();

@@ -219,7 +219,97 @@ TEST_P(Trainers, OwnImagesAndTokensTrainAsASetOfThemDoes) {
   }
 }
 
+constexpr int kTracks = 5;
+
+// Jets beside ragged tracks, with a class for each jet, and one with its own weight for each track. Padding is NaN.
+DataSet jets(int count, int steps = kTracks) {
+  std::vector<float> lengths, tracks, origins, weights;
+  for (int jet = 0; jet < count; ++jet) {
+    lengths.push_back(static_cast<float>(jet % 4));
+    for (int track = 0; track < steps; ++track) {
+      const auto padded = [&](double value) { return track < jet % 4 ? static_cast<float>(value) : NAN; };
+      tracks.insert(tracks.end(), {padded(std::sin(jet + 3 * track)), padded(std::cos(jet * track))});
+      origins.push_back(padded((jet + track) % 5 - 1));
+      weights.push_back(padded(0.5 + (jet + 2 * track) % 3));
+    }
+  }
+  return {.inputs = {{"jet", normal_array({count, 3})},
+                     {"tracks", array_in_memory({count, steps, 2}, tracks), array_in_memory({count}, lengths)}},
+          .targets = {{"flavour", class_array(count, 3)},
+                      {"origin", array_in_memory({count, steps}, origins), array_in_memory({count, steps}, weights)}}};
+}
+
+class NamedTrainers : public Trainers {
+ protected:
+  Job tagger() const {
+    Job job{
+        .model = nn::blocks({{"encoded", {"tracks", "jet"}, {nn::dense({.units = 6}), nn::activation("tanh")}},
+                             {"flavour", {"encoded"}, {nn::sequence_mean(), nn::dense({.units = 3})}},
+                             {"origin", {"encoded"}, {nn::dense({.units = 4})}}}),
+        .optimizer = {.lr = 0.1F, .momentum = 0.9F},
+        .settings = classifier().settings,
+        .heads = {{"flavour", nn::softmax_cross_entropy()}, {"origin", nn::softmax_cross_entropy(Normalize::weight)}}};
+    job.heads[1].loss.ignore = -1;
+    job.heads[1].loss.scale = 0.5F;
+    return job;
+  }
+
+  BatchShape shape_{.inputs = {{"jet", {3}}, {"tracks", {kTracks, 2}, true}},
+                    .targets = {{"flavour"}, {"origin", {kTracks}, true, {kTracks}}}};
+};
+
+TEST_P(NamedTrainers, OwnBatchesTrainAndPredictAsTheSameRowsOfASetDo) {
+  Job job = tagger();
+  job.train = jets(kExamples);
+  Trainer with_set(backend().rank(), job);
+  with_set.run();
+  const double tolerance = backend().tolerance(1e-5, 2e-2);
+  for (const int micro_batch : {0, 3}) {
+    job = tagger();
+    job.settings.micro_batch = micro_batch;
+    Trainer trainer(backend().rank(), job, shape_);
+    while (!trainer.is_over()) {
+      const int first = trainer.steps_done() % 3 * kBatch, steps = kTracks - trainer.steps_done() % 2;
+      trainer.step(rows_of(jets(kExamples, steps), first, std::min(kBatch, kExamples - first)));
+    }
+    EXPECT_TRUE(is_close(trainer.weights(), with_set.weights(), tolerance, 1e-2));
+
+    const DataSet unseen = jets(kBatch + 3, kTracks + 2);
+    const NamedTensors chances = trainer.predict_heads(unseen, true);
+    EXPECT_EQ(chances.at("origin").shape, (Shape{kBatch + 3, kTracks + 2, 4}));
+    const std::vector<float> classes = unseen.targets[0].values->values(0, kBatch + 3);
+    double loss = 0;
+    for (size_t jet = 0; jet < classes.size(); ++jet)
+      loss -= std::log(chances.at("flavour").values.at(3 * jet + static_cast<size_t>(classes[jet]))) / (kBatch + 3);
+    EXPECT_NEAR(trainer.evaluate(unseen).heads.at(0).loss, loss, tolerance);
+  }
+}
+
+TEST_P(NamedTrainers, RefuseABatchWithOtherNamesOrShapes) {
+  Trainer trainer(backend().rank(), tagger(), shape_);
+  const auto refusal_with = [&](const std::function<void(DataSet&)>& change) {
+    DataSet batch = jets(kBatch);
+    change(batch);
+    return shared_error_of([&] { trainer.step(batch); });
+  };
+  EXPECT_TRUE(contains(refusal_with([&](DataSet& batch) { batch = data_; }), "one `input` without a name, but"));
+  EXPECT_TRUE(contains(refusal_with([](DataSet& batch) { batch.targets[1].name = "source"; }), "'source', but"));
+  EXPECT_TRUE(
+      contains(refusal_with([](DataSet& batch) { batch.inputs[1].values = nullptr; }), "no input for 'tracks'"));
+  EXPECT_TRUE(contains(refusal_with([](DataSet& batch) { batch.inputs[1].length = nullptr; }), "is NaN"));
+  EXPECT_TRUE(contains(refusal_with([](DataSet& batch) {
+                         batch.inputs[0].values = normal_array({kBatch, 4});
+                       }),
+                       "the batch's input for 'jet'"));
+  EXPECT_TRUE(contains(refusal_with([](DataSet& batch) { batch.targets[0].weight = normal_array({kBatch}); }),
+                       "has weights for 'flavour'; set has_weights"));
+  EXPECT_TRUE(contains(shared_error_of([&] { trainer.predict(jets(2)); }), "predict_heads()"));
+  EXPECT_EQ(trainer.steps_done(), 0);
+  EXPECT_EQ(refusal_with([](DataSet& batch) { std::swap(batch.inputs[0], batch.inputs[1]); }), "accepted");
+}
+
 INSTANTIATE_TEST_SUITE_P(Train, Trainers, every_backend(), ByName{});
+INSTANTIATE_TEST_SUITE_P(Train, NamedTrainers, every_backend(), ByName{});
 
 // A CPU that counts what it is asked to allocate, prepare or capture.
 class CountingCpu : public Device {

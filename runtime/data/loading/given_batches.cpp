@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,7 +19,7 @@ Shape without_ones(Shape shape) {
 }
 
 // Axes of size 1 may be left out or added, but an axis of steps must be the first.
-void check_shape(const Column& given, const char* role, const Shape& expected, bool has_steps) {
+void check_shape(const Column& given, const std::string& role, const Shape& expected, bool has_steps) {
   const Shape shape = given.example_shape();
   if (without_ones(shape) == without_ones(expected) && (!has_steps || (!shape.empty() && shape[0] == expected[0])))
     return;
@@ -33,12 +34,56 @@ void read_values(const Column& column, int64_t first, int64_t count, std::vector
   std::ranges::copy(column.values(first, count), values.begin());
 }
 
+// For messages.
+std::string role_of(const char* role, const std::string& name) {
+  return name.empty() ? role : fmt::format("{} for {}", role, shown(name));
+}
+
+template <class Part>
+void check_names(const std::vector<Part>& parts, const char* field) {
+  for (const Part& part : parts) {
+    if (part.name.empty() || std::ranges::count(parts, part.name, &Part::name) > 1)
+      refuse("each of the `{}` of a BatchShape needs a name of its own", field);
+  }
+}
+
+void check_is_consistent(const BatchShape& shape) {
+  check_names(shape.inputs, "inputs");
+  check_names(shape.targets, "targets");
+  if (!shape.inputs.empty() && (!shape.input.empty() || shape.has_lengths))
+    refuse("a BatchShape takes either `input` and `has_lengths`, or `inputs`");
+  if (!shape.targets.empty() && !shape.target.empty()) refuse("a BatchShape takes either `target` or `targets`");
+  const auto lacks_flag = [](const auto& part) { return !part.weight.empty() && !part.has_weights; };
+  if (lacks_flag(shape) || std::ranges::any_of(shape.targets, lacks_flag))
+    refuse("the BatchShape gives the shape of a `weight`; set has_weights beside it");
+}
+
+void check_has_names(const Names& planned, const Names& given, const std::string& role) {
+  if (std::ranges::is_permutation(planned, given)) return;
+  const auto described = [&](const Names& names) {
+    return names[0].empty() ? fmt::format("one `{}` without a name", role)
+                            : fmt::format("the {}s {}", role, listed(names));
+  };
+  refuse("the batch has {}, but the trainer takes {}", described(given), described(planned));
+}
+
 }  // namespace
+
+void check_has_inputs_of(const DataSet& planned, const DataSet& given) {
+  if (!given) refuse("the batch has no input");
+  check_has_names(planned.input_names(), given.input_names(), "input");
+  for (const NamedInput& input : given.inputs) {
+    if (!input.values) refuse("the batch has no {}", role_of("input", input.name));
+  }
+  if (!given.inputs.empty() && (given.input || given.length))
+    refuse("the batch has named `inputs`, so each has its own values and length; leave `input` and `length` empty");
+}
 
 GivenColumn::GivenColumn(const std::string& role, int most_examples, Shape example, float filler)
     : Column({.name = "each batch's " + role,
               .shape = with_examples(most_examples, std::move(example)),
               .is_standardized = true}),
+      role_(role),
       filler_(filler) {}
 
 void GivenColumn::read(int64_t first, int64_t count, void* out) const {
@@ -50,53 +95,128 @@ void GivenColumn::read(int64_t first, int64_t count, void* out) const {
   }
 }
 
-GivenBatches::GivenBatches(const Shape& input, bool has_lengths, int most_examples)
-    : input_(std::make_shared<GivenColumn>("input", most_examples, input, 0)),
-      length_(has_lengths ? std::make_shared<GivenColumn>("length", most_examples, Shape{}, 0) : nullptr) {}
+// Copies this rank's share of one batch into the stand-ins.
+class GivenBatches::Batch {
+ public:
+  Batch(GivenBatches& owner, int first, int count, const Sharding& sharding, const Rules& rules, const Lengths& lengths)
+      : columns_(owner.columns_),
+        rules_(rules),
+        lengths_(lengths),
+        first_(first),
+        count_(count),
+        begin_(std::min(sharding.rank * sharding.share, count)),
+        held_(std::min(sharding.share, count - begin_)) {}
 
-GivenBatches::GivenBatches(const BatchShape& shape, int most_examples, float valid_target)
-    : GivenBatches(shape.input, shape.has_lengths, most_examples) {
-  target_ = std::make_shared<GivenColumn>("target", most_examples, shape.target, valid_target);
-  if (shape.has_weights) weight_ = std::make_shared<GivenColumn>("weight", most_examples, Shape{}, 1);
+  // Before any column that they pad. `own` and `given` are one input's part of the stand-ins and of the batch.
+  void take_lengths(const DataSet& own, const DataSet& given) {
+    if (!own.length) return;
+    const Shape shape = given.input->example_shape();
+    const int64_t steps = steps_[own.length] = shape.empty() ? 0 : std::min(shape[0], own.input->example_shape()[0]);
+    const ValueRule rule = ValueRule::index_below(static_cast<int>(steps) + 1, "the number of steps in the input");
+    take(own.length, given.length, rule, static_cast<float>(steps));
+  }
+
+  // `own` may be null, or a column that nothing reads. Without a column `given`, all its values are 1.
+  void take(const ColumnPtr& own, const ColumnPtr& given) {
+    const auto rule = std::ranges::find(rules_, own, &Rules::value_type::first);
+    if (rule != rules_.end()) take(own, given, rule->second, 1);
+  }
+
+ private:
+  void take(const ColumnPtr& stand_in, const ColumnPtr& given, const ValueRule& rule, float fallback) {
+    GivenColumn& own = *columns_.at(stand_in);
+    own.batch_size_ = count_;
+    own.first_held_ = begin_;
+    own.held_elements_ = given ? given->example_elements() : own.example_elements();
+    if (!given) return own.held_.assign(held_ * own.held_elements_, fallback);
+    const ColumnPtr length = rule.per_step && lengths_.contains(stand_in) ? lengths_.at(stand_in) : nullptr;
+    Shape expected = own.example_shape();
+    if (length && steps_.at(length) > 0) expected[0] = steps_.at(length);
+    check_shape(*given, own.role_, expected, rule.per_step);
+    read_values(*given, first_ + begin_, held_, own.held_);
+    check_examples(*given, rule, first_ + begin_, own.held_,
+                   length ? std::span(columns_.at(length)->held_) : std::span<float>());
+  }
+
+  const std::map<ColumnPtr, GivenColumn*>& columns_;
+  const Rules& rules_;
+  const Lengths& lengths_;
+  int first_, count_, begin_, held_;
+  std::map<ColumnPtr, int64_t> steps_;  // of this batch, by the stand-in for their lengths
+};
+
+GivenBatches::GivenBatches(const BatchShape& shape, int most_examples,
+                           const std::function<float(const std::string&)>& valid_target)
+    : most_examples_(most_examples) {
+  check_is_consistent(shape);
+  if (shape.inputs.empty()) add_input({"", shape.input, shape.has_lengths});
+  for (const InputShape& input : shape.inputs) add_input(input);
+  if (shape.targets.empty()) set_.target = stand_in("target", "", shape.target, valid_target(""));
+  if (shape.has_weights) set_.weight = stand_in("weight", "", shape.weight, 1);
+  for (const TargetShape& target : shape.targets) {
+    set_.targets.push_back({target.name, stand_in("target", target.name, target.shape, valid_target(target.name)),
+                            target.has_weights ? stand_in("weight", target.name, target.weight, 1) : nullptr});
+  }
+}
+
+GivenBatches::GivenBatches(const DataSet& like, int most_examples) : most_examples_(most_examples) {
+  for (const std::string& name : like.input_names()) {
+    const DataSet given = like.of_input(name);
+    add_input({name, given.input->example_shape(), given.length != nullptr});
+    (name.empty() ? set_.has_moved_steps : set_.inputs.back().has_moved_steps) = given.has_moved_steps;
+  }
+}
+
+ColumnPtr GivenBatches::stand_in(const char* role, const std::string& name, const Shape& example, float filler) {
+  auto column = std::make_shared<GivenColumn>(role_of(role, name), most_examples_, example, filler);
+  columns_[column] = column.get();
+  return column;
+}
+
+void GivenBatches::add_input(const InputShape& input) {
+  if (!input.name.empty()) set_.inputs.push_back({input.name, nullptr});
+  set_.set_input(input.name, {.input = stand_in("input", input.name, input.shape, 0),
+                              .length = input.has_lengths ? stand_in("length", input.name, {}, 0) : nullptr});
 }
 
 void GivenBatches::check_roles(const DataSet& from) const {
-  if (!from.input || (target_ && !from.target)) refuse("the batch has no {}", from.input ? "target" : "input");
-  if (from.weight && target_ && !weight_) refuse("the batch has weights; set has_weights in the trainer's BatchShape");
-  if (from.length && !length_) refuse("the batch has lengths; set has_lengths in the trainer's BatchShape");
+  check_has_inputs_of(set_, from);
+  const auto check_is_planned = [](const ColumnPtr& given, const ColumnPtr& own, const char* role,
+                                   const std::string& name) {
+    if (given && !own) refuse("the batch has {}; set has_{} in the trainer's BatchShape", role_of(role, name), role);
+  };
+  for (const std::string& name : set_.input_names())
+    check_is_planned(from.of_input(name).length, set_.of_input(name).length, "lengths", name);
+  if (set_.target || !set_.targets.empty()) {
+    if (!from.target && from.targets.empty()) refuse("the batch has no target");
+    check_has_names(set_.target_names(), from.target_names(), "target");
+    check_is_planned(from.weight, set_.weight, "weights", "");
+    for (const NamedTarget& target : from.targets) {
+      if (!target.values) refuse("the batch has no {}", role_of("target", target.name));
+      check_is_planned(target.weight, find_part(set_.targets, target.name)->weight, "weights", target.name);
+    }
+  }
   check_structure(from);
 }
 
-void GivenBatches::take(const DataSet& from, int first, int count, const Sharding& sharding, const Rules& rules) {
+void GivenBatches::take(const DataSet& from, int first, int count, const Sharding& sharding, const Rules& rules,
+                        const Lengths& lengths) {
   check_roles(from);
   if (count > sharding.batch)
     refuse("the batch has {} examples, but train.batch is {}; raise that, or split the batch", count, sharding.batch);
-  const int begin = std::min(sharding.rank * sharding.share, count);
-  const int held = std::min(sharding.share, count - begin);
-  const Shape given = from.input->example_shape();
-  const int64_t steps = length_ && !given.empty() ? std::min(given[0], input_->example_shape()[0]) : 0;
-
-  const auto take_role = [&](const char* role, const std::shared_ptr<GivenColumn>& own, const ColumnPtr& column,
-                             float fallback) {
-    if (!own) return;
-    own->batch_size_ = count;
-    own->first_held_ = begin;
-    if (!column) return own->held_.assign(held, fallback);
-    ValueRule rule = std::ranges::find(rules, ColumnPtr(own), &Rules::value_type::first)->second;
-    if (own == length_) rule = ValueRule::index_below(static_cast<int>(steps) + 1, "the number of steps in the input");
-    Shape expected = own->example_shape();
-    const bool is_ragged = length_ && rule.per_step;
-    if (is_ragged && steps > 0) expected[0] = steps;
-    check_shape(*column, role, expected, rule.per_step);
-    own->held_elements_ = column->example_elements();
-    read_values(*column, first + begin, held, own->held_);
-    check_examples(*column, rule, first + begin, own->held_,
-                   is_ragged ? std::span(length_->held_) : std::span<float>());
-  };
-  take_role("length", length_, from.length, static_cast<float>(steps));
-  take_role("input", input_, from.input, 0);
-  take_role("target", target_, from.target, 0);
-  take_role("weight", weight_, from.weight, 1);
+  Batch batch(*this, first, count, sharding, rules, lengths);
+  for (const std::string& name : set_.input_names()) {
+    const DataSet own = set_.of_input(name), given = from.of_input(name);
+    batch.take_lengths(own, given);
+    batch.take(own.input, given.input);
+  }
+  batch.take(set_.target, from.target);
+  batch.take(set_.weight, from.weight);
+  for (const NamedTarget& own : set_.targets) {
+    const DataSet given = from.of_head(own.name);
+    batch.take(own.values, given.target);
+    batch.take(own.weight, given.weight);
+  }
 }
 
 }  // namespace lockstep

@@ -2,6 +2,8 @@
 // batch, and each batch is then copied into those.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -25,6 +27,7 @@ class GivenColumn : public Column {
  private:
   friend class GivenBatches;
 
+  std::string role_;
   float filler_;
   int batch_size_ = 0;
   int64_t first_held_ = 0;
@@ -37,25 +40,37 @@ inline const GivenColumn* given_input(const DataSet& set) {
   return set ? dynamic_cast<const GivenColumn*>(&set.first_input()) : nullptr;
 }
 
+// Refuses a set that does not have exactly the inputs of `planned`.
+void check_has_inputs_of(const DataSet& planned, const DataSet& given);
+
 class GivenBatches {
  public:
   using Rules = std::vector<std::pair<ColumnPtr, ValueRule>>;
+  using Lengths = std::map<ColumnPtr, ColumnPtr>;  // of those columns that are padded
 
-  // For training. `valid_target` is any value that the loss takes.
-  GivenBatches(const BatchShape& shape, int most_examples, float valid_target);
-  // Without targets and weights.
-  GivenBatches(const Shape& input, bool has_lengths, int most_examples);
+  // For training. `valid_target` gives any value that the loss of that head takes.
+  GivenBatches(const BatchShape& shape, int most_examples,
+               const std::function<float(const std::string&)>& valid_target);
+  // For inputs like those of `like`, without targets and weights.
+  GivenBatches(const DataSet& like, int most_examples);
 
-  DataSet set() const { return {.input = input_, .target = target_, .weight = weight_, .length = length_}; }
+  const DataSet& set() const { return set_; }
 
   // Makes the `count` examples of `from` that start at `first` the present batch. Reads only this rank's share of
   // them, and refuses what does not fit the plan or the `rules` for set(). Does not communicate.
-  void take(const DataSet& from, int first, int count, const Sharding& sharding, const Rules& rules);
+  void take(const DataSet& from, int first, int count, const Sharding& sharding, const Rules& rules,
+            const Lengths& lengths);
 
  private:
+  class Batch;
+
+  ColumnPtr stand_in(const char* role, const std::string& name, const Shape& example, float filler);
+  void add_input(const InputShape& input);
   void check_roles(const DataSet& from) const;
 
-  std::shared_ptr<GivenColumn> input_, target_, weight_, length_;
+  int most_examples_;
+  DataSet set_;
+  std::map<ColumnPtr, GivenColumn*> columns_;  // those of `set_`, to write to
 };
 
 }  // namespace lockstep

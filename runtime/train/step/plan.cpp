@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/loading/given_batches.hpp"
 #include "runtime/data/schema/weights.hpp"
 #include "runtime/replica/kernel_choice.hpp"
 #include "runtime/replica/share_of_data.hpp"
@@ -96,7 +97,7 @@ void Plan::check_settings(const TrainSettings& settings) const {
 
 void Plan::check_data(const std::string& name, const DataSet& set, const DataRules& rules) {
   auto parts = rules.check(replica_->rank.world);
-  if (replica_->job.schema.format > 1) check_weighs_something(set);
+  if (replica_->job.schema.format > 1 && given_input(set) == nullptr) check_weighs_something(set);
   for (const auto& [role, column] : set.roles()) {
     if (column) part_checksums_[fmt::format("data.{}.{}", name, role)] = parts[column];  // empty if nothing reads it
   }
