@@ -52,8 +52,10 @@ void export_command(const World& world, const Arguments& arguments) {
 
 void generate_command(const World& world, const Arguments& arguments) {
   const TrainedModel trained = run_of(world, arguments);
-  const std::string text = generate(Rank(world, arguments.device), trained.job,
-                                    static_cast<int>(trained.example_shape[0]), arguments.sampling);
+  const std::vector<Schema>& inputs = trained.job.schema.inputs;
+  const Shape& example = inputs.empty() ? trained.example_shape : inputs[0].shape;
+  const int context = example.empty() ? 1 : static_cast<int>(example[0]);
+  const std::string text = generate(Rank(world, arguments.device), trained.job, context, arguments.sampling);
   say_weights(world, trained, stderr);
   if (world.is_root()) fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
 }

@@ -34,6 +34,14 @@ void apply_overrides(const std::vector<std::string>& overrides, TrainedModel& tr
   });
 }
 
+// The run does not know its files, so a head's target is looked for under the head's name.
+Source source_with_names_of(const Schema& schema) {
+  Source source;
+  for (const Schema& input : schema.inputs) source.inputs.push_back({input.name, {}});
+  for (const Schema& head : schema.heads) source.targets.push_back({head.name, {.names = {head.name}}});
+  return source;
+}
+
 }  // namespace
 
 TrainedModel read_saved_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides) {
@@ -41,7 +49,7 @@ TrainedModel read_saved_run(const std::filesystem::path& folder, const std::vect
   TrainedModel trained{std::move(saved.job), saved.example_shape, {}, folder, ""};
   Job& job = trained.job;
   DataKeys& data = trained.data;
-  data.train = DataKeys::Sources(1);
+  data.train = DataKeys::Sources{source_with_names_of(job.schema)};
   if (!saved.tokens.empty()) {
     const bool has_words = saved.tokens == "words";
     data.train = DataKeys::Text{{}, has_words, static_cast<int>(saved.example_shape.at(0))};
@@ -50,7 +58,9 @@ TrainedModel read_saved_run(const std::filesystem::path& folder, const std::vect
   }
   data.options = job.schema.read_with;
   data.options.images.trained = saved.example_shape;
-  data.options.ignored_class = job.loss.ignore;
+  const std::vector<Head> heads = job.all_heads();
+  if (heads.size() == 1) data.options.ignored_class = heads[0].loss.ignore;
+  for (const Head& head : job.heads) data.options.ignored_by_head[head.name] = head.loss.ignore;
   apply_overrides(overrides, trained);
   job.missing = data.options.missing;
   return trained;

@@ -44,13 +44,15 @@ class NextTokenModel {
     ModelTrace trace{lower.graph()};
     const Value length = lower.input(graph.persistent({DType::i32, {1, 1}}, length_));
     const Value tokens = lower.input(graph.persistent({DType::i32, {1, width_, 1}}, tokens_));
-    const Flow output = replica_.job.model.forward(Scope(trace), {tokens, length});
+    const Job& job = replica_.job;
+    const Flows inputs{{names_of_parts(job.schema.inputs)[0], {tokens, length}}};
+    const Flow output = job.model.run(Scope(trace), inputs, job.head_names()).begin()->second;
     for (const Operation& op : lower.graph().operations()) {
-      if (replica_.job.model.is_stateful && (op.is("attention") || op.is("add_positions")))
+      if (job.model.is_stateful && (op.is("attention") || op.is("add_positions")))
         refuse("a stateful model generates from one token at a time, but layer {} needs a window", op.layer);
     }
     const Shape& shape = output.values.shape();
-    if (!output.lengths || shape.back() < replica_.job.vocabulary->size())
+    if (!output.lengths || shape.back() < job.vocabulary->size())
       refuse("the model does not give a logit for each token at each step");
     const Buffer last =
         lower(sum_per_example(weigh(step_mask(length, shape) - step_mask(length + -1, shape), output.values)));
@@ -90,6 +92,8 @@ std::string generate(const Rank& rank, const Job& job, int context, const Sampli
           "or export it and sample with your tokenizer");
     }
     if (!job.vocabulary) refuse("only a model that was trained on a text corpus can generate text");
+    if (job.schema.inputs.size() > 1 || job.heads.size() > 1)
+      refuse("only a model with one input and one head can generate text");
     if (sampling.tokens < 0 || !(sampling.temperature >= 0))
       refuse("the number of tokens and the temperature must be at least 0");
     text = job.vocabulary->encode(sampling.prompt, "the prompt");
