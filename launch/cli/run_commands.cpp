@@ -22,7 +22,7 @@ void predict_command(const World& world, const Arguments& arguments) {
   source.targets = source.weights = {};
   source.has_class_folders = false;
   ReadOptions options = trained.data.options;
-  if (options.missing.action == Missing::Action::drop) options.missing = {};  // each row must have its output
+  options.keeps_all_rows = true;
   DataSet set;
   KeptColumns kept;
   with_reader(world, options, trained.job.schema, [&](DataReader& reader) {

@@ -7,6 +7,7 @@
 #include "kernels/system/warnings.hpp"
 #include "launch/job/held_out.hpp"
 #include "launch/job/run_record.hpp"
+#include "launch/job/sections/read_rows.hpp"
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/job_yaml.hpp"
 #include "layers/catalog/registry.hpp"
@@ -161,6 +162,7 @@ Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& dat
   // Weights that are given with the scaling of their inputs have learnt their targets' unit too.
   data.preparation.scales_targets = !data.scaling || init.empty();
   if (origin) job.schema = origin->bequeath(data, job, resumed.has_value());
+  if (origin && !data.has_new_inputs) inherit_rows(origin->schema.read_with, data_section(root), data.options);
   if (!resumed) return job;
   data.preparation.scales_targets = false;
   data.preparation.new_heads.clear();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "launch/job/sections/read_rows.hpp"
 #include "launch/job/sections/readers.hpp"
 #include "launch/job/yaml/job_yaml.hpp"
 #include "runtime/formats/words/names.hpp"
@@ -41,6 +42,7 @@ std::optional<RunRecord> RunRecord::of_job_file(const fs::path& folder) {
   if (!fitted) return std::nullopt;
   RunRecord record{folder, read_fitted(*fitted), {}, {}, ""};
   if (record.schema.inputs.empty()) record.example_shape = read_shape(data.required("shape"));
+  read_rows(data, record.schema.read_with);
   record.losses = losses_of(read_heads(root, record.schema.format));
   if (const Entry train = data.required("train"); train.is_map() && Section(train).find("text"))
     record.tokens = Section(train).required("tokens").text();

@@ -110,6 +110,7 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
   trained.job.schema =
       fitted ? read_fitted(*fitted)
              : Schema{.classes = trained.data.classes, .scaling = trained.data.scaling, .has_pixels = has_framing};
+  trained.job.schema.read_with = trained.data.options;
   set_weights(trained, weights);
   if (fitted) return trained;
   trained.job.schema.is_inherited = true;

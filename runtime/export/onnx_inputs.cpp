@@ -83,7 +83,7 @@ class Preparer {
       are_flags.push_back(code ? 1 : 0);
       codes.push_back(code.value_or(0));
     }
-    const std::string copies = graph_("Gather", {x, graph_.integers(places)}, {{"axis", 1}});
+    const std::string copies = graph_("Gather", {x, graph_.integers(places)}, {{"axis", -1}});
     const std::string matches = graph_("Equal", {copies, constant({std::ssize(codes)}, codes, "category_code")});
     const std::string is_flag = graph_("Cast", {graph_.integers(are_flags)}, {{"to", OnnxGraph::kBool}});
     return graph_("Where", {is_flag, graph_("Cast", {matches}, {{"to", type()}}), copies});
@@ -140,7 +140,8 @@ OnnxValue prepared_input(OnnxGraph& graph, const Job& job, const std::string& in
   const auto level_type = is_deep ? OnnxGraph::kUint16 : OnnxGraph::kUint8;
   const auto type = tokens ? OnnxGraph::kInt64 : schema.has_pixels ? level_type : preparer.type();
   const bool has_channels_last = is_image && schema.layout == ImageLayout::channels_last;
-  Shape raw = schema.categories.empty() ? example : Shape{std::ssize(schema.features)};
+  Shape raw = example;
+  if (!schema.categories.empty()) raw.back() = std::ssize(schema.features);
   if (has_channels_last) raw = {example[1], example[2], example[0]};
   OnnxGraph::Dimensions dimensions{"batch"};
   dimensions.insert(dimensions.end(), raw.begin(), raw.end());

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/data/expressions/definitions.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -38,7 +40,13 @@ Metadata metadata_of(const Job& job) {
     for (const auto& [feature, values] : schema.categories) categories[feature] = values;
     add("features", input, schema.features);
     add("categories", input, categories);
+    nlohmann::json definitions;
+    for (const Definition& one : definitions_behind(schema.features, job.schema.read_with.definitions))
+      definitions.push_back({{"name", one.name}, {"expression", one.expression}});
+    add("definitions", input, definitions);
   }
+  if (const Windowing& window = job.schema.read_with.window)
+    add("window", "", {{"steps", window.steps}, {"ahead", window.ahead}});
   for (const std::string& head : job.head_names()) add("classes", head, job.schema.of_head(head).classes);
   return metadata;
 }

@@ -6,6 +6,7 @@
 #include "kernels/core/error.hpp"
 #include "kernels/math/random.cuh"
 #include "runtime/data/columns/views.hpp"
+#include "runtime/data/columns/window_view.hpp"
 #include "runtime/data/labels/categories.hpp"
 #include "runtime/data/schema/gaps.hpp"
 #include "runtime/data/schema/validation.hpp"
@@ -55,29 +56,41 @@ void fit_weights(Job& job) {
   }
 }
 
-}  // namespace
-
-void hold_out(Job& job, const Preparation& preparation) {
+// The examples of the test, validation and training set.
+std::array<std::vector<int>, 3> split_at_random(const DataSet& all, const Preparation& preparation, unsigned seed) {
   constexpr unsigned kNoEpoch = ~0U;  // a permutation that no epoch's shuffle repeats
-  if (job.model.is_stateful)
-    refuse(
-        "a stateful model reads its examples in order, so none can be held out at random; give that set its own file");
-  const DataSet all = job.train;
   const int count = all.examples();
   const int64_t test = std::llround(preparation.test_share * count);
   const int64_t valid = std::llround(preparation.valid_share * count);
   if ((test == 0 && preparation.test_share > 0) || (valid == 0 && preparation.valid_share > 0) || test + valid >= count)
     refuse("holding out {} and {} of the {} examples of {} leaves a set empty; change data.valid or data.test", valid,
            test, count, all.name());
-  const unsigned seed = job.schema.split_seed.value_or(job.settings.seed);
   std::array<std::vector<int>, 3> rows;
   for (int row = 0; row < count; ++row) {
     const int place = permuted(row, count, seed, kNoEpoch);
     rows[place < test ? 0 : place < test + valid ? 1 : 2].push_back(row);
   }
-  if (test > 0) job.test = select(all, std::move(rows[0]));
-  if (valid > 0) job.valid = select(all, std::move(rows[1]));
-  job.train = select(all, std::move(rows[2]));
+  return rows;
+}
+
+}  // namespace
+
+void hold_out(Job& job, const Preparation& preparation) {
+  if (job.model.is_stateful)
+    refuse(
+        "a stateful model reads its examples in order, so none can be held out at random; give that set its own file");
+  const DataSet all = job.train;
+  auto rows = split_by_time(all.first_input(), preparation.test_share, preparation.valid_share);
+  if (!rows) rows = split_at_random(all, preparation, job.schema.split_seed.value_or(job.settings.seed));
+  auto& [test, valid, train] = *rows;
+  if ((test.empty() && preparation.test_share > 0) || (valid.empty() && preparation.valid_share > 0) || train.empty())
+    refuse(
+        "split by time, {} leaves a set with too few rows for a window and its target; change data.valid, data.test or "
+        "data.window",
+        all.name());
+  if (!test.empty()) job.test = select(all, std::move(test));
+  if (!valid.empty()) job.valid = select(all, std::move(valid));
+  job.train = select(all, std::move(train));
 }
 
 DataSet standardized(const Schema& schema, DataSet set) {

@@ -41,10 +41,22 @@ constexpr auto kFields<ImageOptions> =
                field("resize", &ImageOptions::resize), field("bits", &ImageOptions::bits)};
 
 template <>
-constexpr auto kFields<ReadOptions> =
-    std::tuple{field("dialect", &ReadOptions::dialect), field("missing", &ReadOptions::missing),
-               field("images", &ReadOptions::images), field("layout", &ReadOptions::layout),
-               field("check_pixels", &ReadOptions::checks_pixels)};
+constexpr auto kFields<Definition> =
+    std::tuple{field("name", &Definition::name), field("expression", &Definition::expression)};
+
+template <>
+constexpr auto kFields<Windowing> = std::tuple{field("steps", &Windowing::steps), field("ahead", &Windowing::ahead),
+                                               field("by", &Windowing::by), field("time", &Windowing::time)};
+
+template <>
+constexpr auto kFields<ReadOptions> = std::tuple{field("dialect", &ReadOptions::dialect),
+                                                 field("missing", &ReadOptions::missing),
+                                                 field("images", &ReadOptions::images),
+                                                 field("layout", &ReadOptions::layout),
+                                                 field("check_pixels", &ReadOptions::checks_pixels),
+                                                 field("define", &ReadOptions::definitions),
+                                                 field("select", &ReadOptions::selection),
+                                                 field("window", &ReadOptions::window)};
 
 template <>
 constexpr auto kFields<Schema> = std::tuple{field("format", &Schema::format),

@@ -37,7 +37,8 @@ Loaded load(const std::filesystem::path& file, const Dialect& dialect, Missing::
   loaded.refusal = refusal_of([&] {
     HostStore store;
     TableReader table(file, dialect, {"label"}, cutting.run_bytes);
-    const Piece piece = load_table(table, {{{0, 2}, {3}, {4}, {}}}, {{action, -1}}, store, cutting.threads);
+    const TablePart part{RoleColumns{{{0, 2}, {3}, {4}}}};
+    const Piece piece = load_table(table, {part}, {{action, -1}}, store, cutting.threads)[0];
     loaded = {exact_values(*piece.set.input), exact_values(*piece.set.weight), {}, piece.notes};
     for (const double code : exact_values(*piece.set.target))
       loaded.labels.push_back(piece.labels.at(static_cast<size_t>(code)));

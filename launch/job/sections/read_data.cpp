@@ -3,6 +3,7 @@
 
 #include "kernels/core/error.hpp"
 #include "launch/job/sections/read_images.hpp"
+#include "launch/job/sections/read_rows.hpp"
 #include "launch/job/sections/readers.hpp"
 #include "runtime/formats/words/numbers.hpp"
 
@@ -185,6 +186,7 @@ ReadOptions read_options(Section& keys, ReadOptions options) {
   if (const auto layout = keys.find("layout")) options.layout = read_layout(*layout);
   if (const auto images = keys.find("images")) options.images = read_image_options(*images);
   if (const auto shape = keys.find("shape")) options.images.trained = read_shape(*shape);
+  read_rows(keys, options);
   return options;
 }
 
@@ -209,6 +211,9 @@ DataKeys read_data(const Entry& entry) {
     data.test = sets.read_other(keys.find("test"), data.preparation.test_share);
     keys.or_default("missing", "error");
     data.options = read_options(keys, {});
+    for (const char* key : {"define", "select", "window"}) {
+      if (data.is_corpus() && keys.find(key)) keys.required(key).refuse("this is for tables and arrays, not for text");
+    }
     if (const auto classes = keys.find("classes")) read_classes(*classes, data);
     if (const auto standardize = keys.find("standardize")) {
       if (standardize->is_map() && !data.input_names()[0].empty())

@@ -83,11 +83,15 @@ bool are_numbers(const Names& values) {
   return std::ranges::none_of(values, [](const std::string& value) { return std::isnan(number_of(value)); });
 }
 
-size_t place_of(const Category& category, const Schema& schema) {
-  if (const auto place = find_name(schema.features, category.feature, "the input")) return *place;
+std::optional<size_t> find_feature(const std::string& name, const Schema& schema) {
+  if (const auto place = find_name(schema.features, name, "the input")) return place;
   Names leaves;  // a field goes by its own name too
   std::ranges::transform(schema.features, std::back_inserter(leaves), leaf_of);
-  if (const auto place = find_name(leaves, category.feature, "the input")) return *place;
+  return find_name(leaves, name, "the input");
+}
+
+size_t place_of(const Category& category, const Schema& schema) {
+  if (const auto place = find_feature(category.feature, schema)) return *place;
   refuse("data.categories names {}, which is no feature{}", shown(category.feature),
          schema.features.empty() ? "" : "; the features are " + listed(schema.features));
 }
@@ -171,10 +175,26 @@ void declare_categories(const Names& names, Schema& schema) {
     const Category category{name};
     if (schema.features.empty()) {
       schema.categories.push_back(category);
+    } else if (!schema.name.empty() && !find_feature(name, schema)) {
+      continue;
     } else if (!std::ranges::binary_search(places_of_categories(schema), place_of(category, schema))) {
       refuse("data.categories names {}, but the model was trained on it as a number; take it off that list",
              shown(name));
     }
+  }
+}
+
+void drop_categories_of_others(Schema& schema) {
+  if (schema.name.empty()) return;
+  std::erase_if(schema.categories, [&](const Category& category) { return !find_feature(category.feature, schema); });
+}
+
+void check_categories_are_taken(const Names& names, const Schema& schema) {
+  for (const std::string& name : names) {
+    const auto takes_it = [&](const Schema& input) { return find_feature(name, input).has_value(); };
+    if (!schema.inputs.empty() && std::ranges::none_of(schema.inputs, takes_it))
+      refuse("data.categories names {}, which is no feature of the inputs {}", shown(name),
+             listed(names_of_parts(schema.inputs)));
   }
 }
 
@@ -189,6 +209,19 @@ std::vector<size_t> places_of_categories(const Schema& schema) {
 
 ColumnPtr with_spellings(ColumnPtr input, std::map<size_t, Names> spellings) {
   return spellings.empty() ? input : std::make_shared<Spelled>(std::move(input), std::move(spellings));
+}
+
+ColumnPtr with_spellings_in_use(const ColumnPtr& all, ColumnPtr some) {
+  const Spelled* spelled = as_spelled(&all);
+  if (spelled == nullptr) return some;
+  std::map<size_t, Names> spellings = spelled->spellings;
+  for (auto& [place, values] : spellings) {
+    Counts counts;
+    count_spellings(*some, place, values, counts);
+    std::ranges::replace_if(
+        values, [&](const std::string& value) { return counts[value] == 0; }, "");  // as a gap
+  }
+  return with_spellings(std::move(some), std::move(spellings));
 }
 
 ColumnPtr stack_with_categories(const std::vector<Array>& arrays, const Schema& schema, const std::string& name) {

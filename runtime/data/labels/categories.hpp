@@ -12,12 +12,18 @@ namespace lockstep {
 
 // Enters the features `names` as categories. Once the features are fixed, it refuses one that was not a category then.
 void declare_categories(const Names& names, Schema& schema);
+// A named input keeps only those that are among its features.
+void drop_categories_of_others(Schema& schema);
+// Refuses one of `names` that none of the schema's named inputs has as a category.
+void check_categories_are_taken(const Names& names, const Schema& schema);
 
 // Where the schema's categories are among its features, in order. Refuses one that is no feature.
 std::vector<size_t> places_of_categories(const Schema& schema);
 
 // Marks an input [N, F] whose features at some places are codes into those lists of spellings.
 ColumnPtr with_spellings(ColumnPtr input, std::map<size_t, Names> spellings);
+// `some` examples of the input `all`, with those of its spellings that they have.
+ColumnPtr with_spellings_in_use(const ColumnPtr& all, ColumnPtr some);
 
 // An input of one array [N] for each of the schema's features, some of which are categories.
 ColumnPtr stack_with_categories(const std::vector<Array>& arrays, const Schema& schema, const std::string& name);

@@ -10,7 +10,6 @@
 #include "runtime/data/labels/labels.hpp"
 #include "runtime/data/reading/array_roles.hpp"
 #include "runtime/data/reading/pieces.hpp"
-#include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
@@ -47,22 +46,22 @@ size_t shared_rank(const Archive& archive, const Names& keys, bool has_steps) {
   return shape_of(first).size();
 }
 
-}  // namespace
-
-Piece open_archive_piece(const fs::path& file, const Source& source, Schema& schema, HostStore& store) {
-  const auto archive = open_archive(file, store, schema.format == 1);
-  const ArrayRoles roles = choose_arrays(*archive, source, schema);
+Piece piece_of(const DefinedArrays& defined, const fs::path& file, const Source& source, const Windowing& window,
+               Schema& schema) {
+  const Archive& archive = defined.archive();
+  const ArrayRoles roles = choose_arrays(defined, source, schema, window);
   const bool has_steps = source.length || schema.has_lengths || !roles.keys[kLength].empty();
   Names all;
   std::array<size_t, kRoles.size()> ranks{};
   for (size_t role = 0; role < kRoles.size(); ++role) {
-    for (const std::string& key : roles.keys[role]) archive->check_readable(all.emplace_back(key));
-    if (!roles.keys[role].empty()) ranks[role] = shared_rank(*archive, roles.keys[role], has_steps);
+    for (const std::string& key : roles.keys[role]) archive.check_readable(all.emplace_back(key));
+    if (!roles.keys[role].empty()) ranks[role] = shared_rank(archive, roles.keys[role], has_steps);
   }
-  const std::vector<Array> arrays = archive->open_all(all);
+  const std::vector<Array> arrays = archive.open_all(all);
   if (schema.features.empty() && !roles.keys[kInput].empty()) {
     schema.features = roles.keys[kInput];
-    schema.case_twins = case_twins_in(*archive);
+    schema.case_twins = case_twins_in(archive);
+    drop_categories_of_others(schema);
   }
 
   Piece piece{.notes = roles.notes};
@@ -70,7 +69,7 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
   for (size_t role = 0; role < kRoles.size(); next += std::ssize(roles.keys[role++])) {
     const Names& keys = roles.keys[role];
     if (keys.empty()) continue;
-    const ArchiveEntry& first = archive->at(keys[0]);
+    const ArchiveEntry& first = archive.at(keys[0]);
     if (role == kInput && !schema.categories.empty() && keys.size() == schema.features.size()) {
       piece.set.input = stack_with_categories({next, next + std::ssize(keys)}, schema, file.string());
     } else if (keys.size() == 1 && !(role == kInput && first.is_field() && first.field.shape.empty())) {
@@ -82,7 +81,39 @@ Piece open_archive_piece(const fs::path& file, const Source& source, Schema& sch
       piece.set.*kRoleColumns[role] = are_planes ? with_channels_first(stacked) : stacked;
     }
   }
+  if (!takes(source, kInput, file)) return piece;
+  const auto keys_in = [&](const std::string& name) {
+    return name.empty() ? nullptr : column_of_keys(archive.open(archive.expand(name)[0]));
+  };
+  piece.series = keys_in(window.by);
+  piece.time = keys_in(window.time.value_or(""));
   return piece;
+}
+
+// Before rows are picked from them by number.
+void check_rows_match(const Piece& piece, const std::string& file) {
+  const DataSet& set = piece.set;
+  for (const ColumnPtr& column : {set.input, set.target, set.weight, set.length, set.fold, piece.series, piece.time}) {
+    if (column && column->examples() != piece.rows())
+      refuse("{} has {} examples, but other arrays of {} have {}; they must match row for row", column->name(),
+             column->examples(), file, piece.rows());
+  }
+}
+
+}  // namespace
+
+std::vector<Piece> open_archive_pieces(const fs::path& file, const std::vector<FileUse>& uses,
+                                       const ReadOptions& options, HostStore& store) {
+  const DefinedArrays arrays(file, options, uses[0].schema->format == 1, store);
+  const std::vector<Fate> fates = arrays.fates();
+  std::vector<Piece> pieces;
+  for (const auto& [source, schema] : uses) {
+    Piece& piece = pieces.emplace_back(piece_of(arrays, file, source, options.window, *schema));
+    piece.fates = fates;
+    piece.faults = arrays.faults();
+    if (options.selection || options.window) check_rows_match(piece, file.string());
+  }
+  return pieces;
 }
 
 Piece open_array_piece(const fs::path& file, const Source& source, const Schema& schema) {

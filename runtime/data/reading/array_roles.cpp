@@ -21,13 +21,16 @@ bool has_leaf(const Names& names, const std::string& leaf) {
 
 class Chooser {
  public:
-  Chooser(const Archive& archive, const Source& source, const Schema& schema)
-      : archive_(archive), source_(source), schema_(schema) {}
+  Chooser(const DefinedArrays& arrays, const Source& source, const Schema& schema, const Windowing& window)
+      : arrays_(arrays), archive_(arrays.archive()), source_(source), schema_(schema), window_(window) {}
 
   ArrayRoles run() {
     const bool has_input = takes(source_, kInput, archive_.name());
     for (const std::string& name : has_input ? source_.ignore : Names{}) ignore(name);
-    for (const std::string& name : has_input ? source_.spoken_for : Names{}) take(expand(name));
+    for (const std::string& name : has_input ? source_.spoken_for : Names{}) take_as_label(expand(name));
+    for (const std::string& name : {window_.by, window_.time.value_or("")}) {
+      if (has_input && !name.empty()) take(expand(name));
+    }
     for (size_t role = kRoles.size(); role-- > 0;) {  // the input last, since it takes what is left
       if (takes(source_, role, archive_.name())) choose(role);
     }
@@ -52,7 +55,24 @@ class Chooser {
     for (const std::string& key : keys) taken_.insert(archive_.at(key).identity());
   }
 
+  void take_as_label(const Names& keys) {
+    labels_.insert(labels_.end(), keys.begin(), keys.end());
+    take(keys);
+  }
+
+  // Sets aside what the input may not take by default.
+  void bar_from_features() {
+    const bool sees_past = sees_only_past(window_);
+    for (const std::string& key : arrays_.barred(labels_, roles_.keys[kLength], sees_past)) {
+      if (taken_.insert(archive_.at(key).identity()).second) barred_.push_back(key);
+    }
+    for (const std::string& key : sees_past ? roles_.keys[kTarget] : Names{}) {
+      if (!has(source_.ignore, key)) taken_.erase(archive_.at(key).identity());
+    }
+  }
+
   void choose(size_t role) {
+    if (role == kInput) bar_from_features();
     Names names = (source_.*kRoles[role]).names;
     if (role == kInput && names.empty() && !is_one_nameless_array()) names = schema_.features;
     Names& keys = roles_.keys[role];
@@ -80,7 +100,8 @@ class Chooser {
     if (keys.empty() || (names.empty() && role != kInput && keys.size() > 1))
       refuse("{} holds {}; name the key of the {}", archive_.name(), listed(archive_.keys()), kRoleNames[role]);
     if (role == kInput) keys = as_in_training(keys);
-    take(keys);
+    if (role == kInput || role == kLength) return take(keys);
+    take_as_label(keys);
   }
 
   // Such a file is as good as a .npy file, whatever its array is called.
@@ -94,6 +115,7 @@ class Chooser {
 
   // Another letter case will do, unless training or the job knows that spelling as another array.
   Names expand(const std::string& name) const {
+    arrays_.check(name);
     const Names found = archive_.expand(name);
     const std::string wanted = leaf_of(name);
     const std::string given = leaf_of(found[0]);
@@ -127,7 +149,10 @@ class Chooser {
   // The `valid` beside the input, if it has a flag for each step.
   void find_mask() {
     const Names& keys = roles_.keys[kInput];
-    const ArchiveEntry& first = archive_.at(keys[0]);
+    Names stored = arrays_.sources_of(keys[0]);
+    std::erase_if(stored, [&](const std::string& key) { return archive_.at(key).shape().size() < 2; });
+    if (stored.empty()) return;
+    const ArchiveEntry& first = arrays_.stored().at(stored[0]);
     const std::string name = first.is_field() ? key_in(first.records, "valid") : parent_of(first.key) + "valid";
     if (name == first.key || !archive_.has(name)) return;
     const ArchiveEntry& mask = archive_.at(name);
@@ -143,6 +168,11 @@ class Chooser {
 
   void account_for_the_rest() {
     if (!schema_.features.empty()) return;
+    std::erase_if(barred_, [&](const std::string& key) {
+      const auto holds_it = [&](const std::string& group) { return archive_.at(key).is_within(group); };
+      return std::ranges::none_of(groups_, holds_it) || has(roles_.keys[kInput], key) || leaf_of(key) == "valid";
+    });
+    if (!barred_.empty()) roles_.notes.push_back(note_on_barred(archive_.name(), barred_));
     for (const ArchiveEntry& entry : archive_.entries()) {
       if (std::ranges::none_of(groups_, [&](const std::string& group) { return entry.is_within(group); })) continue;
       if (!taken_.insert(entry.identity()).second) continue;
@@ -155,18 +185,22 @@ class Chooser {
     }
   }
 
+  const DefinedArrays& arrays_;
   const Archive& archive_;
   const Source& source_;
   const Schema& schema_;
+  const Windowing& window_;
   ArrayRoles roles_;
+  Names labels_, barred_;
   std::set<std::string> taken_;  // identities
   Names groups_;                 // that the input takes whole; "" is the file
 };
 
 }  // namespace
 
-ArrayRoles choose_arrays(const Archive& archive, const Source& source, const Schema& schema) {
-  return Chooser(archive, source, schema).run();
+ArrayRoles choose_arrays(const DefinedArrays& arrays, const Source& source, const Schema& schema,
+                         const Windowing& window) {
+  return Chooser(arrays, source, schema, window).run();
 }
 
 Names case_twins_in(const Archive& archive) {

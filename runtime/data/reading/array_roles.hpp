@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 
+#include "runtime/data/reading/defined_arrays.hpp"
 #include "runtime/data/schema/source.hpp"
 #include "runtime/formats/archives/archive.hpp"
 
@@ -15,7 +16,8 @@ struct ArrayRoles {
 };
 
 // A `valid` beside the input becomes the length, unless `source` has one.
-ArrayRoles choose_arrays(const Archive& archive, const Source& source, const Schema& schema);
+ArrayRoles choose_arrays(const DefinedArrays& arrays, const Source& source, const Schema& schema,
+                         const Windowing& window);
 
 // The last parts of its keys that differ from another only in letter case.
 Names case_twins_in(const Archive& archive);

@@ -1,19 +1,21 @@
 #include "runtime/data/reading/data_reader.hpp"
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <iterator>
 
 #include "kernels/core/error.hpp"
 #include "kernels/system/read_errors.hpp"
 #include "runtime/data/columns/views.hpp"
+#include "runtime/data/columns/window_view.hpp"
 #include "runtime/data/image_files/image_files.hpp"
 #include "runtime/data/images/image_arrays.hpp"
 #include "runtime/data/images/image_folder.hpp"
 #include "runtime/data/labels/categories.hpp"
 #include "runtime/data/labels/labels.hpp"
 #include "runtime/data/reading/image_labels.hpp"
+#include "runtime/data/reading/open_sources.hpp"
 #include "runtime/data/reading/pieces.hpp"
+#include "runtime/data/reading/windowing.hpp"
 #include "runtime/data/schema/gaps.hpp"
 #include "runtime/data/schema/validation.hpp"
 #include "runtime/formats/archives/file_formats.hpp"
@@ -23,46 +25,6 @@ namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Each role gets the list of its own files.
-Source with_files_listed(Source source) {
-  if (source.fold.files.empty() && !source.fold.names.empty()) source.fold.files = source.input.files;
-  for (const auto member : kRoles) {
-    Role& role = source.*member;
-    if (role.files.empty() && !role.column && (role || member == &Source::input)) role.files = source.files;
-    for (const fs::path& pattern : std::exchange(role.files, {}))
-      std::ranges::copy(matches_of(pattern), std::back_inserter(role.files));
-  }
-  if (source.input.files.empty() && !source.input.column) refuse("a set needs a file or a column as its input");
-  if (source.label && source.target) refuse("give either a target or a label, not both");
-  return source;
-}
-
-// A source as it concerns one of its files. Looking a file up in the whole lists would take time for each other one.
-class SourceByFile {
- public:
-  explicit SourceByFile(Source source) : brief_(std::move(source)) {
-    brief_.files.resize(std::min<size_t>(brief_.files.size(), 1));
-    for (size_t role = 0; role < kRoles.size(); ++role) {
-      Paths& files = (brief_.*kRoles[role]).files;
-      files_[role] = {files.begin(), files.end()};
-      files.resize(std::min<size_t>(files.size(), 1));
-    }
-  }
-
-  // A role that does not read `file` keeps one of its other files.
-  Source operator[](const fs::path& file) const {
-    Source source = brief_;
-    for (size_t role = 0; role < kRoles.size(); ++role) {
-      if (files_[role].contains(file)) (source.*kRoles[role]).files = {file};
-    }
-    return source;
-  }
-
- private:
-  Source brief_;
-  std::array<std::set<fs::path>, kRoles.size()> files_;
-};
 
 // The columns of each role, file by file.
 struct Parts {
@@ -235,14 +197,24 @@ Paths matches_of(const fs::path& pattern) {
   return files;
 }
 
+DataReader::DataReader(HostStore& store, ReadOptions options, Schema schema)
+    : store_(store), options_(std::move(options)), schema_(std::move(schema)) {
+  // Windows are not row for row anyway.
+  if (options_.keeps_all_rows && options_.missing.action == Missing::Action::drop && !options_.window)
+    options_.missing = {};
+}
+
 DataSet DataReader::read(const std::vector<Source>& sources) {
   const bool is_first = schema_.examples == 0;
   const bool has_names =
       std::ranges::any_of(sources, &Source::has_names) || !schema_.inputs.empty() || !schema_.heads.empty();
-  InputFiles input_files;
-  DataSet set = has_names ? read_named(sources) : read_part(sources, schema_, options_, input_files);
+  Opening opening;
+  DataSet set = has_names ? read_named(sources, opening) : read_unnamed(sources, opening);
   finds_classes_ = false;
-  if (options_.missing.drops_unlabelled()) set = without_unlabelled(set, notes_);
+  set = arranged(set, opening);
+  for (const NamedInput& input : set.inputs) {
+    if (Shape& shape = schema_.of_input(input.name).shape; shape.empty()) shape = input.values->example_shape();
+  }
   if (!is_first) return set;
   schema_.examples = set.examples();
   if (std::ranges::none_of(set.columns(), [](const ColumnPtr& column) { return holds_image_files(*column); }))
@@ -250,21 +222,75 @@ DataSet DataReader::read(const std::vector<Source>& sources) {
   return set;
 }
 
-DataSet DataReader::read_part(const std::vector<Source>& sources, Schema& schema, ReadOptions& given_options,
+std::vector<std::vector<OpenPart>> DataReader::open(std::vector<std::vector<OpenPart>> parts, Opening& opening) {
+  std::vector<std::vector<OpenPart>> by_part(parts.at(0).size());
+  for (std::vector<OpenPart>& source : parts) {
+    if (!open_parts(source, options_, store_, opening)) continue;
+    for (size_t part = 0; part < source.size(); ++part) by_part[part].push_back(std::move(source[part]));
+  }
+  std::ranges::copy(opening.notes, std::back_inserter(notes_));
+  std::ranges::copy(opening.files, std::back_inserter(files_));
+  for (size_t i = 0; i < options_.definitions.size() && schema_.examples == 0; ++i) {
+    if (!opening.faults) refuse("{}", fault_in(options_.definitions[i], "this is for tables and named arrays"));
+    if (const std::string& fault = (*opening.faults)[i]; !fault.empty()) refuse("{}", fault);
+  }
+  if (by_part[0].empty()) {
+    const std::string problem = fmt::format("no row of {} is left", opening.files.at(0).string());
+    refuse("{}", options_.selection ? fault_in(*options_.selection, problem) : problem + ", since each has a gap");
+  }
+  return by_part;
+}
+
+DataSet DataReader::read_unnamed(const std::vector<Source>& sources, Opening& opening) {
+  declare_categories(options_.categories, schema_);
+  std::vector<std::vector<OpenPart>> parts;
+  parts.reserve(sources.size());
+  for (const Source& source : sources) parts.push_back({{with_files_listed(source), &schema_}});
+  InputFiles input_files;
+  return read_part(open(std::move(parts), opening)[0], schema_, options_, input_files);
+}
+
+DataSet DataReader::arranged(DataSet set, const Opening& opening) {
+  std::vector<Fate> fates;
+  for (const Piece& file : opening.first_input) {
+    fates.insert(fates.end(), file.fates.begin(), file.fates.end());
+    if (file.fates.empty() && (options_.selection || options_.window)) fates.resize(fates.size() + file.rows());
+  }
+  const auto unselected = std::ranges::count(fates, Fate::unselected);
+  if (unselected > 0 && !options_.keeps_all_rows)
+    notes_.push_back(fmt::format("{}: data.select leaves out {} of {} rows", set.name(), unselected, fates.size()));
+  file_rows_ =
+      options_.selection || options_.window ? rows_present(fates, options_.keeps_all_rows) : std::vector<int>{};
+  if (unselected > 0 && options_.keeps_all_rows) {
+    std::vector<int> excused;
+    for (int example = 0; example < set.examples(); ++example) {
+      if (fates[file_rows_[example]] == Fate::unselected) excused.push_back(example);
+    }
+    set = with_blanks(set, excused, notes_);
+  }
+  if (!options_.window)
+    return options_.missing.drops_unlabelled() && !options_.keeps_all_rows ? without_unlabelled(set, notes_) : set;
+  set = cut_into_windows(set, opening.first_input, options_, notes_);
+  std::vector<int> last_rows = last_rows_of_windows(set.first_input());
+  for (int& row : last_rows) row = file_rows_[row];
+  file_rows_ = std::move(last_rows);
+  return set;
+}
+
+DataSet DataReader::read_part(std::vector<OpenPart>& sources, Schema& schema, ReadOptions& given_options,
                               InputFiles& input_files) {
   const bool is_first = schema.examples == 0, has_inputs = !input_files.empty();
   ReadOptions options = given_options;
   if (is_first) options.images.trained = {};
-  declare_categories(options.categories, schema);
   std::vector<Parts> all;
   std::vector<Targets> targets;
   Paths empty_classes;
   ImageConformer conformer(schema, given_options, notes_);
-  for (const Source& given : sources) {
-    const Source source = with_files_listed(given);
+  for (OpenPart& opened : sources) {
+    const Source& source = opened.source;
+    auto& pieces = opened.pieces;
     Parts& parts = all.emplace_back();
     const SourceByFile by_file(source);
-    std::map<fs::path, Piece> pieces;
     if (has_inputs) parts.columns[kInput] = input_files[all.size() - 1];
     for (size_t role = has_inputs ? kTarget : kInput; role < kRoles.size(); ++role) {
       Piece ready;
@@ -278,6 +304,8 @@ DataSet DataReader::read_part(const std::vector<Source>& sources, Schema& schema
               role != kInput && schema.format > 1 ? images_for(parts.columns[kInput], files, file) : nullptr;
           pieces[file] = images ? open_piece_for_images(file, *images, by_file[file], options, schema, store_)
                                 : open_piece(file, by_file[file], options, schema, store_);
+          if (pieces[file].examples() < pieces[file].rows() && !images)
+            refuse("rows of {} cannot be dropped beside image files; set data.missing to mean", file.string());
           files_.push_back(file);
           std::ranges::copy(pieces[file].notes, std::back_inserter(notes_));
           std::ranges::copy(pieces[file].empty_classes, std::back_inserter(empty_classes));
@@ -301,6 +329,7 @@ DataSet DataReader::read_part(const std::vector<Source>& sources, Schema& schema
     for (Parts& parts : all) {
       for (ColumnPtr& input : parts.columns[kInput]) inputs.push_back(&input);
     }
+    drop_categories_of_others(schema);
     expand_categories(inputs, schema, notes_);
     for (const Parts& parts : all) input_files.push_back(parts.columns[kInput]);
   }
@@ -325,14 +354,14 @@ KeptColumns DataReader::keep(Source source, const Names& columns) const {
   const SourceByFile by_file(source);
   // Each file is checked now, and opened again when its rows are due.
   std::vector<std::function<RowSource()>> openers;
-  const auto schema = std::make_shared<const Schema>(known);
+  const auto schema = std::make_shared<Schema>(known);
   for (const fs::path& file : source.input.files) {
     if (is_image_path(file)) refuse("{} stands for images, which have no columns to keep", file.string());
     const FileKind kind = kind_of_file(file);
     if (kind == FileKind::array) refuse("{} is a single array, and has no columns to keep", file.string());
     if (kind == FileKind::table) {
-      openers.emplace_back([=, own = by_file[file], dialect = options_.dialect] {
-        return rows_of_table(open_table(file, own, dialect, *schema), columns);
+      openers.emplace_back([=, own = by_file[file], options = options_] {
+        return rows_of_table(open_table(file, {{own, schema.get()}}, options), columns);
       })();
       continue;
     }
@@ -346,13 +375,20 @@ KeptColumns DataReader::keep(Source source, const Names& columns) const {
       return rows_of_arrays(archive->open_all(keys_to_keep(*archive, columns, rows)));
     });
   }
-  return {columns, [openers, next = size_t{0}, rows = RowSource()]() mutable {
-            Names cells;
-            while (!rows || !rows(cells)) {
-              if (next == openers.size()) fail("the input changed while it was being read");
-              rows = openers[next++]();
-            }
-            return cells;
+  const auto next_row = [openers, next = size_t{0}, rows = RowSource()]() mutable {
+    Names cells;
+    while (!rows || !rows(cells)) {
+      if (next == openers.size()) fail("the input changed while it was being read");
+      rows = openers[next++]();
+    }
+    return cells;
+  };
+  return {columns,
+          [read = std::function<Names()>(next_row), wanted = file_rows_, row = 0, example = size_t{0}]() mutable {
+            for (; !wanted.empty() && row < wanted[example]; ++row) read();
+            ++row;
+            ++example;
+            return read();
           }};
 }
 

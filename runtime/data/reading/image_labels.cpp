@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "kernels/core/error.hpp"
-#include "runtime/data/columns/views.hpp"
 #include "runtime/data/image_files/image_files.hpp"
 #include "runtime/data/images/image_folder.hpp"
 #include "runtime/data/labels/labels.hpp"
@@ -120,10 +119,9 @@ Names names_in_use(const Source& source, const fs::path& file) {
 }
 
 // In a table of text alone, only the file names show whether the first row is a header.
-std::optional<bool> has_header(const fs::path& file, const Source& source, const Dialect& dialect,
-                               const Schema& schema) {
-  if (dialect.header) return dialect.header;
-  TableReader table = open_table(file, source, dialect, schema);
+std::optional<bool> has_header(const fs::path& file, const Source& source, const ReadOptions& options, Schema& schema) {
+  if (options.dialect.header) return options.dialect.header;
+  TableReader table = open_table(file, {{source, &schema}}, options);
   const auto is_file = [](const std::string& cell) { return ImageFile::is_named_like_one(cell); };
   if (table.layout().has_header) return std::ranges::none_of(table.layout().names, is_file);
   for (int row = 0; row < 2 && table.next(); ++row) {
@@ -201,17 +199,6 @@ int64_t check_pairs(const NameColumn& names, const Names& paths, const DataSet& 
   return spare;
 }
 
-// Rows that name no image bring no classes.
-void keep_labels_in_use(Piece& piece) {
-  if (piece.labels.empty()) return;
-  const Column& target = *piece.set.target;
-  LabelCodes in_use(target.name());
-  std::vector<float> codes = target.values(0, target.examples());
-  for (float& code : codes) code = static_cast<float>(in_use.code_of(piece.labels[static_cast<size_t>(code)]));
-  piece.labels = in_use.labels();
-  piece.set.target = array_in_memory(target.format().shape, std::move(codes), target.name());
-}
-
 void check_has_no_gaps(const Piece& piece, const Names& paths, const Names& classes) {
   for (const ColumnPtr& column : piece.set.columns()) {
     const auto is_missing = [&](float value) {
@@ -236,9 +223,9 @@ Piece open_piece_for_images(const fs::path& file, const Column& images, Source s
   const FileKind kind = is_image_path(file) ? FileKind::array : kind_of_file(file);
   if (kind == FileKind::array) return open_piece(file, source, options, schema, store);
   const bool is_table = kind == FileKind::table;
-  if (is_table) options.dialect.header = has_header(file, source, options.dialect, schema);
+  if (is_table) options.dialect.header = has_header(file, source, options, schema);
   const Names in_use = names_in_use(source, file);
-  std::vector<NameColumn> columns = is_table ? spare_columns(open_table(file, source, options.dialect, schema), in_use)
+  std::vector<NameColumn> columns = is_table ? spare_columns(open_table(file, {{source, &schema}}, options), in_use)
                                              : spare_arrays(*open_archive(file, store), in_use);
   Names others;
   for (const NameColumn& column : columns) {
@@ -272,8 +259,7 @@ Piece open_piece_for_images(const fs::path& file, const Column& images, Source s
   if (const int64_t spare = check_pairs(*names, paths, piece.set, file.string()); spare > 0)
     piece.notes.push_back(
         fmt::format("{}: {} row(s) name no image of {}, and are left out", file.string(), spare, images.name()));
-  piece.set = select(piece.set, names->rows);
-  keep_labels_in_use(piece);
+  piece.narrow(names->rows);
   if (is_table && action != Missing::Action::drop && action != Missing::Action::mean)
     check_has_no_gaps(piece, paths, schema.classes);
   return piece;

@@ -53,13 +53,29 @@ Names in_training_order(const Names& names, const Names& trained) {
   return has(ordered, "") ? names : ordered;
 }
 
+bool sees_only_past(const Windowing& window) { return window && !has(window.ahead, 0); }
+
+std::vector<Piece> open_pieces(const fs::path& file, const std::vector<FileUse>& uses, const ReadOptions& options,
+                               HostStore& store) {
+  const bool is_image = is_image_path(file);
+  const FileKind kind = is_image ? FileKind::array : kind_of_file(file);
+  if (kind == FileKind::table) return open_table_pieces(file, uses, options, store);
+  if (kind != FileKind::array) return open_archive_pieces(file, uses, options, store);
+  std::vector<Piece> pieces;
+  pieces.reserve(uses.size());
+  for (const auto& [source, schema] : uses) {
+    const Windowing& window = options.window;
+    if (takes(source, kInput, file) && !(window.by + window.time.value_or("")).empty())
+      refuse("{} has no columns for data.window.by or data.window.time", file.string());
+    pieces.push_back(is_image ? open_image_piece(file, source, options, *schema)
+                              : open_array_piece(file, source, *schema));
+  }
+  return pieces;
+}
+
 Piece open_piece(const fs::path& file, const Source& source, const ReadOptions& options, Schema& schema,
                  HostStore& store) {
-  if (is_image_path(file)) return open_image_piece(file, source, options, schema);
-  const FileKind kind = kind_of_file(file);
-  if (kind == FileKind::table) return open_table_piece(file, source, options, schema, store);
-  return kind == FileKind::array ? open_array_piece(file, source, schema)
-                                 : open_archive_piece(file, source, schema, store);
+  return std::move(open_pieces(file, {{source, &schema}}, options, store)[0]);
 }
 
 }  // namespace lockstep

@@ -11,10 +11,21 @@ namespace lockstep {
 Piece open_piece(const std::filesystem::path& file, const Source& source, const ReadOptions& options, Schema& schema,
                  HostStore& store);
 
+// What one input or one head takes from a file, or all of a set without names.
+struct FileUse {
+  Source source;
+  Schema* schema;
+};
+
+// The same for several parts, a piece for each.
+std::vector<Piece> open_pieces(const std::filesystem::path& file, const std::vector<FileUse>& uses,
+                               const ReadOptions& options, HostStore& store);
+
 // The same for each kind of file.
-Piece open_table_piece(const std::filesystem::path& file, const Source& source, const ReadOptions& options,
-                       Schema& schema, HostStore& store);
-Piece open_archive_piece(const std::filesystem::path& file, const Source& source, Schema& schema, HostStore& store);
+std::vector<Piece> open_table_pieces(const std::filesystem::path& file, const std::vector<FileUse>& uses,
+                                     const ReadOptions& options, HostStore& store);
+std::vector<Piece> open_archive_pieces(const std::filesystem::path& file, const std::vector<FileUse>& uses,
+                                       const ReadOptions& options, HostStore& store);
 Piece open_array_piece(const std::filesystem::path& file, const Source& source, const Schema& schema);
 
 template <class Items, class Item>
@@ -33,8 +44,10 @@ Names match_features(const Names& names, const Names& trained);
 // The same features in another order take the order of training.
 Names in_training_order(const Names& names, const Names& trained);
 
-// The table `file`, with the header found as open_piece finds it.
-TableReader open_table(const std::filesystem::path& file, const Source& source, const Dialect& dialect,
-                       const Schema& schema);
+// Whether the model sees only rows before those of its targets, whose past may then be among its features.
+bool sees_only_past(const Windowing& window);
+
+// The table `file`, with the header found as open_pieces finds it.
+TableReader open_table(const std::filesystem::path& file, const std::vector<FileUse>& uses, const ReadOptions& options);
 
 }  // namespace lockstep

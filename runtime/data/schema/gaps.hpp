@@ -11,6 +11,9 @@ namespace lockstep {
 // with NaN, so those are left alone.
 DataSet without_unlabelled(const DataSet& set, Names& notes);
 
+// Those of the `examples` that have a gap which nothing will fill become zeros, and are marked as blank.
+DataSet with_blanks(const DataSet& set, const std::vector<int>& examples, Names& notes);
+
 // The training set's mean of each number that the model gets; empty if the run did not keep them.
 const std::vector<double>& means_of(const Schema& schema);
 

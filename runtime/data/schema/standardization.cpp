@@ -7,6 +7,7 @@
 #include "kernels/core/error.hpp"
 #include "runtime/data/columns/moments.hpp"
 #include "runtime/data/columns/views.hpp"
+#include "runtime/data/columns/window_view.hpp"
 #include "runtime/data/image_files/image_files.hpp"
 #include "runtime/data/schema/validation.hpp"
 #include "runtime/formats/bytes/pipeline.hpp"
@@ -134,7 +135,8 @@ Standardization measured(const DataSet& set, const Column& column, const Axes& a
 
 Standardization Standardization::of(const DataSet& whole) {
   check_structure(whole);
-  const DataSet set = sample_if_image_files(whole);
+  const ColumnPtr rows = rows_in_windows(*whole.input);
+  const DataSet set = rows ? DataSet{.input = rows} : sample_if_image_files(whole);
   return measured(set, *set.input, Axes(*set.input), set.length);
 }
 

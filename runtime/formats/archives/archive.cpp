@@ -47,6 +47,16 @@ Archive::Archive(const std::filesystem::path& path, std::vector<ArchiveEntry> en
   }
 }
 
+void Archive::add(const ArchiveEntry& entry, std::function<Array()> make) {
+  if (places_.emplace(entry.key, entries_.size()).second) {
+    entries_.emplace_back();
+    all_keys_.push_back(entry.key);
+  }
+  entries_[places_.at(entry.key)] = entry;
+  if (std::ranges::count(keys_, entry.key) == 0) keys_.push_back(entry.key);
+  added_[entry.key] = std::move(make);
+}
+
 std::vector<std::string> Archive::keys_below(const std::string& group) const {
   std::vector<std::string> taken;
   std::vector<std::string> others;
@@ -95,11 +105,15 @@ void Archive::check_readable(const std::string& key) const {
 
 std::vector<Array> Archive::open_all(const std::vector<std::string>& keys) const {
   std::map<std::string, std::vector<size_t>> units;
+  std::vector<Array> arrays(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {
     check_readable(keys[i]);
-    units[unit_of(at(keys[i]))].push_back(i);
+    if (const auto added = added_.find(keys[i]); added != added_.end()) {
+      arrays[i] = added->second();
+    } else {
+      units[unit_of(at(keys[i]))].push_back(i);
+    }
   }
-  std::vector<Array> arrays(keys.size());
   for (const auto& [unit, members] : units) {
     std::vector<Field> fields;
     for (const size_t i : members) fields.push_back(at(keys[i]).field);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -62,6 +63,9 @@ class Archive {
   std::vector<Array> open_all(const std::vector<std::string>& keys) const;
   Array open(const std::string& key) const { return open_all({key})[0]; }
 
+  // Adds an array that `make` works out when it is opened. It takes the place of one with the same key.
+  void add(const ArchiveEntry& entry, std::function<Array()> make);
+
  protected:
   Archive(const std::filesystem::path& path, std::vector<ArchiveEntry> entries, bool is_format_1);
 
@@ -80,6 +84,7 @@ class Archive {
   std::vector<ArchiveEntry> entries_;
   std::map<std::string, size_t> places_;
   std::vector<std::string> keys_, all_keys_;
+  std::map<std::string, std::function<Array()>> added_;
   bool is_format_1_;
 };
 
