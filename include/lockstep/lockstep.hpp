@@ -37,6 +37,6 @@
 #include "runtime/formats/archives/file_formats.hpp"
 #include "runtime/inference/evaluator.hpp"
 #include "runtime/inference/generator.hpp"
-#include "runtime/inference/predictor.hpp"
+#include "runtime/inference/predictions/prediction_file.hpp"
 #include "runtime/preparation/preparation.hpp"
 #include "runtime/train/trainer.hpp"

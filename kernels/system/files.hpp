@@ -55,6 +55,8 @@ class AtomicFile {
 
   void write(const void* data, size_t bytes);
   void write(std::string_view text) { write(text.data(), text.size()); }
+  // For a library that writes and seeks by itself.
+  std::FILE* stream() const { return file_.get(); }
   void commit();
 
  private:

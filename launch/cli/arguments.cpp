@@ -22,11 +22,13 @@ struct Command {
 using Options = po::options_description_easy_init;
 
 void add_input_options(Options add, Arguments& into, bool is_required) {
-  auto* inputs = po::value(&into.inputs)->value_name("FILE");
-  add("input", is_required ? inputs->required() : inputs, "the examples; a glob or repeatable");
-  add("key", po::value(&into.keys)->value_name("NAME"),
+  auto* inputs = po::value(&into.inputs)->value_name("[NAME=]FILE");
+  add("input", is_required ? inputs->required() : inputs, "the examples, or one named input; a glob or repeatable");
+  add("key", po::value(&into.keys)->value_name("[NAME=]KEY"),
       "the input's array or columns, if not named as in training; repeatable");
-  add("length", po::value(&into.length)->value_name("FILE"), "the valid steps of each sequence, as lengths or a mask");
+  add("length", po::value(&into.lengths)->value_name("[NAME=]WHERE"),
+      "the valid steps of each sequence, as lengths or a mask");
+  add("target", po::value(&into.targets)->value_name("[NAME=]WHERE"), "a file, or a column or key of the input");
 }
 
 template <class Type>
@@ -59,8 +61,7 @@ const std::vector<Command>& commands() {
       {"eval", "RUN", "Score a trained model on the job's test or validation set, or on other files", eval_command,
        [](Options add, Arguments& into) {
          add_input_options(add, into, false);
-         add("target", po::value(&into.target)->value_name("WHERE"), "a file, or a column or key of the input");
-         add("weight", po::value(&into.weight)->value_name("WHERE"), "likewise");
+         add("weight", po::value(&into.example_weights)->value_name("[NAME=]WHERE"), "likewise");
          add("label", po::value(&into.labels)->value_name("CLASS"), "the target of a whole file; one for each --input");
          add("json", po::bool_switch(&into.json), "print one line of JSON");
          add("signal", po::value(&into.signal)->value_name("CLASS"), "the class that a cut is to keep");
@@ -76,10 +77,11 @@ const std::vector<Command>& commands() {
       {"predict", "RUN", "Write a trained model's output for each example", predict_command,
        [](Options add, Arguments& into) {
          add_input_options(add, into, true);
-         add("output", po::value(&into.output)->required()->value_name("FILE"), "a .npy or .csv file");
+         add("output", po::value(&into.output)->required()->value_name("FILE"), "a .npy, .npz or .csv file");
          add("keep", po::value(&into.kept)->value_name("COLUMN"),
              "copy this column, such as an id, to the .csv; repeatable");
          add("probabilities", po::bool_switch(&into.probabilities), "apply the loss's sigmoid or softmax");
+         add("loss", po::bool_switch(&into.losses), "also write each example's loss; to a .npy file, only that");
        }},
       {"export", "RUN FILE", "Write a trained model, with its input scaling, as ONNX", export_command,
        [](Options add, Arguments& into) {

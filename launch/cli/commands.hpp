@@ -21,11 +21,12 @@ struct Arguments {
   DeviceChoice device = DeviceChoice::automatic;
   std::vector<std::string> overrides;
   std::vector<std::string> inputs, keys, labels, kept;
-  std::string target, weight, length;
+  std::vector<std::string> targets, example_weights, lengths;  // like inputs and keys, each may start with NAME=
+  std::string target;                                          // for `init`
   std::string weights;
   std::string out, output, hostfile;
   std::optional<int> ranks, restarts;
-  bool probabilities = false, json = false, profile = false, predicts = false;
+  bool probabilities = false, losses = false, says_folds = false, json = false, profile = false, predicts = false;
   Sampling sampling;
   std::string trace;
   std::optional<std::string> rank_counts;

@@ -44,16 +44,14 @@ void eval_command(const World& world, const Arguments& arguments) {
   Names classes;
   std::string name = "files";
   with_reader(world, trained.data.options, trained.job.schema, [&](DataReader& reader) {
-    const bool names_roles = !(arguments.target + arguments.weight + arguments.length).empty() ||
-                             !arguments.keys.empty() || !arguments.labels.empty();
-    if (!arguments.inputs.empty() && trained.data.is_corpus() && !names_roles) {
+    if (!arguments.inputs.empty() && trained.data.is_corpus() && !names_roles(arguments)) {
       const Paths files(arguments.inputs.begin(), arguments.inputs.end());
       set = open_set(trained.data.corpus_like_training(files), reader, trained.job);
     } else if (!arguments.inputs.empty()) {
       set = reader.read(sources_to_score(trained, arguments));
       if (!set.target && set.targets.empty())
         refuse("{} has no target; give --target, or a --label for each --input", set.name());
-    } else if (names_roles) {
+    } else if (names_roles(arguments)) {
       refuse("--key, --target, --label, --weight and --length go with --input");
     } else {
       std::tie(set, name) = trained.open_held_set(reader);

@@ -69,9 +69,9 @@ void add_inputs_of_job(Inputs& inputs, const fs::path& file, const Arguments& ar
 
 Inputs inputs_of(const Arguments& arguments) {
   Inputs inputs{{"the hostfile", arguments.hostfile}};
-  add_matches(inputs, "the input", {arguments.inputs.begin(), arguments.inputs.end()});
-  for (const std::string& word : {arguments.target, arguments.weight, arguments.length})
-    inputs.push_back({"the input", word});
+  for (const auto* words : {&arguments.inputs, &arguments.targets, &arguments.example_weights, &arguments.lengths}) {
+    for (const std::string& word : *words) add_matches(inputs, "the input", {word, word.substr(word.find('=') + 1)});
+  }
   const fs::path subject = arguments.subject;
   if (is_folder(subject)) add_weights(inputs, "the run's own", subject);
   if (const fs::path job = is_folder(subject) ? subject / RunFolder::kJobFile : subject; is_file(job))

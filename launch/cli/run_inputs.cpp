@@ -6,7 +6,6 @@
 #include "kernels/system/warnings.hpp"
 #include "launch/cli/overrides.hpp"
 #include "runtime/data/image_files/image_files.hpp"
-#include "runtime/data/images/image_folder.hpp"
 
 namespace lockstep {
 
@@ -35,39 +34,17 @@ std::string weights_used(const TrainedModel& trained) {
                      path.string());
 }
 
-Source source_of(const TrainedModel& trained, const Arguments& arguments, const Paths& files) {
-  Source source = trained.data.like_training(files);
-  source.input.names = arguments.keys;
-  const bool are_matched_by_name = trained.job.schema.format > 1 && std::ranges::any_of(files, is_image_path);
-  // Each word is a file, or else a column or key of the input.
-  for (const auto& [role, word] : {std::pair{&Source::target, arguments.target},
-                                   {&Source::weight, arguments.weight},
-                                   {&Source::length, arguments.length}}) {
-    std::error_code ignored;
-    if (!word.empty())
-      source.*role =
-          fs::is_regular_file(word, ignored) ? trained.data.role_in(word, role, are_matched_by_name) : Role{{word}};
-  }
-  return source;
-}
-
-std::vector<Source> sources_to_score(const TrainedModel& trained, const Arguments& arguments) {
-  const auto& inputs = arguments.inputs;
-  if (arguments.labels.empty()) return {source_of(trained, arguments, {inputs.begin(), inputs.end()})};
-  if (arguments.labels.size() != inputs.size()) refuse("give one --label for each --input, or none");
-  std::vector<Source> sources;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    Source& source = sources.emplace_back(source_of(trained, arguments, {inputs[i]}));
-    source.target = {};
-    source.label = arguments.labels[i];
-  }
-  return sources;
+void say_weights(const World& world, const TrainedModel& trained, std::FILE* stream) {
+  if (world.is_root()) fmt::print(stream, "Weights: {}\n", weights_used(trained));
 }
 
 // Floats may have been normalised in any way before training saw them.
 void warn_of_unknown_scaling(const World& world, const Job& job, const DataSet& set) {
-  if (world.is_root() && set.input && holds_image_files(*set.input) && !job.schema.has_pixels &&
-      job.schema.levels == Levels::unknown)
+  const auto is_unknown = [&](const std::string& input) {
+    const Schema& known = job.schema.of_input(input);
+    return holds_image_files(*set.of_input(input).input) && !known.has_pixels && known.levels == Levels::unknown;
+  };
+  if (world.is_root() && std::ranges::any_of(set.input_names(), is_unknown))
     warn("the model was trained on floats; the result is right only if those were pixels from 0 to 1");
 }
 

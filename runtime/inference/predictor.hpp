@@ -2,14 +2,12 @@
 
 #include <array>
 #include <deque>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <span>
 
 #include "runtime/compiler/program/program.hpp"
 #include "runtime/data/loading/loader.hpp"
-#include "runtime/formats/arrays/row_writer.hpp"
 #include "runtime/inference/output_ring.hpp"
 #include "runtime/replica/pass.hpp"
 
@@ -19,12 +17,16 @@ namespace lockstep {
 class Predictor {
  public:
   // Collective. Only the job's model, loss, settings and scaling matter; it must outlive the predictor.
-  Predictor(const Rank& rank, const Job& job, const DataSet& set, bool probabilities);
+  // With `losses`, the heads' outputs are followed by each example's loss, for the heads that `set` has targets for.
+  Predictor(const Rank& rank, const Job& job, const DataSet& set, bool probabilities, bool losses = false);
   // Collective. With the present weights of a replica that has begun to train.
   Predictor(Replica& replica, const DataSet& set, bool probabilities);
 
   // Of the output of the job's head with that index. The number of examples comes first.
   const Shape& shape(size_t head = 0) const { return outputs_.at(head).shape; }
+  // The valid steps of that output, if an input's lengths give them.
+  const ColumnPtr& lengths(size_t head) const { return outputs_.at(head).lengths; }
+  const Names& heads_with_losses() const { return heads_with_losses_; }
   // Collective. Hands the root whole examples of each head, in input order. Padded steps are 0.
   // All ranks throw if `wants_stop` says yes on any.
   using Rows = std::span<const float>;
@@ -46,9 +48,10 @@ class Predictor {
     Shape shape;
     OutputRing ring;
     std::vector<float> share{};  // this rank's part of the present batch
+    ColumnPtr lengths{};
   };
 
-  void plan(const DataSet& set, bool probabilities);
+  void plan(const DataSet& set, bool probabilities, bool losses);
   void launch(int64_t turn);
 
   std::unique_ptr<Replica> own_replica_;  // or null
@@ -56,12 +59,9 @@ class Predictor {
   DataRules rules_;
   std::unique_ptr<Loader> loader_;
   std::deque<Output> outputs_;
+  Names heads_with_losses_;
   std::array<std::unique_ptr<Event>, kAhead> copied_;
   std::unique_ptr<Program> program_;
 };
-
-// Collective. Writes those outputs to a .npy or .csv file. The latter also names image files.
-void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
-             bool probabilities = false, KeptColumns kept = {}, const std::function<bool()>& wants_stop = {});
 
 }  // namespace lockstep

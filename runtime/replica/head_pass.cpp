@@ -33,14 +33,6 @@ Value differs(Value x, float value) {
 // For messages.
 std::string owner_of(const Head& head) { return head.name.empty() ? "the model" : "the head " + shown(head.name); }
 
-// For a loss with a threshold in the targets' own unit. Its terms come out standardised, as those of any other.
-Score score_in_own_unit(Lowering& lower, const TargetUnit& unit, const Loss& loss, Value output, Value target,
-                        Value weight) {
-  const Value deviation = lower.input(unit.deviation);
-  return {loss.score(cast(output, DType::f32) * deviation, target * deviation, weight).terms /
-          lower.input(unit.variance)};
-}
-
 }  // namespace
 
 HeadPass::HeadPass(BatchGraph& batch, Head head, Flow output, const Flows& inputs)
@@ -208,6 +200,16 @@ int HeadPass::terms_per_row() {
       .terms.cols();
 }
 
+// A loss with a threshold gets the targets' own unit. Its terms come out standardised, as those of any other.
+Score HeadPass::loss_for(Value target, Value weight) {
+  const Loss& loss = head_.loss;
+  if (!schema().target_scaling || loss.delta == 0) return loss.score(output_.values, target, weight);
+  const TargetUnit unit = batch_.replica.units.of_targets(head_.name, batch_.kernels);
+  const Value deviation = lower_.input(unit.deviation);
+  return {loss.score(cast(output_.values, DType::f32) * deviation, target * deviation, weight).terms /
+          lower_.input(unit.variance)};
+}
+
 Buffer HeadPass::score(const Sums& sums) {
   KernelGraph& kernels = batch_.kernels;
   const Loss& loss = head_.loss;
@@ -221,10 +223,7 @@ Buffer HeadPass::score(const Sums& sums) {
     } else if (sums.requests && loss.scale != 1) {
       weight = weight * loss.scale;
     }
-    const Score result = schema().target_scaling && loss.delta > 0
-                             ? score_in_own_unit(lower_, batch_.replica.units.of_targets(head_.name, kernels), loss,
-                                                 output_.values, target, weight)
-                             : loss.score(output_.values, target, weight);
+    const Score result = loss_for(target, weight);
     if (result.terms.rows() != weight.rows()) refuse("loss {} must give terms for each row of the output", loss.name);
     lower_(result.terms);
     return result;
@@ -247,6 +246,17 @@ Buffer HeadPass::score(const Sums& sums) {
   });
   has_hits_ = static_cast<bool>(scored.hits);
   return weighted_terms;
+}
+
+Buffer HeadPass::example_losses() {
+  const Value valid = lower_.input(labels().counted);
+  Value terms = loss_for(labels().target, valid).terms;
+  const auto terms_each = static_cast<float>(terms.cols());
+  if (schema().target_scaling)
+    terms = terms * lower_.input(batch_.replica.units.of_targets(head_.name, batch_.kernels).variance);
+  const Value total = sum_per_example(sum_columns(terms));
+  const Value count = sum_per_example(valid) * terms_each;
+  return lower_(total / count);
 }
 
 Buffer HeadPass::float_output() { return lower_(cast(output_.values, DType::f32)); }

@@ -28,6 +28,8 @@ class HeadPass {
   bool has_pixel_rows() const { return has_pixel_rows_; }
   // What the user gets: float32 in the targets' unit and in PyTorch's layout, with zeros at padded steps.
   Buffer predictions(bool probabilities);
+  // [slots, 1]: the unweighted mean of each example's valid terms, in the targets' unit. NaN if it has none.
+  Buffer example_losses();
 
   // See CountTerms.
   void count(Buffer counts);
@@ -66,6 +68,7 @@ class HeadPass {
   Value filled_rows();
   void add_rule(const ColumnPtr& column, ValueRule rule);
   int terms_per_row();
+  Score loss_for(Value target, Value weight);
 
   BatchGraph& batch_;
   Lowering& lower_;

@@ -183,7 +183,7 @@ def test_predict_matches_columns_by_name_and_keeps_ids_without_the_training_data
     folder.run("predict", clean, "--input", "new.csv", "--output", "out.csv", "--keep", "id", "--keep", "note", ranks=3)
     with open(folder / "out.csv", newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["id", "note", "output_0"]
+    assert header == ["id", "note", "signal"]
     assert [row[0] for row in rows] == ids
     assert [row[1] for row in rows] == [notes[0], "'=1+1", *notes[2:]]
     np.testing.assert_allclose([[float(row[2])] for row in rows], expected, atol=1e-6)

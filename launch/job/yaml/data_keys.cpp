@@ -34,9 +34,7 @@ Source DataKeys::like_training(const Paths& files) const {
   return source;
 }
 
-Role DataKeys::role_in(const std::filesystem::path& file, Role Source::*role, bool names_images) const {
-  const Sources* sources = std::get_if<Sources>(&train);
-  const Names trained = sources != nullptr ? (sources->at(0).*role).names : Names{};
+Role DataKeys::role_in(const std::filesystem::path& file, const Names& trained, bool names_images) const {
   Names held;
   bool has_text = false;
   if (const FileKind kind = kind_of_file(file); kind == FileKind::table) {

@@ -35,8 +35,8 @@ struct DataKeys {
 
   // Other files that are laid out as the first of the training set: with the roles that it has inside its input's.
   Source like_training(const Paths& files) const;
-  // A file of its own for `role`. If it holds more than that, the columns or arrays are those that training took.
-  Role role_in(const std::filesystem::path& file, Role Source::*role, bool names_images) const;
+  // A file of its own for a role. If it holds more than that, the columns or arrays are those that training took.
+  Role role_in(const std::filesystem::path& file, const Names& trained, bool names_images) const;
 
   // Whether each token's target is the next one.
   bool is_corpus() const { return !std::holds_alternative<Sources>(train); }

@@ -347,9 +347,9 @@ DataSet DataReader::read_part(std::vector<OpenPart>& sources, Schema& schema, Re
   return set;
 }
 
-KeptColumns DataReader::keep(Source source, const Names& columns) const {
+KeptColumns DataReader::keep(Source source, const std::string& input, const Names& columns) const {
   if (columns.empty()) return {};
-  const Schema& known = schema_.inputs.empty() ? schema_ : schema_.inputs[0];
+  const Schema& known = schema_.of_input(input);
   source = with_files_listed(source_of_input(source, known.name));
   const SourceByFile by_file(source);
   // Each file is checked now, and opened again when its rows are due.

@@ -22,9 +22,9 @@ class DataReader {
   // Lets the next set fix the classes, though the schema is that of a run.
   void expect_new_classes() { finds_classes_ = true; }
   DataSet read(const std::vector<Source>& sources);
-  // The exact text of `columns` in the input's files, for each example of the last set. That of a window is its last
+  // The exact text of `columns` in that input's files, for each example of the last set. That of a window is its last
   // row's.
-  KeptColumns keep(Source source, const Names& columns) const;
+  KeptColumns keep(Source source, const std::string& input, const Names& columns) const;
 
   const Schema& schema() const { return schema_; }
   // What was left out or filled in, for the user to see.

@@ -135,10 +135,10 @@ ArrayHeader read_array_header(ByteSource& source) {
   refuse("{} is neither a .npy nor an IDX file; save the array with numpy.save", source.name());
 }
 
-std::string npy_header(const Shape& shape, size_t float_bytes) {
+std::string npy_header(const Shape& shape, const char* type) {
   constexpr size_t kPrefix = 10;
   std::string text =
-      fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({},), }}", float_bytes, fmt::join(shape, ", "));
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({},), }}", type, fmt::join(shape, ", "));
   text.resize(round_up<size_t>(kPrefix + text.size() + 1, 64) - kPrefix, ' ');
   text.back() = '\n';
   return std::string(kNpyMagic) + '\1' + '\0' + static_cast<char>(text.size() % 256) +

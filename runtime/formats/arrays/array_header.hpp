@@ -27,7 +27,7 @@ ArrayHeader read_array_header(ByteSource& source);
 // From just after the first four bytes. `read` gives so many more.
 ArrayHeader read_npy_header(const std::function<std::string(size_t)>& read, const std::string& file);
 
-// For float32 in C order.
-std::string npy_header(const Shape& shape, size_t float_bytes = sizeof(float));
+// For values in C order, of a type such as f4 or i4.
+std::string npy_header(const Shape& shape, const char* type = "f4");
 
 }  // namespace lockstep

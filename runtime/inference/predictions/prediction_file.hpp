@@ -1,0 +1,23 @@
+// Writes a model's outputs for a set to a .npy, .npz or .csv file.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "runtime/inference/predictions/output_arrays.hpp"
+
+namespace lockstep {
+
+struct PredictionFile {
+  std::filesystem::path path;
+  OutputChoice choice{};
+  KeptColumns kept{};  // on the root. A .csv file also names image files
+  std::function<bool()> wants_stop{};
+};
+
+// Collective.
+void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
+             bool probabilities = false);
+void write_predictions(const Rank& rank, const Job& job, const DataSet& set, const PredictionFile& file);
+
+}  // namespace lockstep
