@@ -65,12 +65,12 @@ struct GroupNormShape {
     return team.sum(total);
   }
 
-  template <class Team>
-  LOCKSTEP_INLINE void store_pair(void* base, int group, const Team& team, float first, float second) const {
+  template <class Team, class OfColumn>
+  LOCKSTEP_INLINE void store_pair(void* base, int group, const Team& team, OfColumn first, float second) const {
     const int row = 2 * (group / groups), begin = group % groups * group_channels();
     const int end = group % groups == groups - 1 ? x.pitch : begin + group_channels();
     for (int col = begin + team.member; col < end; col += Team::kSize) {
-      pairs().store(base, row, col, col < x.cols ? first : 0);
+      pairs().store(base, row, col, col < x.cols ? first(col) : 0);
       pairs().store(base, row + 1, col, col < x.cols ? second : 0);
     }
   }
@@ -149,12 +149,14 @@ struct GroupMoments {
   }
 };
 
-// the parts' means, their squares -> statistics: pairs of the mean and the inverse deviation
+// the parts' means, their squares, a shift (if it shifts) -> statistics: pairs of the mean and the inverse deviation
+// The norm is then that of x plus each channel's shift. That comes off the mean, so no other kernel needs it.
 struct GroupStatistics {
   static constexpr const char* kName = "GroupStatistics";
   static constexpr const char* kHeader = "kernels/group_norm/group_norm.cuh";
   GroupNormShape shape;
   float eps;
+  int shifts;
 
   constexpr int items() const { return shape.examples * shape.groups; }
   constexpr TeamShape team() const { return shape.team_of_group(); }
@@ -162,7 +164,10 @@ struct GroupStatistics {
   template <class Team>
   LOCKSTEP_INLINE void operator()(int group, const Team& team, const Buffers& buffers) const {
     const auto rows_of = [&](int part) { return static_cast<float>(shape.valid_rows(buffers, part)); };
-    const auto mean_of = [&](int part, int col) { return shape.parts().load(shape.at(buffers, 0), part, col); };
+    const auto shift_of = [&](int col) { return shifts != 0 ? shape.floats(1).load(shape.at(buffers, 2), 0, col) : 0; };
+    const auto mean_of = [&](int part, int col) {
+      return shape.parts().load(shape.at(buffers, 0), part, col) + shift_of(col);
+    };
     const float share = shape.share_of_element(buffers, group);
     const float mean = share * shape.sum_over_group(
                                    group, team, [&](int part, int col) { return rows_of(part) * mean_of(part, col); });
@@ -170,7 +175,9 @@ struct GroupStatistics {
       const float distance = mean_of(part, col) - mean;
       return shape.parts().load(shape.at(buffers, 1), part, col) + rows_of(part) * distance * distance;
     });
-    shape.store_pair(shape.at(buffers, 2), group, team, mean, 1 / sqrtf(squares * share + eps));
+    shape.store_pair(
+        shape.at(buffers, 2 + shifts), group, team, [&](int col) { return mean - shift_of(col); },
+        1 / sqrtf(squares * share + eps));
   }
 };
 
@@ -240,7 +247,8 @@ struct GroupNormMeans {
     };
     const float plain = mean_of(0);
     const float along_x = mean_of(1);
-    shape.store_pair(shape.at(buffers, 3), group, team, plain, along_x);
+    shape.store_pair(
+        shape.at(buffers, 3), group, team, [&](int /*col*/) { return plain; }, along_x);
   }
 };
 

@@ -46,8 +46,8 @@ OperationKinds layer_norm_kinds() {
   return {
       {"layer_norm", {{"x"}, {"weight"}, {"bias"}}, infer_norm_of_rows},
       {"rms_norm", {{"x"}, {"weight"}}, infer_norm_of_rows, rms_norm_by_mean},
-      // A pass may set `function`, the activation that follows.
-      {"group_norm", {{"x"}, {"weight"}, {"bias"}, {"lengths"}}, infer_group_norm},
+      // Passes may set `shift`, which is added to x first, and `function`, the activation that follows.
+      {"group_norm", {{"x"}, {"weight"}, {"bias"}, {"lengths"}, {"shift"}}, infer_group_norm},
   };
 }
 
@@ -58,7 +58,7 @@ Value normalize_rows(Value x, Value weight, Value bias, float eps) {
 Value rms_norm(Value x, Value weight, float eps) { return trace("rms_norm", {x, weight}, {{"eps", eps}}); }
 
 Value group_norm(const GroupNormInputs& inputs, int groups, float eps) {
-  return trace("group_norm", {inputs.x, inputs.weight, inputs.bias, inputs.lengths},
+  return trace("group_norm", {inputs.x, inputs.weight, inputs.bias, inputs.lengths, {}},
                {{"groups", groups}, {"eps", eps}, {"function", name_of(Activation::identity)}});
 }
 

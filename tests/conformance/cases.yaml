@@ -260,3 +260,9 @@ image-patches:
   loss: softmax_cross_entropy
   optimizer: {sgd: {lr: 0.2}}
   train: {batch: 7}
+image-group-norm-in-parts:
+  draw: {examples: 5, valid: 3, shape: [1, 23, 24], classes: 3}
+  model: [conv2d: {channels: 4, kernel: 3, padding: 1}, group_norm: {groups: 2}, gelu, avg_pool: {kernel: 11}, flatten, dense: {units: 3}]
+  loss: softmax_cross_entropy
+  optimizer: {sgd: {lr: 0.3}}
+  train: {batch: 3}

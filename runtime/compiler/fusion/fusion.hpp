@@ -32,6 +32,8 @@ Value pool_before_activation(const Operation& op, const ReadCounts& reads);
 Value fold_transposes(const Operation& op, const ReadCounts& reads);
 // A `reshape` of a `permute` becomes one copy, `rearrange`.
 Value join_copies(const Operation& op, const ReadCounts& reads);
+// A `group_norm` takes the bias of the convolution before it into its statistics, which saves a pass over the images.
+Value bias_into_group_norm(const Operation& op, const ReadCounts& reads);
 // A ReLU, SiLU or GELU becomes part of the `group_norm` before it, whose gradient computes the activation's input
 // again.
 Value activation_after_group_norm(const Operation& op, const ReadCounts& reads);

@@ -11,6 +11,7 @@ std::vector<Buffer> lower_group_norm(Lowering& lower, const Operation& op) {
   KernelGraph& graph = lower.kernels();
   const Buffer x = lower.in_compute_type(op["x"]);
   const Buffer weight = lower(cast(op["weight"], DType::f32)), bias = lower(cast(op["bias"], DType::f32));
+  const Buffer shift = op["shift"] ? lower(cast(op["shift"], DType::f32)) : Buffer{};
   const Buffer lengths = op["lengths"] ? lower(cast(op["lengths"], DType::i32)) : Buffer{};
   const GroupNormShape shape{x.layout(), static_cast<int>(x.shape()[0]), op.integer("groups"), lengths ? 1 : 0,
                              activation_named(op.get<std::string>("function"))};
@@ -23,16 +24,17 @@ std::vector<Buffer> lower_group_norm(Lowering& lower, const Operation& op) {
     graph.add(portable(body), std::move(inputs), outputs);
     return outputs;
   };
-  const std::vector<Buffer> moments = run(GroupMoments{shape}, {x}, parts, 2);
-  const Buffer statistics = run(GroupStatistics{shape, op.get<float>("eps")}, moments, pairs)[0];
+  std::vector<Buffer> moments = run(GroupMoments{shape}, {x}, parts, 2);
+  if (shift) moments.push_back(shift);
+  const Buffer statistics = run(GroupStatistics{shape, op.get<float>("eps"), shift ? 1 : 0}, moments, pairs)[0];
   const Buffer y = run(GroupNormalize{shape}, {x, statistics, weight, bias}, x.spec())[0];
-  graph.define_gradient({x, weight, bias}, {y}, [=](Gradients& gradients) {
+  graph.define_gradient({x, weight, bias, shift}, {y}, [=](Gradients& gradients) {
     const Buffer dy = gradients.of(y);
     const std::vector<Buffer> sums = run(GroupNormSums{shape}, {x, statistics, weight, bias, dy}, parts, 2);
-    gradients.add(x, [&] {
-      const Buffer means = run(GroupNormMeans{shape}, {sums[0], sums[1], weight}, pairs)[0];
-      return run(GroupNormGradient{shape}, {x, statistics, weight, bias, dy, means}, x.spec())[0];
-    });
+    const Buffer means = run(GroupNormMeans{shape}, {sums[0], sums[1], weight}, pairs)[0];
+    const Buffer dx = run(GroupNormGradient{shape}, {x, statistics, weight, bias, dy, means}, x.spec())[0];
+    gradients.add(x, [&] { return dx; });
+    gradients.add(shift, [&] { return emit::sum_all_rows(dx); });
     gradients.add(bias, [&] { return emit::sum_all_rows(sums[0]); });
     gradients.add(weight, [&] { return emit::sum_all_rows(sums[1]); });
   });

@@ -37,6 +37,7 @@ constexpr std::array kPasses{
     NamedPass{"add_after_batch_norm", add_after_batch_norm},
     NamedPass{"relu_after_batch_norm", relu_after_batch_norm},
     NamedPass{"pool_after_batch_norm", pool_after_batch_norm},
+    NamedPass{"bias_into_group_norm", bias_into_group_norm},
     NamedPass{"activation_after_group_norm", activation_after_group_norm},
     NamedPass{"fold_transposes", fold_transposes},
     NamedPass{"join_copies", join_copies},
