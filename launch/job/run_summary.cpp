@@ -104,8 +104,10 @@ RunSummary summary_of(const fs::path& run, bool from_checkpoint) {
   // Where the training loss is watched, no logged figure says which epoch was the best.
   const bool is_named = watched != summary.settings.end() && watched->second != "loss";
   summary.watched_metric = is_named ? watched->second : curves.contains("valid_loss") ? "valid_loss" : "";
+  if (curves.contains("loss")) summary.results.emplace_back("last_loss", curves["loss"].back().value);
   if (const std::optional<double> best = best_step(curves, summary.watched_metric)) {
-    summary.results = {{"best_epoch", value_at(curves, "epoch", *best).value_or(1)}, {"best_step", *best}};
+    summary.results.emplace_back("best_epoch", value_at(curves, "epoch", *best).value_or(1));
+    summary.results.emplace_back("best_step", *best);
     for (const auto& [name, readings] : curves) {
       if (const auto value = value_at(curves, name, *best); value && name.starts_with("valid_"))
         summary.results.emplace_back(name, *value);
@@ -114,7 +116,6 @@ RunSummary summary_of(const fs::path& run, bool from_checkpoint) {
   for (const auto& [name, readings] : curves) {
     if (name.starts_with("test_")) summary.results.emplace_back(name, readings.back().value);
   }
-  if (curves.contains("loss")) summary.results.emplace_back("last_loss", curves["loss"].back().value);
   return summary;
 }
 

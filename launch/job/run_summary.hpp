@@ -14,7 +14,7 @@ struct RunSummary {
   bool is_finished = false;
   int64_t steps = 0;           // as far as they were logged
   std::string watched_metric;  // empty if it is not known
-  // Where the best validation came, and its figures; then those of the test set, and the last training loss.
+  // The last training loss; where the best validation came, and its figures; and those of the test set.
   NamedValues results;
   Facts settings;  // those in which the runs differ, such as optimizer.lr and model.0.units
 };

@@ -56,6 +56,21 @@ ColumnPtr in_memory(const ColumnPtr& column) {
   return array_in_memory(column->format().shape, column->values(0, column->examples()), column->name());
 }
 
+// In memory, and in a random order, so that its first batches are a sample too.
+DataSet sample_for_ranking(const DataSet& set) {
+  const DataSet sorted = sample_of(set, sample_size(set)).transformed(in_memory);
+  std::vector<int> order(sorted.examples());
+  for (int i = 0; i < sorted.examples(); ++i) order[i] = permuted(i, sorted.examples(), 1, 0);
+  DataSet sample = select(sorted, std::move(order));
+  // An input may be a target or another input as well, which must not be shuffled with it.
+  for (const std::string& input : sample.input_names()) {
+    DataSet part = sample.of_input(input);
+    part.input = in_memory(part.input);
+    sample.set_input(input, part);
+  }
+  return sample;
+}
+
 // The job's loss, and then each named head's. Targets of several units count alike.
 std::vector<double> losses_in(const Metrics& metrics) {
   std::vector losses{metrics.scaled_loss.value_or(metrics.loss)};
@@ -154,18 +169,12 @@ bool has_features_to_rank(const Job& job, const DataSet& set) {
   return !job.model.is_stateful && count_of(shuffles_of(job, set)) > 1;
 }
 
-DataSet sample_for_ranking(const DataSet& set) {
-  const DataSet sorted = sample_of(set, sample_size(set)).transformed(in_memory);
-  std::vector<int> order(sorted.examples());
-  for (int i = 0; i < sorted.examples(); ++i) order[i] = permuted(i, sorted.examples(), 1, 0);
-  DataSet sample = select(sorted, std::move(order));
-  // An input may be a target or another input as well, which must not be shuffled with it.
-  for (const std::string& input : sample.input_names()) {
-    DataSet part = sample.of_input(input);
-    part.input = in_memory(part.input);
-    sample.set_input(input, part);
-  }
-  return sample;
+void foresee_ranking(Replica& replica, const DataSet& set) {
+  const auto is_ragged = [&](const std::string& input) { return set.of_input(input).length != nullptr; };
+  const auto holds_bytes = [](const ColumnPtr& column) { return column->format().type != DType::f32; };
+  if (sample_size(set) < std::min(set.examples(), replica.job.settings.batch) ||
+      std::ranges::any_of(set.input_names(), is_ragged) || std::ranges::any_of(set.columns(), holds_bytes))
+    const Evaluator planned(replica, sample_for_ranking(set), true);
 }
 
 FeatureRanking rank_features(Replica& replica, const DataSet& set, int64_t examples_trained) {

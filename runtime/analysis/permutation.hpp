@@ -9,8 +9,8 @@ namespace lockstep {
 // False for a stateful model, and if there is only one thing to shuffle, such as an image.
 bool has_features_to_rank(const Job& job, const DataSet& set);
 
-// The set that the ranking plans its programs for: a sample in memory, in a random order.
-DataSet sample_for_ranking(const DataSet& set);
+// Plans the ranking's programs, so that their kernels start to compile, unless they are those of any evaluation.
+void foresee_ranking(Replica& replica, const DataSet& set);
 
 // Collective. With the present weights of a replica that has trained on so many examples, at a small share of that
 // cost. Empty if that would leave too few examples. `set` is standardised.

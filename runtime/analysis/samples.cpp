@@ -27,6 +27,26 @@ double value_of(const InputFeature& feature, std::span<const double> row) {
   return *set > 0.5 ? static_cast<double>(set - flags.begin()) : NAN;
 }
 
+// `rows` ascend.
+std::vector<FeatureValues> values_of(const std::vector<InputFeature>& features, const Column& input,
+                                     const std::vector<int64_t>& rows, int64_t width) {
+  std::vector<FeatureValues> all;
+  all.reserve(features.size());
+  for (const InputFeature& feature : features) all.push_back({feature.name, feature.categories});
+  const int64_t elements = input.example_elements(), at_once = ceil_div<int64_t>(1 << 16, elements);
+  std::vector<double> chunk(at_once * elements);
+  int64_t first = -at_once;  // example in the chunk
+  for (const int64_t row : rows) {
+    if (const int64_t example = row * width / elements; example >= first + at_once) {
+      first = example;
+      input.read_exact(first, std::min(at_once, input.examples() - first), chunk.data());
+    }
+    const auto numbers = std::span(chunk).subspan(row * width - first * elements);
+    for (size_t i = 0; i < features.size(); ++i) all[i].values.push_back(value_of(features[i], numbers));
+  }
+  return all;
+}
+
 // From the first head that has one class for each row or each example. Without one, only the weights.
 void add_classes(InputSample& sample, const std::vector<HeadScores>& heads, const DataSet& part,
                  const std::vector<int64_t>& rows, int64_t steps) {
@@ -107,15 +127,10 @@ std::vector<InputSample> input_samples(const Job& job, int64_t count, const std:
 
     const DataSet part = raw.of_input(input);
     const int64_t steps = part.input->example_elements() / width;
-    std::vector<double> values(element_count(part.input->format().shape));
-    part.input->read_exact(0, part.examples(), values.data());
     const std::vector<int64_t> rows = valid_rows(part, part.examples(), steps);
     InputSample& sample = samples.emplace_back();
     add_classes(sample, heads, part, rows, steps);
-    for (const InputFeature& feature : features) {
-      FeatureValues& taken = sample.features.emplace_back(FeatureValues{feature.name, feature.categories});
-      for (const int64_t row : rows) taken.values.push_back(value_of(feature, std::span(values).subspan(row * width)));
-    }
+    sample.features = values_of(features, *part.input, rows, width);
   }
   return samples;
 }

@@ -88,7 +88,7 @@ class Section {
       const std::string signal = head_.class_name(pair.signal);
       const std::string background = pair.background ? head_.class_name(*pair.background) : "the rest";
       Chart& chart = charts[are_apart ? pair.signal : 0];
-      chart.title = fmt::format("Rejection, {} as signal ({})", are_apart ? signal : "each class", shown_name_);
+      chart.title = fmt::format("Rejection when keeping {} ({})", are_apart ? signal : "each class", shown_name_);
       chart.x = {"signal efficiency", 0, 1};
       chart.y = {.label = "background rejection", .from = 1, .is_logarithmic = true};
       const int color = !are_apart        ? color_of(pair.signal)
@@ -195,7 +195,13 @@ class Section {
       const std::string suffix = shown_.cols > 1 ? fmt::format(", output {}", col) : "";
       html += scatter_chart(col, suffix).html() + error_chart(col, suffix).html();
     }
-    return html;
+    Table table{{{"set", "mae", "rmse", "r2"}}};
+    for (const Scores* set : sets()) {
+      const NamedValues errors = set->errors();
+      if (!errors.empty()) table.rows.push_back({name_of(set)});
+      for (const auto& error : errors) table.rows.back().push_back(fmt::format("{:.4g}", error.second));
+    }
+    return html + table.html("Mean errors");
   }
 
   Chart scatter_chart(size_t col, const std::string& suffix) const {

@@ -35,14 +35,15 @@ std::optional<double> WorkingPoint::rejection_uncertainty() const {
 
 std::string WorkingPoint::rejection_text() const {
   const std::optional<double> value = rejection();
-  if (!value) return "none pass";
+  if (!value) return background_efficiency < 0 ? "negative" : "none pass";
   const int decimals = *value < 10 ? 2 : *value < 100 ? 1 : 0;
   return fmt::format("{:.{}f} ± {:.{}f}", *value, decimals, rejection_uncertainty().value_or(0), decimals);
 }
 
 std::string WorkingPoint::cut_text() const {
   const auto nines = static_cast<int>(std::clamp(log_odds / std::numbers::ln10, 0.0, 12.0));
-  return fmt::format("{:#.{}g}", cut(), 4 + nines);
+  const double unit = std::pow(10, std::floor(std::log10(std::max(cut(), 1e-300))) - 3 - nines);
+  return fmt::format("{:#.{}g}", std::floor(cut() / unit) * unit, 4 + nines);
 }
 
 std::vector<WorkingPoint> working_points(const Scores& scores, const ClassPair& pair) {

@@ -26,7 +26,7 @@ struct WorkingPoint {
   std::optional<double> rejection_uncertainty() const;
 
   std::string rejection_text() const;
-  // With more digits near 1.
+  // Rounded down, so that the rows at the cut still pass. It has more digits near 1.
   std::string cut_text() const;
 };
 

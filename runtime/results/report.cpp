@@ -28,7 +28,7 @@ figure { margin: 0; min-width: 0 } figure svg { max-width: 520px } .wide { grid-
 figure div { overflow-x: auto } figcaption { font-size: .85rem; margin-top: .4rem }
 table { border-collapse: collapse; width: 100%; font-size: .87rem; font-variant-numeric: tabular-nums }
 td, th { padding: .15rem .35rem; text-align: right } th { border-bottom: 1px solid #8886 } td { white-space: nowrap }
-.label { text-align: left; white-space: normal }
+.label { min-width: 5rem; text-align: left; white-space: normal }
 .bar { background: linear-gradient(to right, #3d9bf066 var(--share), transparent 0) }
 .shade { background: rgb(61 155 240 / calc(var(--share) / 2)) }
 details { margin-top: 2rem } pre { overflow-x: auto }
@@ -81,14 +81,16 @@ bool has_negative_weights(const Report& report) {
   return std::ranges::any_of(report.heads, [&](const HeadScores& head) { return in(head.train) || in(head.held); });
 }
 
-// A batch whose weights all but cancel can have a loss of any size.
-void leave_out_spikes(Chart& chart) {
+// A loss that falls far gets a log axis. Spikes are left out: a batch whose weights all but cancel can have any loss.
+void fit_loss_axis(Chart& chart, bool has_spikes) {
   std::vector<double> values;
   for (const Series& series : chart.series) {
     for (const Series::Point& point : series.points) values.push_back(point.y);
   }
   if (values.empty()) return;
   std::ranges::sort(values);
+  chart.y.is_logarithmic = !has_spikes && values.front() > 0 && values.back() > 20 * values.front();
+  if (!has_spikes) return;
   const double low = values[values.size() / 5], high = values[values.size() - 1 - values.size() / 5];
   const double reach = 4 * (high - low);
   if (reach > 0 && values.front() < low - reach) chart.y.from = low - reach;
@@ -102,7 +104,7 @@ std::string training_figures(const Report& report) {
       steps,
       {"loss"},
       {curve(report, "loss", "training", 0, Style::line), curve(report, "valid_loss", "validation", 1, Style::marked)}};
-  if (has_negative_weights(report)) leave_out_spikes(loss);
+  fit_loss_axis(loss, has_negative_weights(report));
   Chart head_losses{"Validation loss of each head", steps, {"loss"}};
   std::vector<Chart> charts{loss};
   for (int index = 0; const HeadScores& head : report.heads) {
@@ -138,9 +140,9 @@ std::string ranking_table(const Report& report) {
   for (size_t head = 0; head < heads; ++head) table.rows[0].push_back(report.heads[head].name);
   const size_t count = std::min(ranking.features.size(), kMostRanksShown);
   for (const FeatureRank& feature : std::span(ranking.features).first(count)) {
-    table.rows.push_back({feature.name, fmt::format("{:.3g}", feature.rise)});
+    table.rows.push_back({feature.name, fmt::format("{:.4g}", feature.rise)});
     for (size_t head = 0; head < heads; ++head)
-      table.rows.back().push_back(fmt::format("{:.3g}", feature.by_head[head]));
+      table.rows.back().push_back(fmt::format("{:.4g}", feature.by_head[head]));
     table.shares.push_back({0, feature.rise > 0 ? feature.rise / ranking.features[0].rise : 0});
   }
   return table.html(

@@ -1,5 +1,7 @@
 #include "runtime/train/run_report.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
@@ -59,11 +61,7 @@ void foresee_report(Replica& replica) {
   const size_t training_bytes = replica.arena->bytes;
   replica.rank.world.together([&] {
     const Evaluator planned(replica, sample_of(job.train, sample_size(job)));
-    // Only the widths of ragged batches can make its kernels differ from those of the others.
-    const DataSet* set = set_to_rank(job);
-    const auto is_ragged = [&](const std::string& input) { return set->of_input(input).length != nullptr; };
-    if (set != nullptr && std::ranges::any_of(set->input_names(), is_ragged))
-      const Evaluator for_ranking(replica, sample_for_ranking(*set), true);
+    if (const DataSet* set = set_to_rank(job)) foresee_ranking(replica, *set);
   });
   replica.arena->bytes = training_bytes;
 }

@@ -137,7 +137,7 @@ def test_ranking_as_in_scikit_learn(folder, random):
     assert [feature["rise"] for feature in on_three] == approx(list(rises.values()), abs=1e-6)
     page = Page((run / "report.html").read_text())
     assert "i" not in page.tags
-    assert f"<i>mass\n{rises['<i>mass']:.3g}\n" in page.text
+    assert f"<i>mass\n{rises['<i>mass']:.4g}\n" in page.text
     assert "\nsky\ntan\n" in page.text and re.search(r"\n9000\n", page.text)  # the distributions' axes
 
 

@@ -73,7 +73,7 @@ class Drawing {
   Drawing(const Chart& chart, const Point& least, const Point& greatest)
       : x_(chart.x, least.x, greatest.x, 6),
         y_(chart.y, least.y, greatest.y, chart.plot_height > 150 ? 6 : 4),
-        left_(std::max(52.0, widest_label(y_) + 26)),
+        left_(std::max(52.0, widest_label(y_) + 30)),
         bottom_(kTop + chart.plot_height),
         height_(bottom_ + 42) {
     add_axes(chart);
@@ -165,7 +165,7 @@ class Drawing {
       const char* shape = is_filled ? "m0-5h18v10h-18z" : series.style == Style::dots ? "m4 0h0m5 0h0m5 0h0" : "h18";
       svg_ += fmt::format(R"(<path {} d="M{:.1f} {}{}"/>)", class_of(series), x, height_ - 9, shape);
       svg_ += text_at({x + 23, height_ - 5}, label, "start");
-      x += width + 8;
+      x += width + 11;
     }
   }
 
