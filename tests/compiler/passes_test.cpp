@@ -39,6 +39,8 @@ std::vector<Row> table() {
   const Shape images{6, 3, 8, 8}, features{24, 300};  // too wide for a dense stack
   const std::vector projection{conv(8, 3), nn::residual({{conv(8, 3), norm}, {conv(8, 1), norm}}), relu, mean};
   const std::vector bottleneck{conv(64, 1), norm, relu, conv(256, 1), norm, relu, mean};
+  const std::vector grouped{nn::conv2d({.channels = 8, .kernel = 3}), nn::group_norm({2}),
+                            nn::activation(Activation::silu), mean};
   const std::vector block{dense(300), nn::residual({{nn::layer_norm(), dense(300)}}), nn::layer_norm()};
   return {
       {"pool_before_activation", images, {nn::conv2d({.channels = 8, .kernel = 3}), tanh, pool, mean}},
@@ -47,6 +49,8 @@ std::vector<Row> table() {
       {"add_after_batch_norm", images, projection},
       {"relu_after_batch_norm", images, {conv(8, 3), norm, relu, mean}},
       {"pool_after_batch_norm", images, {conv(8, 3), norm, relu, pool, mean}},
+      {"bias_into_group_norm", images, grouped},
+      {"activation_after_group_norm", images, grouped},
       {"fold_transposes", {6, 5, 4}, {dense(8), scores, nn::sequence_mean()}},
       {"join_copies", images, {conv(4, 3), nn::flatten()}},
       {"pair_batch_norm_gradients", images, projection},

@@ -22,6 +22,7 @@ MODELS = {
     "any_rank": ("T 4", "T 2", SEQUENCES),
     "hashed_tokens": ("T", "T", SEQUENCES),
     "gated_image": ("3 6 8", "2 3 4", [(1, 0), (13, 0)]),
+    "patched": ("3 6 8", "2", [(1, 0), (13, 0)]),
     "encoder_decoder": ("T", "3", SEQUENCES),
     "windowed": ("T 3", "2", [(13, 7)]),
     "unrolled": ("T 3", "2", [(13, 5)]),
