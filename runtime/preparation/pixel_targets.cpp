@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/error.hpp"
+#include "runtime/data/image_files/mask_files.hpp"
 #include "runtime/data/images/image_levels.hpp"
 #include "runtime/preparation/regression_targets.hpp"
 
@@ -31,10 +32,26 @@ void take_targets_as_fractions(Schema& schema) {
   for (double& deviation : schema.target_scaling.deviation) deviation /= kWhite;
 }
 
+bool takes_probabilities(const Loss& loss) {
+  return loss.greatest_target == 1 && !loss.takes_classes && loss.ignore != static_cast<int>(kWhite);
+}
+
+// Files that show a mask in white on black.
+bool has_white_masks(const HeadData& head) {
+  constexpr int kLookedAt = 64;
+  const ColumnPtr& target = head.train.target;
+  if (!takes_probabilities(head.loss) || !target || as_mask_files(target->origin(0)) == nullptr) return false;
+  for (int64_t example = 0; example < target->examples(); example += ceil_div(target->examples(), kLookedAt)) {
+    if (std::ranges::any_of(target->values(example, 1), [](float level) { return level != 0 && level != kWhite; }))
+      return false;
+  }
+  return has_levels_as_targets(head);
+}
+
 // Image tools save masks as 0 and 255, but 255 also marks void pixels.
 void check_targets_are_no_levels(const HeadData& head) {
   const ColumnPtr& target = head.train.target;
-  if (head.loss.greatest_target != 1 || head.loss.takes_classes || head.loss.ignore == static_cast<int>(kWhite)) return;
+  if (!takes_probabilities(head.loss)) return;
   if (!target || target->format().type != DType::u8 || target->format().scale != 1) return;
   if (LevelSample(*target).greatest == kWhite) {
     refuse(
@@ -63,7 +80,7 @@ void settle_targets(const HeadData& head, const Preparation& preparation) {
   if (schema.has_pixel_targets && !has_levels_as_targets(head)) take_targets_as_fractions(schema);
   const bool were_scaled = preparation.scales_byte_targets && has_levels_as_targets(head) &&
                            target->format().type == DType::u8 && target->format().shape.size() == 4;
-  if (were_scaled || is_autoencoder(head, preparation)) schema.has_pixel_targets = true;
+  if (were_scaled || has_white_masks(head) || is_autoencoder(head, preparation)) schema.has_pixel_targets = true;
   if (!schema.has_pixel_targets) check_targets_are_no_levels(head);
   if (fits_unit(head, preparation)) fit_targets(head, preparation.standardize);
   if (schema.has_pixel_targets && head.loss.is_squared_error && !schema.target_scaling)

@@ -69,8 +69,8 @@ def test_mixup_of_vectors_matches_numpy_with_negative_weights_and_ignored_labels
 
 
 def test_ranks_micro_batches_streaming_and_resuming_change_nothing(folder, random):
-    np.savez(folder / "x.npz", image=random.integers(0, 256, (23, 2, 6, 5)).astype("u1"), side=random.normal(size=(23, 3)),
-             mask=random.choice([0, 1, 2, -100], (23, 6, 5)), size=random.normal(size=23), w=random.random(23))
+    np.savez(folder / "x.npz", image=random.integers(0, 256, (23, 2, 6, 5)).astype("u1"), w=random.random(23),
+             side=random.normal(size=(23, 3)), mask=random.choice([0, 1, 2, -100], (23, 6, 5)), size=random.random(23))
     given = {"file": "x.npz", "inputs": {"image": "image", "side": "side"}, "weight": "w",
              "targets": {"mask": "mask", "size": "size"}}
     model = {"mask": {"from": "image", "layers": [conv(3, 3, padding=1)]},
@@ -105,3 +105,75 @@ def test_what_cannot_be_mixed_is_refused(folder):
     folder.refuses(["check", "job.yaml"], "holds tokens")
     ragged = folder.save(input=np.ones((4, 3, 2)), length=np.arange(4), target=np.zeros(4))
     folder.refuses_data({"train": ragged, "augment": "mixup"}, "different lengths")
+
+
+def save_pairs(folder, masks, save_mask=lambda mask, path: Image.fromarray(mask).save(path), ending=""):
+    """Images that show each class in one colour."""
+    for name in ("images", "masks"):
+        (folder / name).mkdir()
+    for index, mask in enumerate(masks):
+        Image.fromarray(255 * np.eye(3, dtype="u1")[mask % 3]).save(folder / f"images/{index}.png")
+        save_mask(mask, folder / f"masks/{index}{ending}.png")
+    return {"folder": "images", "target": "masks"}
+
+
+def with_palette(mask, path):
+    image = Image.fromarray(mask)
+    image.putpalette([9, 9, 9, 128, 0, 0, 0, 128, 0])
+    image.save(path)
+
+
+@pytest.mark.parametrize("save", [with_palette, lambda mask, path: Image.fromarray(mask).convert("RGB").save(path),
+                                  lambda mask, path: Image.fromarray(mask.astype("u2")).save(path)])
+def test_mask_files_are_framed_as_pillow_does(folder, random, save):
+    masks = [random.integers(0, 3, (10 + i, 27 - 2 * i)).astype("u1") for i in range(11)]
+    data = {"train": save_pairs(folder, masks, save, "_mask"), "images": {"resize": [9, 7], "size": [7, 5]}}
+    run = folder.train(data, [conv(3)], SOFTMAX)
+    # Where an output's centre lies on the edge between two pixels, Pillow's rounding may take either.
+    rows, cols = np.arange(1, 18, 2), np.arange(1, 14, 2)
+    exact = [mask[rows * mask.shape[0] // 18][:, cols * mask.shape[1] // 14] for mask in masks]
+    np.testing.assert_array_equal(exact[1], Image.fromarray(masks[1]).resize((7, 9), Image.NEAREST))
+    data["train"] |= folder.save(target=np.stack(exact)[sorted(range(11), key=lambda i: f"{i}.png"), 1:-1, 1:-1])
+    assert_same_model(folder.train(data, [conv(3)], SOFTMAX), run)
+
+
+@pytest.mark.parametrize(("as_array", "crop"), [(False, "random_crop"), (False, PADDED[0]), (True, PADDED[0])])
+def test_masks_follow_the_crops_of_files(folder, random, as_array, crop):
+    masks = random.integers(0, 3, (10, 8, 12)).astype("u1")
+    given = save_pairs(folder, masks) | (folder.save(target=masks[:, 1:-1, 3:-3]) if as_array else {})
+    data = {"train": given, "images": {"resize": 8, "size": 6}, "augment": [crop, "flip", "cutmix"]}
+    losses = losses_with(folder, data, 2 * np.eye(3), SOFTMAX, batch=4, ranks=2)
+    np.testing.assert_allclose(losses, np.log(1 + 2 * np.exp(-2)), rtol=1e-5)
+
+
+def test_resized_crops_of_mask_files_are_those_of_arrays(folder, random):
+    masks = random.integers(0, 3, (10, 8, 12)).astype("u1")
+    data = {"train": save_pairs(folder, masks), "augment": ["random_resized_crop", "flip"]}
+    # With weights of 0, only the targets move the bias.
+    recipe = {"model": [conv(3)], "loss": SOFTMAX, "init": {"uniform": 0}, "steps": 1}
+    biases = []
+    for given in (data["train"], data["train"] | folder.save(target=masks)):
+        run = folder.train(data | {"train": given}, **recipe)
+        biases.append(load_file(run / "model.safetensors")["0.bias"])
+    np.testing.assert_array_equal(*biases)
+    assert np.abs(biases[0]).min() > 0
+
+
+def test_white_on_black_masks_count_as_0_and_1_and_bad_masks_are_named(folder, random):
+    masks = 255 * random.integers(0, 2, (10, 6, 5)).astype("u1")
+    given = save_pairs(folder, masks)
+    run = folder.train({"train": given, "valid": given}, [conv(1)])
+    arrays = given | folder.save(target=masks // 255)
+    other = folder.train({"train": arrays, "valid": arrays}, [conv(1)])
+    assert_same_model(run, other, 1e-6)
+    figures = folder.evaluate(run, "--input", "images", "--target", "masks")
+    assert figures["loss"] == pytest.approx(folder.evaluate(other)["loss"])
+
+    folder.write_job({"train": given}, [conv(3)], SOFTMAX)
+    folder.refuses(["check", "job.yaml"], "masks/0.png", "is 255")
+    folder.write_job({"train": given}, [conv(1)])
+    for image, message in [(Image.new("L", (5, 5)), "but its image"), (Image.new("RGB", (5, 6), "red"), "has colours")]:
+        image.save(folder / "masks/3.png")
+        folder.refuses(["check", "job.yaml"], "masks/3.png", message)
+    (folder / "masks/3.png").unlink()
+    folder.refuses(["check", "job.yaml"], "has no mask for", "images/3.png")

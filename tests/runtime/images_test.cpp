@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "kernels/batch/mixing.cuh"
 #include "tests/support/checks.hpp"
 #include "tests/support/scratch.hpp"
 #include "tests/support/training.hpp"
@@ -85,6 +86,154 @@ INSTANTIATE_TEST_SUITE_P(
                                      Case{"resized-wide", 10, {.crop = Crop::resized, .flip = 0.5F}, false}),
                      every_backend()),
     ByName{});
+
+enum class Task { classes, regression, pixel_classes, pixel_regression };
+
+struct LabelledCase {
+  std::string name;
+  Task task;
+  Augmentation augmentation;
+  bool has_weights, is_streamed;
+};
+
+// Planes of kImage's size, or single numbers.
+struct Planes {
+  int channels, pixels;
+  std::vector<float> values;
+
+  std::span<const float> of(int example, int channel) const {
+    return std::span(values).subspan((example * channels + channel) * pixels, pixels);
+  }
+  ColumnPtr column() const {
+    const int64_t count = std::ssize(values) / channels / pixels;
+    return array_in_memory(pixels > 1 ? Shape{count, channels, kImage.height, kImage.width} : Shape{count, channels},
+                           values);
+  }
+};
+
+// As torchvision's NEAREST_EXACT. NaN in the padding.
+double nearest_of(std::span<const float> plane, const View& view, int y, int x) {
+  if (plane.size() == 1) return plane[0];
+  if (view.is_flipped != 0) x = kImage.width - 1 - x;
+  const int row = view.top + static_cast<int>((y + 0.5) * view.height / kImage.height);
+  const int col = view.left + static_cast<int>((x + 0.5) * view.width / kImage.width);
+  return row < 0 || row >= kImage.height || col < 0 || col >= kImage.width ? NAN : plane[row * kImage.width + col];
+}
+
+using AugmentedLabels = TableTest<LabelledCase>;
+
+// The reference trains without augmentation, on soft labels and weights that are worked out here.
+TEST_P(AugmentedLabels, TrainAsASetThatWasAugmentedBeforehand) {
+  constexpr int kExamples = 25, kBatch = 7, kOutputs = 3, kPixels = kImage.height * kImage.width;
+  constexpr unsigned kSeed = 5;
+  const Augmentation& augmentation = row().augmentation;
+  const bool has_classes = row().task == Task::classes || row().task == Task::pixel_classes;
+  const int rows = row().task >= Task::pixel_classes ? kPixels : 1;
+  const auto random = [&](int channels, int pixels, Distribution kind, unsigned seed) {
+    return Planes{channels, pixels,
+                  random_array({kExamples, channels * pixels}, kind, kOutputs + 1, seed)->values(0, kExamples)};
+  };
+  const Planes images = random(2, kPixels, Distribution::normal, 1),
+               weights = random(1, rows, Distribution::uniform, 2);
+  const Planes targets =
+      has_classes ? random(1, rows, Distribution::integers, 3) : random(kOutputs, rows, Distribution::normal, 3);
+
+  Planes seen{2, kPixels, std::vector<float>(kExamples * 2 * kPixels)};
+  Planes soft{kOutputs, rows, std::vector<float>(kExamples * kOutputs * rows)};
+  Planes counts{1, rows, std::vector<float>(kExamples * rows)};
+  for (int own = 0; own < kExamples; ++own) {
+    const int partner = own % kBatch > 0 ? own - 1 : std::min(own + kBatch, kExamples) - 1;
+    const Mix mix =
+        augmentation.mixes() ? Mix::choose(augmentation, kSeed, own / kBatch, kImage) : Mix{1, 0, 0, 0, 0, 0};
+    for (const int example : {own, partner}) {
+      const View view = augmentation.choose(kSeed, 0, example, kImage, kImage);
+      for (int pixel = 0; pixel < kPixels; ++pixel) {
+        const int y = pixel / kImage.width, x = pixel % kImage.width;
+        const auto part_of = [&](double share) { return example == own ? share : 1 - share; };
+        const bool is_cut = y >= mix.top && y < mix.bottom && x >= mix.left && x < mix.right;
+        const double share = part_of(mix.is_cut != 0 ? !is_cut : mix.share);
+        for (int i = 0; i < 2; ++i)
+          seen.values[(own * 2 + i) * kPixels + pixel] += share * pixel_of(images.of(example, i), view, y, x);
+        if (pixel >= rows) continue;
+        const double label = nearest_of(targets.of(example, 0), view, y, x);
+        if (std::isnan(label) || (has_classes && label == kOutputs)) continue;
+        const double weight = (rows > 1 ? share : part_of(mix.share)) *
+                              (row().has_weights ? nearest_of(weights.of(example, 0), view, y, x) : 1);
+        counts.values[own * rows + pixel] += weight;
+        const auto sample = rows > 1 && !row().has_weights ? pixel_of : nearest_of;
+        for (int i = 0; i < kOutputs; ++i)
+          soft.values[(own * kOutputs + i) * rows + pixel] +=
+              weight * (has_classes ? label == i : sample(targets.of(example, i), view, y, x));
+      }
+    }
+  }
+  for (int i = 0; i < std::ssize(soft.values); ++i)
+    soft.values[i] /= std::max(counts.values[i / (kOutputs * rows) * rows + i % rows], 1e-30F);
+
+  Job job{.train = {seen.column(), soft.column(), counts.column()},
+          .model = rows > 1 ? nn::conv2d({.channels = kOutputs, .kernel = 3, .padding = 1})
+                            : nn::sequential({nn::flatten(), nn::dense({.units = kOutputs})}),
+          .loss = has_classes ? nn::softmax_cross_entropy(Normalize::weight) : nn::mse(Normalize::weight),
+          .optimizer = Optimizer::of(OptimizerKind::sgd),
+          .settings = {.batch = kBatch, .epochs = 1, .seed = kSeed, .shuffle = false}};
+  job.optimizer.lr = 0.1F;
+  const Trained expected = train_on(backend(), job);
+  job.train = {images.column(), targets.column(), row().has_weights ? weights.column() : nullptr};
+  job.loss.ignore = kOutputs;
+  job.augmentation = augmentation;
+  job.settings.micro_batch = 3;
+  job.settings.stream_data = row().is_streamed;
+  const Trained got = train_on(backend(), job);
+  EXPECT_TRUE(is_close(got.weights, expected.weights, backend().tolerance(1e-5, 2e-2)));
+  EXPECT_TRUE(is_close(got.metrics.at("loss"), expected.metrics.at("loss"), backend().tolerance(1e-5, 2e-2)));
+}
+
+constexpr Augmentation kPadded{.crop = Crop::padded, .padding = 2, .flip = 0.5F};
+constexpr Augmentation kResized{.crop = Crop::resized, .flip = 0.5F};
+constexpr Augmentation kEverything{.crop = Crop::padded, .padding = 1, .flip = 0.5F, .mixup = 1, .cutmix = 1};
+
+INSTANTIATE_TEST_SUITE_P(
+    Images, AugmentedLabels,
+    testing::Combine(testing::Values(LabelledCase{"padded-masks", Task::pixel_classes, kPadded, false, false},
+                                     LabelledCase{"resized-masks", Task::pixel_classes, kResized, true, true},
+                                     LabelledCase{"resized-images", Task::pixel_regression, kResized, false, false},
+                                     LabelledCase{"mixed-images", Task::pixel_regression, kEverything, true, true},
+                                     LabelledCase{"cut-masks", Task::pixel_classes, {.cutmix = 1}, false, false},
+                                     LabelledCase{"mixed-classes", Task::classes, kEverything, true, true},
+                                     LabelledCase{"mixed-numbers", Task::regression, {.mixup = 0.4F}, false, false}),
+                     every_backend()),
+    ByName{});
+
+// The expected figures are SciPy's.
+TEST(Mixup, DrawsItsShareFromABetaDistribution) {
+  constexpr int kDraws = 20'000;
+  for (const auto& [alpha, bound, expected] : {std::tuple{0.05F, 0.01F, 0.3989},
+                                               {0.2F, 0.01F, 0.2098},
+                                               {0.2F, 0.2F, 0.3927},
+                                               {1.0F, 0.2F, 0.2},
+                                               {8.0F, 0.4F, 0.2131}}) {
+    double below = 0;
+    for (int step = 0; step < kDraws; ++step) below += Mix::choose({.mixup = alpha}, 1, step, {}).share < bound ? 1 : 0;
+    EXPECT_NEAR(below / kDraws, expected, 0.01) << "for alpha " << alpha;
+  }
+}
+
+// The expected figures are those of 40,000 calls of torchvision's CutMix.make_params.
+TEST(Cutmix, TakesHalfOfTheBatchesAndCutsAsTorchvision) {
+  constexpr int kDraws = 40'000;
+  std::vector<float> sums(5);
+  float cuts = 0;
+  for (int step = 0; step < kDraws; ++step) {
+    const Mix mix = Mix::choose({.mixup = 0.2F, .cutmix = 1}, 1, step, {24, 32});
+    if (mix.is_cut == 0) continue;
+    ++cuts;
+    for (int i = 0; const int edge : {mix.left, mix.top, mix.right, mix.bottom}) sums[i++] += edge;
+    sums[4] += 30 * mix.share;
+  }
+  for (float& sum : sums) sum /= cuts;
+  EXPECT_TRUE(is_close(sums, {7.35F, 5.49F, 23.96F, 17.80F, 30 * 0.7048F}, 0.005));
+  EXPECT_NEAR(cuts / kDraws, 0.5, 0.01);
+}
 
 // Crops of files are cut on the host, so even a small set is streamed, and no step may be launched after its batch is
 // gone.

@@ -7,14 +7,9 @@
 
 #include "comm/threads/crew.hpp"
 #include "kernels/core/error.hpp"
-#include "runtime/data/image_files/resample.hpp"
 
 namespace lockstep {
 namespace {
-
-Extent shown_size(const ImageFile& image) {
-  return image.is_transposed() ? Extent{image.width(), image.height()} : Extent{image.height(), image.width()};
-}
 
 // One number stands for both sides.
 Extent extent_of(const Shape& sides) { return {static_cast<int>(sides.front()), static_cast<int>(sides.back())}; }
@@ -35,6 +30,10 @@ int start_of(const Column& column, int part, int parts) {
 }
 
 }  // namespace
+
+Extent shown_size(const ImageFile& image) {
+  return image.is_transposed() ? Extent{image.width(), image.height()} : Extent{image.height(), image.width()};
+}
 
 Framing Framing::of(const ImageOptions& options, const std::filesystem::path& first) {
   Framing framing{.resize = options.resize};
@@ -58,6 +57,23 @@ Extent Framing::resized(Extent image) const {
   const int64_t height_by_width = int64_t{least.width} * image.height / image.width;
   if (width_by_height >= least.width) return {least.height, static_cast<int>(std::min(width_by_height, kLargestCount))};
   return {static_cast<int>(std::min(height_by_width, kLargestCount)), least.width};
+}
+
+View Framing::centre(Extent resized_image) const {
+  return {centred(resized_image.height, size.height), centred(resized_image.width, size.width), size.height, size.width,
+          0};
+}
+
+std::pair<Stretch, Stretch> Framing::stretches(Extent image, Crop crop,
+                                               const std::function<View(Extent)>& choose) const {
+  const auto [height, width] = size;
+  if (crop == Crop::resized) {
+    const View view = choose(image);
+    return {{view.top, view.height, height, 0, height}, {view.left, view.width, width, 0, width}};
+  }
+  const Extent whole = resized(image);
+  const View view = choose(whole);
+  return {{0, image.height, whole.height, view.top, height}, {0, image.width, whole.width, view.left, width}};
 }
 
 ImageFiles::ImageFiles(const std::string& name, std::filesystem::path folder, Names names, const Framing& framing,
@@ -88,30 +104,18 @@ std::unique_ptr<ImageFile> ImageFiles::open(int64_t example) const {
 }
 
 void ImageFiles::read(int64_t first, int64_t count, void* out) const {
-  const auto centre = [size = framing_.size](Extent image) {
-    return View{centred(image.height, size.height), centred(image.width, size.width), size.height, size.width, 0};
-  };
+  const auto centre = [&](Extent image) { return framing_.centre(image); };
   for (int64_t i = 0; i < count; ++i)
     read_crop(first + i, Crop::padded, centre, format().type, static_cast<std::byte*>(out) + i * example_bytes());
 }
 
 void ImageFiles::read_crop(int64_t example, Crop crop, const Chooser& choose, DType type, void* out) const {
   const auto image = open(example);
-  const auto write = [&](const Stretch& rows, const Stretch& cols) {
-    if (type == DType::u8) return resample(*image, rows, cols, framing_.channels, static_cast<uint8_t*>(out));
-    const auto to_floats =
-        image->is_deep() && depth_.is_deep ? resample_to_floats<uint16_t> : resample_to_floats<uint8_t>;
-    to_floats(*image, rows, cols, framing_.channels, depth_.white, static_cast<float*>(out));
-  };
-  const Extent shown = shown_size(*image);
-  const auto [height, width] = framing_.size;
-  if (crop == Crop::resized) {
-    const View view = choose(shown);
-    return write({view.top, view.height, height, 0, height}, {view.left, view.width, width, 0, width});
-  }
-  const Extent resized = framing_.resized(shown);
-  const View view = choose(resized);
-  write({0, shown.height, resized.height, view.top, height}, {0, shown.width, resized.width, view.left, width});
+  const auto [rows, cols] = framing_.stretches(shown_size(*image), crop, choose);
+  if (type == DType::u8) return resample(*image, rows, cols, framing_.channels, static_cast<uint8_t*>(out));
+  const auto to_floats =
+      image->is_deep() && depth_.is_deep ? resample_to_floats<uint16_t> : resample_to_floats<uint8_t>;
+  to_floats(*image, rows, cols, framing_.channels, depth_.white, static_cast<float*>(out));
 }
 
 void ImageFiles::check(int64_t example, bool in_full) const {

@@ -3,15 +3,20 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 
 #include "kernels/batch/augmentation.cuh"
 #include "runtime/data/columns/column.hpp"
 #include "runtime/data/image_files/image_options.hpp"
+#include "runtime/data/image_files/resample.hpp"
 #include "runtime/formats/bytes/checksum.hpp"
 #include "runtime/formats/images/image_file.hpp"
 #include "runtime/formats/words/names.hpp"
 
 namespace lockstep {
+
+// After EXIF has turned it.
+Extent shown_size(const ImageFile& image);
 
 // How images of any size become examples: resized, then cut to `size`.
 struct Framing {
@@ -24,6 +29,10 @@ struct Framing {
   static Framing of(const ImageOptions& options, const std::filesystem::path& first);
 
   Extent resized(Extent image) const;
+  View centre(Extent resized_image) const;
+  // The rows and the columns of an example. A padded crop is chosen from the resized image, and a resized crop from
+  // the file's own pixels.
+  std::pair<Stretch, Stretch> stretches(Extent image, Crop crop, const std::function<View(Extent)>& choose) const;
   // Whether the cut leaves nothing out of any image.
   bool cuts_nothing() const { return refuses_other_sizes || resize == Shape{size.height, size.width}; }
 };
@@ -46,8 +55,7 @@ class ImageFiles : public Column {
 
   // The centre of each image.
   void read(int64_t first, int64_t count, void* out) const override;
-  // A padded crop is chosen from the resized image, and a resized crop from the file's own pixels. It is not flipped.
-  // `type` is the column's own, or f32 for scaled values.
+  // It is not flipped. `type` is the column's own, or f32 for scaled values.
   void read_crop(int64_t example, Crop crop, const Chooser& choose, DType type, void* out) const;
   // Reads the header and the end of the file, and the rest only `in_full` or if the end is unusual.
   void check(int64_t example, bool in_full) const;

@@ -6,8 +6,9 @@
 #include "kernels/batch/pixel_targets.cuh"
 #include "kernels/core/error.hpp"
 #include "kernels/core/portable.hpp"
-#include "runtime/data/image_files/image_files.hpp"
+#include "runtime/data/image_files/mask_files.hpp"
 #include "runtime/data/loading/given_batches.hpp"
+#include "runtime/data/schema/standardization.hpp"
 
 namespace lockstep {
 namespace {
@@ -48,10 +49,12 @@ Augmenter::Augmenter(const DataSet& set, const Augmentation& augmentation) : on_
   }
 
   // An array beside the files has only the pixels that an example holds, so the crop must then come from those.
-  const auto is_pixel_array = [&](const ColumnPtr& column) {
-    return has_sides_of_image(*column) && !holds_image_files(*column);
+  // Masks need the device too if they are standardised, or if it must leave padding out of the loss.
+  const auto needs_device = [&](const ColumnPtr& column) {
+    if (as_mask_files(column->origin(0)) == nullptr) return has_sides_of_image(*column) && !holds_image_files(*column);
+    return augmentation.padding > 0 || Standardization::undo(column).first != column;
   };
-  if (augmentation.crop == Crop::none || std::ranges::any_of(set.columns(), is_pixel_array)) return;
+  if (augmentation.crop == Crop::none || std::ranges::any_of(set.columns(), needs_device)) return;
   const auto cuts_nothing = [](const ColumnPtr& files) { return ImageOrigin(*files).files->framing().cuts_nothing(); };
   if (augmentation.crop == Crop::padded && std::ranges::all_of(images, cuts_nothing)) return;
   on_host_ = augmentation;
@@ -73,6 +76,26 @@ void Augmenter::check_can_follow(const Column& target, const Shape& rows, bool a
   if (are_pixels && (needs_one_size() || on_host_.crop != Crop::none) && sides_of(rows) != image_) {
     refuse("crops and cutmix need targets of the images' size, {} x {}, but {} has shape {}; resize them, or only flip",
            image_.height, image_.width, target.name(), to_text(target.format().shape));
+  }
+}
+
+bool Augmenter::crops_on_host(const Column& column) const {
+  return on_host_.crop != Crop::none && (holds_image_files(column) || as_mask_files(column.origin(0)) != nullptr);
+}
+
+void Augmenter::read_cropped(const Column& files, const Cursor& cursor, std::span<const int> examples,
+                             std::byte* out) const {
+  for (const int example : examples) {
+    const auto choose = [&](Extent whole) {
+      return on_host_.choose(cursor.sharding.seed, cursor.epoch(), example, whole, image_);
+    };
+    const Column::Origin origin = files.origin(example);
+    if (const MaskFiles* masks = as_mask_files(origin)) {
+      masks->read_crop(origin.example, on_host_.crop, choose, files.format().type, out);
+    } else {
+      ImageOrigin(files, example).files->read_crop(origin.example, on_host_.crop, choose, files.format().type, out);
+    }
+    out += files.example_bytes();
   }
 }
 

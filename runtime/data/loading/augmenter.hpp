@@ -10,14 +10,17 @@ class Augmenter {
   // Refuses what cannot be done to the set's inputs.
   Augmenter(const DataSet& set, const Augmentation& augmentation);
 
-  // Either may crop. Only the device flips and mixes.
-  const Augmentation& on_host() const { return on_host_; }
+  // Without the crop, if the host does that.
   const Augmentation& on_device() const { return on_device_; }
   // The size of the first input that is an image.
   Extent image() const { return image_; }
 
   // Refuses a target that should follow the images, but cannot. `rows` is the shape of one example's rows of outputs.
   void check_can_follow(const Column& target, const Shape& rows, bool are_pixels) const;
+
+  bool crops_on_host(const Column& column) const;
+  // Reads `examples` of image files or their masks, with the host's crop for the batch at `cursor`.
+  void read_cropped(const Column& files, const Cursor& cursor, std::span<const int> examples, std::byte* out) const;
 
   // A View for each slot. If the device moves nothing, this is some other buffer.
   Buffer views(const BatchSlots& batch_slots, Extent size) const;

@@ -36,21 +36,8 @@ ImageFeed::ImageFeed(const ColumnPtr& input, std::shared_ptr<const Augmenter> au
 // Every rank would decode the whole of a resident set before its first step.
 bool ImageFeed::must_stream() const {
   constexpr size_t kMostDecodedOnce = size_t{2} << 30U;
-  return augmenter_->on_host().crop != Crop::none ||
+  return augmenter_->crops_on_host(*stored_) ||
          (holds_image_files(*stored_) && stored_->examples() * stored_->example_bytes() > kMostDecodedOnce);
-}
-
-void ImageFeed::pick(const Cursor& cursor, std::span<const int> examples, std::byte* out) const {
-  const Augmentation& on_host = augmenter_->on_host();
-  if (on_host.crop == Crop::none) return stored_->pick(examples, out);
-  for (const int example : examples) {
-    const auto choose = [&](Extent whole) {
-      return on_host.choose(cursor.sharding.seed, cursor.epoch(), example, whole, image_);
-    };
-    const ImageOrigin origin(*stored_, example);
-    origin.files->read_crop(origin.example, on_host.crop, choose, stored_->format().type, out);
-    out += stored_->example_bytes();
-  }
 }
 
 Buffer ImageFeed::gather(const BatchSlots& batch_slots, Buffer source, const Spec& batch) const {

@@ -19,8 +19,6 @@ class ImageFeed {
 
   const ColumnPtr& stored() const { return stored_; }
   bool must_stream() const;
-  // Reads `examples` of that column as the batch at `cursor` needs them.
-  void pick(const Cursor& cursor, std::span<const int> examples, std::byte* out) const;
 
   Buffer gather(const BatchSlots& batch_slots, Buffer source, const Spec& batch) const;
   void load(Device& device);

@@ -110,11 +110,16 @@ Buffer Loader::gather(const BatchSlots& batch_slots, const ColumnPtr& column, co
 void Loader::load() {
   std::vector<Prefetcher::Ring> rings;
   rings.reserve(sources_.size() + images_.size());
-  for (const auto& [column, region] : sources_) rings.push_back({column, region});
+  const auto add_ring = [&](const ColumnPtr& column, const std::shared_ptr<Region>& region) {
+    rings.push_back({column, region});
+    if (augmenter_->crops_on_host(*column))
+      rings.back().pick = std::bind_front(&Augmenter::read_cropped, augmenter_, std::cref(*column));
+  };
+  for (const auto& [column, region] : sources_) add_ring(column, region);
   for (const auto& [input, images] : images_) {
     if (!images.source) continue;
     images.feed->load(device_);
-    rings.push_back({images.feed->stored(), images.source, std::bind_front(&ImageFeed::pick, images.feed)});
+    add_ring(images.feed->stored(), images.source);
   }
   if (given_ != nullptr) given_sizes_.data(device_);
   if (resident_) {

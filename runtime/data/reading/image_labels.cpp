@@ -4,10 +4,12 @@
 #include <cmath>
 #include <iterator>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/image_files/image_files.hpp"
+#include "runtime/data/image_files/mask_files.hpp"
 #include "runtime/data/images/image_folder.hpp"
 #include "runtime/data/labels/labels.hpp"
 #include "runtime/data/reading/pieces.hpp"
@@ -216,10 +218,65 @@ void check_has_no_gaps(const Piece& piece, const Names& paths, const Names& clas
   }
 }
 
+// Such as the _mask of 007_mask.
+void drop_shared_ending(Names& names) {
+  std::string shared = names[0];
+  for (const std::string& name : names)
+    shared.erase(shared.begin(),
+                 std::mismatch(shared.rbegin(), shared.rend(), name.rbegin(), name.rend()).first.base());
+  shared.erase(0, shared.find_first_of("_-."));
+  for (std::string& name : names) name.resize(name.size() - shared.size());
+}
+
+// For each image, the mask that has its name.
+std::vector<MaskFiles::Pair> pair_with_masks(const Names& paths, const ImageFiles& masks) {
+  NameColumn names;
+  for (int i = 0; i < masks.examples(); ++i) names.cells.push_back(without_extension(masks.name_of(i)));
+  const auto look_for_names = [&] {
+    names.keys.clear();
+    std::ranges::transform(names.cells, std::back_inserter(names.keys), as_key);
+    look_up(names, paths);
+  };
+  look_for_names();
+  if (names.found == 0) {
+    drop_shared_ending(names.cells);
+    look_for_names();
+  }
+  const std::unordered_multiset<std::string_view> keys(names.keys.begin(), names.keys.end());
+  std::vector<const std::string*> image_of(masks.examples());
+  std::vector<MaskFiles::Pair> pairs;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const int row = names.rows[i];
+    if (row == kNoRow)
+      refuse("{} has no mask for {}; give it one with the image's name, or take the image out", masks.name(), paths[i]);
+    const fs::path mask = masks.path_of(row);
+    if (keys.count(names.keys[row]) > 1)
+      refuse("{} has several masks for {}; keep one of them", masks.name(), paths[i]);
+    if (const std::string* other = std::exchange(image_of[row], &paths[i]))
+      refuse("{} could be the mask of {} or {}; put the masks in folders like the images'", mask.string(), *other,
+             paths[i]);
+    if (ImageFile::is_named_like_jpeg(mask))
+      refuse("{} is a JPEG, which does not keep a mask's numbers exactly; save the masks as PNG", mask.string());
+    pairs.push_back({paths[i], mask});
+  }
+  return pairs;
+}
+
+Piece open_masks(const fs::path& path, const Column& images, const ReadOptions& options, const Schema& schema) {
+  Piece piece = open_images(path, options, schema, false);
+  const ColumnPtr files = std::exchange(piece.set.input, nullptr);
+  piece.set.target =
+      std::make_shared<MaskFiles>(path.string(), pair_with_masks(paths_of(images), *ImageOrigin(*files).files),
+                                  ImageOrigin(images).files->framing(), files->format().type);
+  return piece;
+}
+
 }  // namespace
 
 Piece open_piece_for_images(const fs::path& file, const Column& images, Source source, ReadOptions options,
                             Schema& schema, HostStore& store) {
+  if (is_image_path(file) && takes(source, kTarget, file) && source.target.names.empty())
+    return open_masks(file, images, options, schema);
   const FileKind kind = is_image_path(file) ? FileKind::array : kind_of_file(file);
   if (kind == FileKind::array) return open_piece(file, source, options, schema, store);
   const bool is_table = kind == FileKind::table;

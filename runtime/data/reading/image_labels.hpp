@@ -1,4 +1,4 @@
-// Pairs the rows of a table with image files, by the column that names them.
+// Pairs image files with the rows of a table, by the column that names them, or with masks, by their own names.
 #pragma once
 
 #include "runtime/data/tables/table_file.hpp"

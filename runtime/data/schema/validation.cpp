@@ -5,7 +5,7 @@
 
 #include "kernels/core/error.hpp"
 #include "kernels/system/work.hpp"
-#include "runtime/data/image_files/image_files.hpp"
+#include "runtime/data/image_files/mask_files.hpp"
 #include "runtime/formats/bytes/pipeline.hpp"
 
 namespace lockstep {
@@ -78,7 +78,9 @@ void check_examples(const Column& column, const ValueRule& rule, int64_t first, 
     const std::span example(&values[i * elements], valid);
     if (const auto bad = std::ranges::find_if(example, is_bad); bad != example.end()) {
       const Column::Origin origin = column.origin(first + i);
-      refuse("{}: the value at index {} is {}, but it must be {}; mend or remove that example", origin.column->name(),
+      const MaskFiles* masks = as_mask_files(origin);
+      refuse("{}: the value at index {} is {}, but it must be {}; mend or remove that example",
+             masks != nullptr ? masks->path_of(origin.example).string() : origin.column->name(),
              to_text(coordinates(column, origin.example, bad - example.begin())),
              std::isnan(*bad) ? "NaN" : fmt::format("{}", *bad), rule.expected);
     }

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kernels/system/files.hpp"
 
@@ -71,6 +72,9 @@ class ImageFile {
   virtual Pixels decode(const PixelBox& wanted, int shrink) = 0;
   // All of a deep image.
   virtual DeepPixels decode_deep();
+  // Row by row, the numbers that a PNG with a palette, or with fewer than 8 bits, stores for its pixels. Empty for
+  // other images, which can then still be decoded.
+  virtual std::vector<uint8_t> decode_indices() { return {}; }
   // False if the file may be cut short, which only decoding can settle.
   virtual bool ends_well() const = 0;
 

@@ -46,21 +46,32 @@ class Png : public ImageFile, Reader {
     return read_pixels<uint16_t>();
   }
 
+  std::vector<uint8_t> decode_indices() override {
+    if (png_get_color_type(png, info) != PNG_COLOR_TYPE_PALETTE && png_get_bit_depth(png, info) >= 8) return {};
+    png_set_packing(png);
+    std::vector<uint8_t> indices(static_cast<size_t>(height()) * width());
+    read_rows(indices.data(), width());
+    return indices;
+  }
+
  private:
+  void read_rows(png_bytep first, size_t row_bytes) {
+    png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    if (png_get_rowbytes(png, info) != row_bytes) broken("its pixels are of an unknown kind");
+    std::vector<png_bytep> rows(height());
+    for (size_t row = 0; row < rows.size(); ++row) rows[row] = first + row * row_bytes;
+    png_read_image(png, rows.data());
+  }
+
   // Alpha lands in the level that means nothing.
   template <class Level>
   PixelsOf<Level> read_pixels() {
     png_set_expand(png);
     png_set_gray_to_rgb(png);
     png_set_filler(png, 0, PNG_FILLER_AFTER);
-    png_set_interlace_handling(png);
-    png_read_update_info(png, info);
-    if (png_get_rowbytes(png, info) != sizeof(Level) * Pixels::kLevels * width())
-      broken("its pixels are of an unknown kind");
     PixelsOf<Level> pixels({0, 0, height(), width()});
-    std::vector<png_bytep> rows(height());
-    for (int row = 0; row < height(); ++row) rows[row] = reinterpret_cast<png_bytep>(pixels.at(row, 0));
-    png_read_image(png, rows.data());
+    read_rows(reinterpret_cast<png_bytep>(pixels.at(0, 0)), sizeof(Level) * Pixels::kLevels * width());
     return pixels;
   }
 
