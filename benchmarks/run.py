@@ -2,6 +2,7 @@
 """Time Lockstep beside its peers on one GPU, and write the table in docs/performance.md.
 
     benchmarks/run.py                  the named workloads
+    benchmarks/run.py examples         the tagger, the U-Net, the vision transformer and the forecast
     benchmarks/run.py sweep shapes     the recurrent sweep, and that of dense and convolutional networks
     benchmarks/run.py prediction       the forward pass alone
     benchmarks/run.py --only 'ptb-*'   some rows, printed only

@@ -23,9 +23,13 @@ def torch(mode: str, dtype: str, workload: str, *options: str) -> list[str]:
     return ["torch_step.py", "--modes", mode, "--dtypes", dtype, *options, workload]
 
 
+def job_text(name: str) -> str:
+    return (HERE / "jobs" / f"{name}.yaml").read_text()
+
+
 def named_rows() -> list[Row]:
     def row(name: str, must: float, peers: list[list[str]]) -> Row:
-        return Row(name, (HERE / "jobs" / f"{name}.yaml").read_text(), peers, must)
+        return Row(name, job_text(name), peers, must)
 
     def recurrent(name: str) -> Row:
         forms = [name, name + ":split=1"]
@@ -42,6 +46,15 @@ def named_rows() -> list[Row]:
         *(row(name, must, [torch("compile", "bf16", name)])
           for name, must in [("resnet18-32", 1.25), ("resnet50", 1.25), ("gpt2", 1.1)]),
     ]
+
+
+def example_rows() -> list[Row]:
+    def row(name: str, *dtypes: str) -> Row:
+        modes = ("graph", "compile", "autotune")
+        return Row(name, job_text(name), [torch(mode, dtype, name) for mode in modes for dtype in dtypes], 1)
+
+    # cuDNN's fastest recurrent kernels take only fp16.
+    return [*(row(name, "bf16") for name in ("tagger", "unet", "vision-transformer")), row("forecast", "bf16", "fp16")]
 
 
 def sweep_row(cell: str, hidden: int, batch: int, layers: int, directions: int, ragged: bool) -> Row:
@@ -114,14 +127,14 @@ def image_job(model: object, batch: int, colours: int, side: int, classes: int) 
 
 
 def lenet_row(batch: int, first: int, second: int, side: int, colours: int) -> Row:
-    model = yaml.safe_load((HERE / "jobs" / "lenet.yaml").read_text())["model"]
+    model = yaml.safe_load(job_text("lenet"))["model"]
     model[0]["conv2d"]["channels"], model[3]["conv2d"]["channels"] = first, second
     sizes = {"batch": batch, "first": first, "second": second, "side": side, "colours": colours}
     return shape_row("lenet", sizes, image_job(model, batch, colours, side, 10), True, NEARBY_SHARE * 2)
 
 
 def resnet_row(workload: str, batch: int, side: int, classes: int) -> Row:
-    model = yaml.safe_load((HERE / "jobs" / f"{workload}.yaml").read_text())["model"]
+    model = yaml.safe_load(job_text(workload))["model"]
     return shape_row(workload, {"batch": batch, "side": side}, image_job(model, batch, 3, side, classes), False)
 
 
@@ -145,6 +158,7 @@ def prediction_rows() -> list[Row]:
 # By the name of each table in docs/performance.md: its first headings and its rows.
 TABLES = {
     "workloads": ("workload", named_rows),
+    "examples": ("example", example_rows),
     "sweep": ("cell | units | batch | layers | directions | lengths", sweep_rows),
     "shapes": ("workload and its sizes", shape_rows),
     "prediction": ("workload", prediction_rows),
