@@ -151,7 +151,7 @@ class GivenSource {
     std::erase_if(source_.targets, [](const NamedRole& target) { return !target.role; });
   }
 
-  // A word is a file, or else a column or key of the input.
+  // A word is a file, a folder of masks, or else a column or key of the input.
   void set(size_t role, const WordsByName& given) {
     const auto is_images = [&](const auto& input) { return std::ranges::any_of(given_files(input), is_image_path); };
     const bool are_matched_by_name = trained_.job.schema.format > 1 && std::ranges::any_of(inputs_, is_images);
@@ -159,6 +159,10 @@ class GivenSource {
       if (words.size() > 1) refuse("--{} is given twice{}", kRoleNames[role], name.empty() ? "" : " for " + name);
       const std::string& input = role == kLength && !name.empty() ? name : inputs_[0];
       std::error_code ignored;
+      if (are_matched_by_name && fs::is_directory(words[0], ignored)) {
+        role_of(source_, role, name) = {.files = {words[0]}};
+        continue;
+      }
       role_of(source_, role, name) =
           fs::is_regular_file(words[0], ignored)
               ? trained_.data.role_in(words[0], role_of(training_, role, name).names, are_matched_by_name)
