@@ -4,6 +4,7 @@
 #include <map>
 
 #include "kernels/core/error.hpp"
+#include "launch/job/run_record.hpp"
 #include "launch/job/yaml/section.hpp"
 #include "runtime/data/images/image_folder.hpp"
 
@@ -102,6 +103,10 @@ class GivenSource {
     for (const std::string& name : sharing.size() > 1 ? sharing : Names{}) {
       if (trained_files(name) == trained_files(sharing[0]) && !trained_.job.schema.of_input(name).features.empty())
         continue;
+      if (is_saved_run(trained_.folder)) {  // whose program may have had the input in memory
+        role_of(source_, kInput, name).names = {name};
+        continue;
+      }
       refuse(
           "training took {0} from a file of its own; give it as --input {0}=FILE, or name its array as --key {0}=NAME",
           name);

@@ -4,6 +4,7 @@
 //   own_layers                               lists all kinds of operation
 //
 // A set is a folder with input.npy, target.npy and perhaps length.npy, or with a file or folder named `data`.
+// That of the model `tagger` has a .npy file for each of its inputs and heads.
 #include "kernels/system/files.hpp"
 #include "layers/ops/kinds.hpp"
 #include "tests/export/own_models.hpp"
@@ -17,15 +18,22 @@ namespace fs = std::filesystem;
 constexpr int kBatch = 8;
 
 DataSet open_set(const World& world, const std::string& model, const fs::path& folder, Job& job) {
+  if (model == "tagger") {
+    const auto array = [&](const std::string& name) { return open_array(folder / (name + ".npy")); };
+    return {.inputs = {{"tracks", array("tracks"), array("tracks_length")},
+                       {"jet", array("jet")},
+                       {"words", array("words"), array("words_length")}},
+            .targets = {{"origin", array("origin")}, {"mass", array("mass")}}};
+  }
   if (fs::exists(folder / "input.npy")) {
     return {.input = open_array(folder / "input.npy"),
             .target = open_targets(folder / "target.npy"),
             .length = fs::exists(folder / "length.npy") ? open_array(folder / "length.npy") : nullptr};
   }
-  if (model == "text") {
+  if (model.starts_with("text")) {
     const std::string text = read_text(folder / "data");
     if (!job.vocabulary) job.vocabulary = std::make_shared<Vocabulary>(Vocabulary::of_words(text));
-    return Corpus("text", job.vocabulary->encode(text, "text"), 4).windows(kBatch);
+    return Corpus("text", job.vocabulary->encode(text, "text"), 4).windows(model == "text" ? kBatch : 1);
   }
   const bool is_table = model == "table";
   const ReadOptions options = is_table ? ReadOptions{.missing = {Missing::Action::fill, 90}}
@@ -62,9 +70,24 @@ void take_one_step(const Rank& rank, Job job) {
   trainer.save();
 }
 
+// The same with named inputs and heads, in micro-batches.
+void take_named_steps(const Rank& rank, Job job) {
+  const DataSet batch = std::exchange(job.train, {});
+  BatchShape shape;
+  for (const NamedInput& input : batch.inputs)
+    shape.inputs.push_back({input.name, input.values->example_shape(), input.length != nullptr});
+  for (const NamedTarget& target : batch.targets)
+    shape.targets.push_back({target.name, target.values->example_shape()});
+  job.settings.micro_batch = 2;
+  Trainer trainer(rank, job, shape, {.folder = "run"});
+  while (!trainer.is_over()) trainer.step(batch);
+  trainer.finish();
+}
+
 void apply(const Rank& rank, Job job, const DataSet& set, const fs::path& folder) {
-  const DataSet inputs{.input = set.input, .length = set.length};
+  const DataSet inputs = set.without_targets();
   write_file(folder / "loss.txt", fmt::format("{}", evaluate(rank, job, set).loss));
+  if (job.heads.size() > 1) return predict(rank, job, inputs, folder / "fp32.npz");
   predict(rank, job, inputs, folder / "fp32.npy");
   if (job.loss.probabilities) predict(rank, job, inputs, folder / "probabilities.npy", true);
   if (job.vocabulary) write_file(folder / "generated.txt", generate(rank, job, 4, {"to be", 12}));
@@ -99,6 +122,8 @@ int main(int count, char** words) {
     const Rank rank(world, DeviceChoice::cpu);
     if (model == "stepped") {
       take_one_step(rank, job);
+    } else if (model == "tagger") {
+      take_named_steps(rank, job);
     } else {
       train(rank, job, "run");
     }

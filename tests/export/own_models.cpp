@@ -164,6 +164,23 @@ void choose_model(const std::string& name, Job& job) {
   const int tokens = job.vocabulary ? job.vocabulary->size() : 11;
   const Layer embedding = nn::embedding({.vocab = tokens, .units = 4});
   const Loss classes = nn::softmax_cross_entropy();
+  if (name == "tagger") {
+    job.model = nn::blocks({{"encoded", {"tracks", "jet"}, {dense(4), nn::activation("tanh")}},
+                            {"read", {"words"}, {embedding, nn::positions(9), nn::sequence_mean()}},
+                            {"origin", {"encoded", "read"}, {dense(3)}},
+                            {"mass", {"encoded"}, {nn::sequence_mean(), dense(1)}}});
+    job.heads = {{"origin", classes}, {"mass", nn::mse()}};
+    job.heads[0].loss.ignore = -1;
+    job.heads[0].loss.scale = 0.25F;
+    return;
+  }
+  if (name == "text_blocks") {
+    job.model = nn::blocks({{"embedded", {"input"}, {embedding}},
+                            {"mixed", {"embedded"}, {nn::attention({.heads = 2, .causal = true})}},
+                            {"next", {"embedded", "mixed"}, {dense(tokens)}, nn::Join::sum}});
+    job.heads = {{"next", classes}};
+    return;
+  }
   const std::map<std::string, std::pair<std::vector<Layer>, Loss>> models{
       {"functions", {{{"functions", functions}, dense(2)}, poisson()}},
       {"any_rank", {{{"any_rank", any_rank}, dense(2)}, nn::mse()}},

@@ -65,6 +65,33 @@ TEST(SavedGraph, TakesTheStepsForWhichTracingGivesTheSameOperations) {
             Steps(20, 20));
 }
 
+TEST(SavedGraph, FreesEachAxisOfStepsUnlessASizeFollowsTheirProduct) {
+  const auto ranges_with = [](const std::function<int64_t(int64_t, int64_t)>& size) {
+    const SavedGraph saved = record_graph(kEvaluation, {{6, 6}, {9, 9, 1}}, [&](Graph& graph, const Sizes& sizes) {
+      for (const int64_t count : sizes.steps) graph_input(graph, "x", {DType::f32, {sizes.batch, count, 4}});
+      return std::vector{full(graph, {DType::f32, {sizes.batch, size(sizes.steps[0], sizes.steps[1])}}, 0)};
+    });
+    return std::vector{Steps(saved.axes[0].least, saved.axes[0].most), Steps(saved.axes[1].least, saved.axes[1].most)};
+  };
+  EXPECT_EQ(ranges_with([](int64_t a, int64_t b) { return a + 2 * std::min<int64_t>(b, 40); }),
+            (std::vector{Steps(1, kAny), Steps(1, 40)}));
+  EXPECT_EQ(ranges_with(std::multiplies{}), (std::vector{Steps(1, kAny), Steps(9, 9)}));
+}
+
+TEST(SavedGraph, ReadsTheOneAxisOfTheFirstVersion) {
+  const SavedFunction saved = nlohmann::json::parse(R"({"obstacle": "", "graphs": [{
+      "compute_type": "float32", "training": false, "least_steps": 2, "most_steps": 9, "outputs": [0],
+      "operations": [{"name": "input", "layer": "", "operands": {}, "attributes": {
+          "name": {"text": "input"}, "type": {"type": "float32"},
+          "shape": {"shape": [[0, 1, 0, 0], [0, 0, 1, 0], 4]}}}]}]})");
+  const auto refusal_at = [&](int64_t count) {
+    Graph graph(kEvaluation);
+    return refusal_of([&] { saved("it", {graph_input(graph, "x", {DType::f32, {3, count, 4}})}); });
+  };
+  EXPECT_EQ(refusal_at(7), "accepted");
+  EXPECT_TRUE(contains(refusal_at(10), "at most 9 steps, not 10"));
+}
+
 TEST(SavedGraph, RefusesALayerThatChangesWithTheBatch) {
   const Function scaled = [](Value x) { return x * static_cast<float>(x.shape()[0]); };
   const Function capped = [](Value x) { return slice(x, 0, 0, std::min<int64_t>(x.shape()[0], 32)); };

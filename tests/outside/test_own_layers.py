@@ -10,8 +10,9 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from PIL import Image
 
-from conftest import PROGRAM, Folder, csv_text, fitted
+from conftest import MPIRUN, PROGRAM, Folder, assert_same_model, csv_text, fitted
 from test_onnx import examples, exported
+from test_onnx_graphs import block, dense, outputs, ragged
 
 OWN_LAYERS = PROGRAM.parent / "tests/own_layers"
 
@@ -49,8 +50,8 @@ class Run(Folder):
         sizes = [steps if size == "T" else int(size) for size in target.split()]
         Folder(self.new_set(given)).save(**given, target=random.integers(0, 11, [count, *sizes]))
 
-    def make(self, model):
-        command = [OWN_LAYERS, model, *map(str, range(len(self.sets)))]
+    def make(self, model, ranks=1):
+        command = [*([*MPIRUN, str(ranks)] if ranks > 1 else []), OWN_LAYERS, model, *map(str, range(len(self.sets)))]
         done = subprocess.run(command, cwd=self.path, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stderr
         return done.stdout
@@ -75,12 +76,12 @@ def assert_same(got, want):
     np.testing.assert_array_equal(got, want, strict=True)
 
 
-def text_run(run, random):
+def text_run(run, random, model="text"):
     for line in ("to be or not to be\n", "not to be or to be\n"):
         (run.new_set() / "data").write_text(line * 20)
     tokens = random.integers(0, 5, (3, 9))
     Folder(run.new_set({"input": tokens})).save(input=tokens, target=tokens)
-    run.make("text")
+    run.make(model)
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +133,58 @@ def test_a_stateful_layer_on_a_text(made):
     )
     assert_same(run.predict("run", *run.words(2)), run.wanted(2))
     assert_close(exported(run, "run").run(None, run.sets[2])[0], run.wanted(2))
+
+
+def test_blocks_with_a_named_head_generate_text(tmp_path, random):
+    run = Run(tmp_path)
+    text_run(run, random, "text_blocks")
+    assert run.run("generate", "run", "--prompt", "to be", "--tokens", 12).strip() == (
+        (run / "1/generated.txt").read_text().strip()
+    )
+    run.assert_scores_alike(1, "--input", "1/data")
+    assert_close(outputs(exported(run, "run"), run.sets[2])["next"], run.wanted(2))
+
+
+def tagger_run(path, ranks):
+    path.mkdir()
+    run, random = Run(path), np.random.default_rng(0)
+    for count, tracks, words in [(7, 5, 5), (11, 8, 2)]:
+        given = ragged(random, "tracks", count, tracks, 2) | ragged(random, "words", count, words)
+        given["jet"] = random.normal(9, 2, (count, 3)).astype("f4")
+        arrays = given | {"origin": random.integers(-1, 3, (count, tracks)), "mass": random.normal(80, 9, count)}
+        folder = Folder(run.new_set(given))
+        folder.save(**arrays)
+        np.savez(folder / "all.npz", **arrays)
+    run.make("tagger", ranks)
+    return run
+
+
+def test_named_inputs_and_heads(tmp_path):
+    run = tagger_run(tmp_path / "one", 1)
+    assert_same_model(tagger_run(tmp_path / "three", 3) / "run", run / "run", 1e-6)
+    want = np.load(run / "1/fp32.npz")
+    lengths = {"tracks": "tracks_length", "words": "words_length"}
+    given = ["--input", "1/all.npz", *(word for pair in lengths.items() for word in ("--length", "=".join(pair)))]
+
+    def assert_predicts_alike(folder):
+        run.run("predict", folder, *given, "--output", "out.npz", "--set", "train.micro_batch=8")
+        for head in ("origin", "mass"):
+            assert_same(np.load(run / "out.npz")[head], want[head])
+
+    assert_predicts_alike("run")
+    assert run.evaluate("run", *given)["loss"] == pytest.approx(float((run / "1/loss.txt").read_text()), rel=1e-6)
+    got = outputs(exported(run, "run"), run.sets[1])
+    for head in ("origin", "mass"):
+        assert_close(got[head], want[head])
+
+    # A job file that starts from the run takes over the scaling of each input and head.
+    words = [{"embedding": {"vocab": 11, "units": 4}}, {"positions": {"steps": 9}}, "sequence_mean"]
+    model = {"encoded": block(["tracks", "jet"], dense(4), "tanh"), "read": block("words", *words),
+             "origin": block(["encoded", "read"], dense(3)), "mass": block("encoded", "sequence_mean", dense(1))}
+    roles = {"file": "1/all.npz", "inputs": {name: name for name in ("jet", "tracks", "words")}, "lengths": lengths,
+             "targets": {"origin": "origin", "mass": "mass"}}
+    loss = {"origin": {"softmax_cross_entropy": {"ignore": -1}}, "mass": "mse"}
+    assert_predicts_alike(run.train({"train": roles}, model, loss, 0, init="run", batch=8))
 
 
 def test_the_models_use_every_operation(made):
