@@ -1,6 +1,7 @@
 #include "runtime/inference/predictor.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/core/error.hpp"
 #include "runtime/data/image_files/image_files.hpp"
@@ -34,6 +35,7 @@ void Predictor::plan(const DataSet& set, bool probabilities, bool losses) {
     const bool has_files = std::ranges::any_of(set.columns(), [](const auto& one) { return holds_image_files(*one); });
     loader_ = std::make_unique<Loader>(device, inputs, sharding_for(rank, job, set, false),
                                        !has_files && has_room_for(rank, job, {set}));
+    blank_ = set.blank;
     Pass pass(replica_, *loader_, Pass::Purpose::inference);
     const auto add_output = [&](Buffer values, ColumnPtr lengths) {
       Output& output = outputs_.emplace_back(Output{values.shape(), {device, kAhead}, {}, std::move(lengths)});
@@ -86,7 +88,14 @@ void Predictor::run_heads(const std::function<void(const std::vector<Rows>&)>& t
     for (auto& [shape, ring, share, lengths] : outputs_) {
       const size_t each = element_count(std::span(shape).subspan(1));
       if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * each));
-      if (world.is_root()) rows.push_back(std::span(share).first(loader_->batch_size(static_cast<int>(step)) * each));
+      if (!world.is_root()) continue;
+      const int count = loader_->batch_size(static_cast<int>(step));
+      rows.push_back(std::span(share).first(count * each));
+      const int64_t first = step % sharding.steps_per_epoch() * sharding.batch;
+      for (size_t i = 0; const float is_blank : values_or(blank_, first, blank_ ? count : 0, 0)) {
+        if (is_blank != 0) std::fill_n(&share[i * each], each, NAN);
+        ++i;
+      }
     }
     world.together([&] {
       if (world.is_root()) take(rows);

@@ -27,7 +27,8 @@ class Predictor {
   // The valid steps of that output, if an input's lengths give them.
   const ColumnPtr& lengths(size_t head) const { return outputs_.at(head).lengths; }
   const Names& heads_with_losses() const { return heads_with_losses_; }
-  // Collective. Hands the root whole examples of each head, in input order. Padded steps are 0.
+  // Collective. Hands the root whole examples of each head, in input order. Padded steps are 0, and
+  // blank examples NaN.
   // All ranks throw if `wants_stop` says yes on any.
   using Rows = std::span<const float>;
   void run_heads(const std::function<void(const std::vector<Rows>&)>& take, int passes = 1,
@@ -59,6 +60,7 @@ class Predictor {
   DataRules rules_;
   std::unique_ptr<Loader> loader_;
   std::deque<Output> outputs_;
+  ColumnPtr blank_;  // of the set
   Names heads_with_losses_;
   std::array<std::unique_ptr<Event>, kAhead> copied_;
   std::unique_ptr<Program> program_;

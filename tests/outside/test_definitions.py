@@ -45,7 +45,7 @@ def selected(frame):
 
 
 def test_expressions_mean_what_they_do_in_numpy(folder, events):
-    frame = events.assign(**{"jet pt": events.met * 2, "jets/eta": -events.eta, "gap": events.met.where(events.pdg > 0)})
+    frame = events.assign(**{"jet pt": events.met * 2, "jets/eta": -events.eta}, gap=events.met.where(events.pdg > 0))
     frame["region"] = np.where(frame.mc > 1, "SR", "CR")
     frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(frame.index, "D")
     frame.to_csv(folder / "x.csv", index=False)
@@ -60,6 +60,8 @@ def test_expressions_mean_what_they_do_in_numpy(folder, events):
         "!(met > 30) * 3": ~(met > 30) * 3,
         "`jet pt` / 2e1 + `jets/eta` * jets.eta": met / 10 + eta**2,
         "pdg > 0 ? gap : -1": np.where(pdg > 0, met, -1),
+        "pdg > 0 and gap > 40 ? 1 : pdg < 0 or gap > 20 ? 2 : 3":
+            np.select([(pdg > 0) & (met > 40), (pdg < 0) | (met > 20)], [1, 2], 3),
         "where(isnan(gap), 0, gap) + max(eta, 0, pdg)": frame.gap.fillna(0) + np.maximum(np.maximum(eta, 0), pdg),
         "np.arctan2(eta, met) / pi": np.arctan2(eta, met) / np.pi,
         "(region == 'SR') + 2 * (region != \"SR\")": np.where(frame.region == "SR", 1, 2),
@@ -116,8 +118,9 @@ def test_predict_keeps_the_place_of_a_broken_row_that_is_not_selected(folder, ev
 
 def test_a_gap_does_not_hide_in_a_comparison(folder, events):
     events.assign(pdg=events.pdg.where(events.index != 9)).to_csv(folder / "events.csv", index=False)
-    data = {"train": {"file": "events.csv", "input": ["met"], "target": "is_b"}, "define": {"is_b": "pdg == 5"}}
-    folder.refuses_data(data, "line 11", "'pdg'")
+    for expression in ("pdg > 4 ? 1 : 0", "min(1, abs(pdg))", "not pdg == 5"):
+        data = {"train": {"file": "events.csv", "input": ["met"], "target": "is_b"}, "define": {"is_b": expression}}
+        folder.refuses_data(data, "line 11", "'pdg'")
     assert fitted(folder.train(data | {"missing": "drop"}))["examples"] == str(ROWS - 1)
 
 
@@ -158,7 +161,7 @@ def test_a_selection_spans_files_and_roles(folder, events):
 @pytest.mark.parametrize("form", ["npz", "h5"])
 def test_arrays_are_defined_per_example_and_per_step(folder, random, form):
     valid = np.arange(6) < random.integers(1, 7, 60)[:, None]
-    pt, d0 = random.uniform(1, 9, (2, 60, 6)) * valid
+    pt, d0 = np.where(valid, random.uniform(1, 9, (2, 60, 6)), np.nan)
     jet_pt, flavour = random.uniform(10, 90, 60), random.integers(0, 3, 60)
     if form == "npz":
         np.savez(folder / "x.npz", **{"tracks/pt": pt, "tracks/d0": d0, "tracks/valid": valid, "jets/pt": jet_pt,
@@ -173,11 +176,16 @@ def test_arrays_are_defined_per_example_and_per_step(folder, random, form):
     run = folder.train(data, model)
     x = np.stack([np.log(np.where(valid, pt, 1) / jet_pt[:, None]), d0], -1)
     kept = jet_pt > 30
-    twin = folder.train({"train": folder.save(input=x[kept], target=flavour[kept] == 2, length=valid[kept].sum(1))}, model)
+    ready = folder.save(input=x[kept], target=flavour[kept] == 2, length=valid[kept].sum(1))
+    twin = folder.train({"train": ready}, model)
     assert_same_model(run, twin, 1e-6)
     folder.save(input=x, length=valid.sum(1))
     np.testing.assert_allclose(folder.predict(run, "--input", f"x.{form}"),
                                folder.predict(twin, "--input", "input.npy", "--length", "length.npy"), atol=1e-5)
+    masked = data | {"train": data["train"] | {"valid": "hard"}}
+    masked["define"] = data["define"] | {"hard": "tracks.valid and tracks.pt > 3"}
+    ready = folder.save(input=x[kept], target=flavour[kept] == 2, length=(pt > 3)[kept])
+    assert_same_model(folder.train(masked, model), folder.train({"train": ready}, model), 1e-6)
     folder.refuses_data(data | {"select": "tracks.pt > 2"}, "one value for each example")
     folder.refuses_data(data | {"select": "jets/pt > 30"}, "`jets/pt`")
 
@@ -204,17 +212,14 @@ def test_named_parts_of_a_table_stay_row_for_row(folder, events, random, missing
     frame.to_csv(folder / "x.csv", index=False)
     lines = (folder / "x.csv").read_text().splitlines()
     (folder / "x.csv").write_text("\n".join(["A title", *lines[:30], ",,,,,,,", *lines[30:]]))
-    run = folder.train({"train": {"file": "x.csv", **NAMED}, "select": "event % 4 != 1", "missing": missing}, BLOCKS, LOSSES)
+    data = {"train": {"file": "x.csv", **NAMED}, "select": "event % 4 != 1", "missing": missing, "standardize": False}
+    run = folder.train(data, BLOCKS, LOSSES)
     assert folder.said.count("skipped a title") == 1
     ready = frame[frame.event % 4 != 1].dropna(subset=None if missing == "drop" else ["kind", "mc"])
     ready = ready.fillna(ready[["met", "eta"]].mean() if missing == "mean" else 2)
     ready.to_csv(folder / "ready.csv", index=False)
-    twin = {"train": {"file": "ready.csv", **NAMED}}
-    if missing == "mean":  # gaps do not count for the deviation
-        twin["standardize"] = False
-        run = folder.train({"train": {"file": "x.csv", **NAMED}, "select": "event % 4 != 1", "missing": missing,
-                            "standardize": False}, BLOCKS, LOSSES, 1e-3)
-    assert_same_model(run, folder.train(twin, BLOCKS, LOSSES, 1e-3 if missing == "mean" else 0.1), 1e-5)
+    twin = folder.train({"train": {"file": "ready.csv", **NAMED}, "standardize": False}, BLOCKS, LOSSES)
+    assert_same_model(run, twin, 1e-5)
 
 
 def test_named_inputs_find_their_features_in_later_files(folder, events, random):
@@ -229,6 +234,5 @@ def test_named_inputs_find_their_features_in_later_files(folder, events, random)
     for name in ("x", "new", "bare"):
         folder.run("predict", run, "--input", f"{name}.csv", "--output", f"{name}.npz")
         np.testing.assert_array_equal(np.load(folder / f"{name}.npz")["kind"], np.load(folder / "x.npz")["kind"])
-
     folder.write_job(data | {"categories": ["colour", "shade"]}, BLOCKS, LOSSES)
     folder.refuses(["check", "job.yaml"], "'shade'")

@@ -54,7 +54,8 @@ void read_rows(Section& keys, ReadOptions& options) {
   }
   if (const auto select = keys.find("select"))
     options.selection = is_flag(*select, true) ? std::nullopt : std::optional(read_definition("", *select));
-  if (const auto window = keys.find("window")) options.window = read_window(*window);
+  if (const auto window = keys.find("window"))
+    options.window = is_flag(*window, false) ? Windowing{} : read_window(*window);
 }
 
 void inherit_rows(const ReadOptions& origin, Section keys, ReadOptions& options) {
@@ -75,7 +76,7 @@ void inherit_rows(const ReadOptions& origin, Section keys, ReadOptions& options)
     options.selection = origin.selection;
     data["select"] = origin.selection->expression;
   }
-  if (origin.window && !options.window) {
+  if (origin.window && !keys.find("window")) {
     options.window = origin.window;
     data["window"] = window_node(origin.window);
   }

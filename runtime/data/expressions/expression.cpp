@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
+#include <span>
 
 #include "kernels/core/error.hpp"
 
@@ -17,7 +19,24 @@ double remainder_of(double a, double b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-double negation(double x) { return x == 0 ? 1 : 0; }
+double negation(double x) { return std::isnan(x) ? x : x == 0 ? 1 : 0; }
+double both(double a, double b) { return a == 0 || b == 0 ? 0 : std::isunordered(a, b) ? NAN : 1; }
+double either(double a, double b) { return negation(both(negation(a), negation(b))); }
+double choice(double condition, double a, double b) {
+  return std::isnan(condition) ? condition : condition != 0 ? a : b;
+}
+
+template <class Compare>
+double compared(double a, double b) {
+  return std::isunordered(a, b) ? NAN : Compare()(a, b) ? 1 : 0;
+}
+
+template <class Compare>
+double extreme(const double* values, int count) {
+  const std::span all(values, count);
+  return std::ranges::any_of(all, [](double value) { return std::isnan(value); }) ? NAN
+                                                                                  : std::ranges::min(all, Compare());
+}
 
 template <class Function>
 struct Named {
@@ -58,8 +77,13 @@ constexpr auto kUnary =
                                           {"isnan", [](double x) { return std::isnan(x) ? 1.0 : 0.0; }}});
 constexpr auto kBinary = std::to_array<Named<double(double, double)>>(
     {{"pow", std::pow}, {"power", std::pow}, {"atan2", std::atan2}, {"hypot", std::hypot}, {"fmod", std::fmod}});
+constexpr auto kComparisons = std::to_array<Named<double(double, double)>>({{"_<_", compared<std::less<>>},
+                                                                            {"_<=_", compared<std::less_equal<>>},
+                                                                            {"_>_", compared<std::greater<>>},
+                                                                            {"_>=_", compared<std::greater_equal<>>},
+                                                                            {"_==_", compared<std::equal_to<>>},
+                                                                            {"_!=_", compared<std::not_equal_to<>>}});
 
-// muparser's own `min` and `max` take any number of arguments.
 Names function_names() {
   Names names{"min", "max", "where"};
   for (const auto& unary : kUnary) names.emplace_back(unary.name);
@@ -87,7 +111,7 @@ std::string fault_in(const Definition& definition, const std::string& problem) {
 Expression::Expression(Definition definition)
     : definition_(std::move(definition)), translation_(translate(definition_, function_names())) {
   double any = 0;
-  Evaluator(*this, std::vector(variables().size(), &any))();
+  const Evaluator compiled(*this, std::vector(variables().size(), &any));
 }
 
 Expression::Evaluator::Evaluator(const Expression& expression, const std::vector<double*>& addresses)
@@ -98,8 +122,12 @@ Expression::Evaluator::Evaluator(const Expression& expression, const std::vector
     parser.EnableOptimizer(false);  // which would regroup sums and products, and round them otherwise
     for (const auto& [name, function] : kUnary) parser.DefineFun(name, function);
     for (const auto& [name, function] : kBinary) parser.DefineFun(name, function);
-    parser.DefineFun(
-        "where", +[](double condition, double a, double b) { return condition != 0 ? a : b; });
+    parser.DefineFun("where", choice);
+    parser.DefineFun("min", extreme<std::less<>>);
+    parser.DefineFun("max", extreme<std::greater<>>);
+    for (const auto& [name, function] : kComparisons) parser.DefineOprt(name, function, mu::prCMP);
+    parser.DefineOprt("_&_", both, mu::prLAND);
+    parser.DefineOprt("_|_", either, mu::prLOR);
     parser.DefineOprt("%", remainder_of, mu::prMUL_DIV);
     parser.DefineOprt(
         "#", [](double a, double b) { return std::round((a - remainder_of(a, b)) / b); }, mu::prMUL_DIV);
@@ -107,10 +135,7 @@ Expression::Evaluator::Evaluator(const Expression& expression, const std::vector
     parser.DefineInfixOprt("$", negation, mu::prCMP - 1);
     for (size_t i = 0; i < translation.constants.size(); ++i)
       parser.DefineConst(fmt::format("c{}", i), translation.constants[i]);
-    for (size_t i = 0; i < addresses.size(); ++i) {
-      parser.DefineVar(fmt::format("v{}", i), addresses[i]);
-      if (!translation.variables[i].may_be_gap) needed_.push_back(addresses[i]);
-    }
+    for (size_t i = 0; i < addresses.size(); ++i) parser.DefineVar(fmt::format("v{}", i), addresses[i]);
     parser.SetExpr(translation.code);
     parser.Eval();  // which compiles it
   } catch (const mu::ParserError& error) {
@@ -119,7 +144,6 @@ Expression::Evaluator::Evaluator(const Expression& expression, const std::vector
 }
 
 double Expression::Evaluator::operator()() const {
-  if (std::ranges::any_of(needed_, [](const double* value) { return std::isnan(*value); })) return NAN;
   const double result = parser_->Eval();
   return std::isfinite(result) ? result : NAN;
 }

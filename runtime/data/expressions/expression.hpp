@@ -19,9 +19,9 @@ class Expression {
   struct Variable {
     std::string name;
     std::optional<std::string> text{};  // if there is one, the variable is 1 where its column holds that, and else 0
-    bool may_be_gap = false;            // whether the expression sees to that itself
   };
   // In muparser's syntax. The variables are v0, v1 and so on, and the constants c0, c1 and so on.
+  // An operator between underscores, such as _<_, hands on a gap that muparser's own would hide.
   struct Translation {
     std::string code;
     std::vector<Variable> variables;
@@ -40,12 +40,11 @@ class Expression {
     // Reads each variable from its address.
     Evaluator(const Expression& expression, const std::vector<double*>& addresses);
 
-    // NaN for a result that is not finite, and for a gap in a variable, which a comparison would hide.
+    // NaN for a result that is not finite, or that depends on a gap.
     double operator()() const;
 
    private:
     std::shared_ptr<mu::Parser> parser_;
-    std::vector<const double*> needed_;
   };
 
  private:

@@ -65,10 +65,6 @@ class Translator {
     }
     if (result_.code.empty()) reject("the expression is empty");
     if (levels_.size() > 1) reject("a bracket opens and never closes");
-    for (Expression::Variable& variable : result_.variables) {
-      variable.may_be_gap = definition_.name.empty() || std::ranges::count(tested_, variable.name) > 0 ||
-                            std::ranges::count(always_used_, variable.name) == 0;
-    }
     return result_;
   }
 
@@ -76,7 +72,7 @@ class Translator {
   // What lies between two brackets.
   struct Level {
     std::string function{};
-    bool is_branch = false;  // of a choice, which may never be taken
+    size_t start = 0;  // in the code, of the latest argument or branch
     bool has_comparison = false;
   };
 
@@ -119,13 +115,11 @@ class Translator {
         std::ranges::find_if(variables, [&](const auto& known) { return known.name == name && known.text == text; });
     write(fmt::format("v{}", found - variables.begin()));
     if (found == variables.end()) variables.push_back({name, text});
-    if (levels_.back().function == "isnan") tested_.push_back(name);
-    if (!levels_.back().is_branch) always_used_.push_back(name);
   }
 
   void open_bracket(const std::string& function) {
     write(function + "(");
-    levels_.push_back({function, levels_.back().is_branch});
+    levels_.push_back({function, result_.code.size()});
   }
 
   void close_bracket() {
@@ -195,8 +189,8 @@ class Translator {
   void read_operator() {
     static const std::map<std::string, std::string> arithmetic{{"+", "+"}, {"-", "-"},  {"*", "*"}, {"/", "/"},
                                                                {"%", "%"}, {"//", "#"}, {"^", "^"}, {"**", "^"}};
-    static const std::map<std::string, std::string> joints{{"&&", "&&"}, {"and", "&&"}, {"||", "||"}, {"or", "||"},
-                                                           {"?", "?"},   {":", ":"},    {",", ","}};
+    static const std::map<std::string, std::string> joints{{"&&", "_&_"}, {"and", "_&_"}, {"||", "_|_"}, {"or", "_|_"},
+                                                           {"?", "?"},    {":", ":"},     {",", ","}};
     constexpr std::array<std::string_view, 6> kComparisons{"==", "!=", "<", "<=", ">", ">="};
     const auto& [kind, text] = tokens_[at_++];
     if (kind != Kind::symbol)
@@ -204,7 +198,7 @@ class Translator {
     if (arithmetic.contains(text)) return write(arithmetic.at(text));
     if (std::ranges::count(kComparisons, text) > 0) {
       note_comparison();
-      return write(text);
+      return write(definition_.name.empty() ? text : "_" + text + "_");  // in a selection, as in pandas
     }
     if (text == "=") reject("a single = compares nothing; write ==, <= or >=");
     if (text == "&" || text == "|") reject(fmt::format("a single {0} is no operator here; write {0}{0}", text));
@@ -214,8 +208,12 @@ class Translator {
     if (text == "," && level.function.empty())
       reject("a comma only parts a function's arguments; write decimals with a point, and join conditions with `and`");
     level.has_comparison = false;
-    level.is_branch = level.is_branch || text == "?" || (text == "," && level.function == "where");
+    if (text == "?") {  // a gap in the condition is the result
+      const std::string condition = result_.code.substr(level.start);
+      result_.code.insert(level.start, fmt::format("isnan( {0}) ? ( {0}) : ", condition));
+    }
     write(joints.at(text));
+    if (joints.at(text).size() == 1) level.start = result_.code.size();
   }
 
   const Definition& definition_;
@@ -223,7 +221,6 @@ class Translator {
   std::vector<Token> tokens_;
   size_t at_ = 0;
   std::vector<Level> levels_{Level{}};
-  Names tested_, always_used_;
   Expression::Translation result_;
 };
 

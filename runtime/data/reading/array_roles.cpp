@@ -154,7 +154,7 @@ class Chooser {
     if (stored.empty()) return;
     const ArchiveEntry& first = arrays_.stored().at(stored[0]);
     const std::string name = first.is_field() ? key_in(first.records, "valid") : parent_of(first.key) + "valid";
-    if (name == first.key || !archive_.has(name)) return;
+    if (name == keys[0] || !archive_.has(name)) return;
     const ArchiveEntry& mask = archive_.at(name);
     if (mask.use == Use::broken) archive_.check_readable(name);
     const Shape flags = mask.shape();
