@@ -90,7 +90,7 @@ struct Survey {
 };
 
 // `width` numbers for each example, or for each of its places.
-Head head_for_rows(const Survey& survey, size_t width) {
+DraftHead head_for_rows(const Survey& survey, size_t width) {
   const Profile& values = survey.values;
   const bool are_shares = values.least >= 0 && values.greatest <= 1;
   if (width > 1 && are_shares && survey.sums_to_one)
@@ -103,7 +103,7 @@ Head head_for_rows(const Survey& survey, size_t width) {
 }
 
 // One value for each step or pixel.
-std::optional<Head> head_for_mask(const Profile& all) {
+std::optional<DraftHead> head_for_mask(const Profile& all) {
   constexpr int kMostMaskClasses = 256;
   const Profile values = without_ignored(all);
   if (!values.are_whole || values.values() < 2 || values.number_counts.begin()->first < 0 ||
@@ -153,7 +153,7 @@ bool count_from_zero(const Names& classes) {
   return true;
 }
 
-Head head_for_classes(const Names& classes) {
+DraftHead head_for_classes(const Names& classes) {
   const std::string guess = fmt::format("The target has {} classes.", classes.size());
   if (classes.size() == 2)
     return {1, "sigmoid_cross_entropy", fmt::format("the logit of {} against {}", shown(classes[1]), shown(classes[0])),
@@ -161,7 +161,7 @@ Head head_for_classes(const Names& classes) {
   return {classes.size(), "softmax_cross_entropy", "a logit for each of " + listed(classes), guess};
 }
 
-Head head_for_numbers(const DataSet& set) {
+DraftHead head_for_numbers(const DataSet& set) {
   const Shape input = set.input->example_shape();
   const Shape target = set.target->example_shape();
   const int64_t elements = set.target->example_elements();
@@ -175,11 +175,11 @@ Head head_for_numbers(const DataSet& set) {
   const int64_t width = elements / places;
   if (places == 1 || (!is_image && target.size() == 1)) {
     // As many classes as steps would look like a flag for each step.
-    Head head = head_for_rows(Survey(set, 1, elements), elements);
+    DraftHead head = head_for_rows(Survey(set, 1, elements), elements);
     if (places == 1 || head.loss == std::string_view("softmax_cross_entropy")) return head;
   }
   const Survey survey(set, steps, width);
-  Head head = (width == 1 ? head_for_mask(survey.values) : std::nullopt).value_or(head_for_rows(survey, width));
+  DraftHead head = (width == 1 ? head_for_mask(survey.values) : std::nullopt).value_or(head_for_rows(survey, width));
   head.guess.insert(head.guess.size() - 1, is_image ? ", at each pixel" : ", at each step");
   head.is_at_each_place = true;
   return head;

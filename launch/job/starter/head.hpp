@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-struct Head {
+struct DraftHead {
   size_t units;
   const char* loss;
   std::string remark;
@@ -20,8 +20,8 @@ Names classes_of(const Profile& target);
 // Whether they are 0, 1, 2 and so on, which a job need not list.
 bool count_from_zero(const Names& classes);
 
-Head head_for_classes(const Names& classes);
+DraftHead head_for_classes(const Names& classes);
 // For any target that is not one class per example.
-Head head_for_numbers(const DataSet& set);
+DraftHead head_for_numbers(const DataSet& set);
 
 }  // namespace lockstep

@@ -29,7 +29,7 @@ std::optional<fs::path> folder_of_set(const fs::path& root, SetKind kind) {
   return std::nullopt;
 }
 
-Head head_for_folders(const Names& classes, const fs::path& train) {
+DraftHead head_for_folders(const Names& classes, const fs::path& train) {
   if (classes.size() < 2) {
     refuse("{} needs a folder of images for each of at least two classes, or a table of labels as --target",
            train.string());
@@ -67,9 +67,9 @@ std::string job_for_images(const fs::path& root, const fs::path& labels, const f
       reader.read({{.input = {.files = {train}}, .target = {.files = labels.empty() ? Paths{} : Paths{labels}}}});
   const bool are_numbers = !labels.empty() && reader.schema().classes.empty();
   const Names classes = are_numbers ? numbered_classes(set) : reader.schema().classes;
-  const Head head = labels.empty()    ? head_for_folders(classes, train)
-                    : classes.empty() ? head_for_numbers(set)
-                                      : head_for_classes(classes);
+  const DraftHead head = labels.empty()    ? head_for_folders(classes, train)
+                         : classes.empty() ? head_for_numbers(set)
+                                           : head_for_classes(classes);
   const Shape first = set.input->example_shape();
   const int64_t side = std::min({first[1], first[2], kLargestSide});
 

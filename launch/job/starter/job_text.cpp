@@ -32,7 +32,7 @@ std::string held_out_share(int examples) {
   return examples < kFewest ? "" : "  valid: 0.2  # a random fifth is held out, and scored after each epoch\n";
 }
 
-std::string recipe(const std::string& body, const std::string& last_layer, const Head& head, int examples) {
+std::string recipe(const std::string& body, const std::string& last_layer, const DraftHead& head, int examples) {
   return fmt::format(R"(model:
 {}  - {}  # {}
 loss: {}
@@ -45,6 +45,6 @@ train:
                      body, last_layer, head.remark, head.loss, std::clamp(examples / 32, 8, 256));
 }
 
-std::string dense_layer(const Head& head) { return fmt::format("dense: {{units: {}}}", head.units); }
+std::string dense_layer(const DraftHead& head) { return fmt::format("dense: {{units: {}}}", head.units); }
 
 }  // namespace lockstep

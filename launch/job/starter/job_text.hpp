@@ -18,7 +18,7 @@ std::string guesses_text(const Names& guesses);
 // The line of `data.valid`; none for too few examples.
 std::string held_out_share(int examples);
 // The layers from the body on, and all later sections.
-std::string recipe(const std::string& body, const std::string& last_layer, const Head& head, int examples);
-std::string dense_layer(const Head& head);
+std::string recipe(const std::string& body, const std::string& last_layer, const DraftHead& head, int examples);
+std::string dense_layer(const DraftHead& head);
 
 }  // namespace lockstep

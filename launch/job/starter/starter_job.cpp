@@ -95,7 +95,7 @@ std::string embedding_for(const DataSet& set) {
   return fmt::format("  - embedding: {{vocab: {:.0f}, units: 64}}\n", greatest + 1);
 }
 
-std::string recipe_for(const DataSet& set, const Head& head) {
+std::string recipe_for(const DataSet& set, const DraftHead& head) {
   const size_t rank = set.input->example_shape().size();
   std::string body = "  - dense: {units: 128}\n  - relu\n  - dense: {units: 128}\n  - relu\n";
   std::string last_layer = dense_layer(head);
@@ -128,7 +128,7 @@ std::string job_for(Draft draft, const fs::path& folder, HostStore& store) {
   const DataSet set = reader.read({draft.source});
   const Schema& schema = reader.schema();
   const Names& found = schema.classes.empty() ? classes : schema.classes;
-  const Head head = found.empty() ? head_for_numbers(set) : head_for_classes(found);
+  const DraftHead head = found.empty() ? head_for_numbers(set) : head_for_classes(found);
   draft.guesses.push_back(head.guess);
   if (!found.empty() && draft.target && draft.target->number_counts.contains(options.ignored_class) &&
       std::ranges::count(found, std::to_string(options.ignored_class)) == 0)
