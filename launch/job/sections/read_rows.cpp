@@ -11,7 +11,7 @@ namespace {
 Definition read_definition(const std::string& name, const Entry& entry) {
   if (!entry.node().IsScalar() || entry.node().Tag().size() > 1)
     entry.refuse("expected an expression; put it in quotes if it starts with a sign, or has a colon or a comma");
-  return Expression({name, entry.node().Scalar(), entry.place()}).definition();
+  return ColumnExpression({name, entry.node().Scalar(), entry.place()}).definition();
 }
 
 bool is_flag(const Entry& entry, bool wanted) {

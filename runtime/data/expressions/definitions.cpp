@@ -19,8 +19,8 @@ std::string with_slashes(std::string name) {
 Definitions::Definitions(const ReadOptions& options, size_t file_columns, const Find& find_in_file)
     : first_(file_columns) {
   const auto add = [&](const Definition& definition) {
-    Step added{Expression(definition)};
-    for (const Expression::Variable& variable : added.expression.variables()) {
+    Step added{ColumnExpression(definition)};
+    for (const ColumnExpression::Variable& variable : added.expression.variables()) {
       std::string problem;
       try {
         const size_t operand = added.operands.emplace_back(find_operand(variable, find_in_file));
@@ -36,7 +36,7 @@ Definitions::Definitions(const ReadOptions& options, size_t file_columns, const 
   if (options.selection) add(*options.selection);
 }
 
-size_t Definitions::find_operand(const Expression::Variable& variable, const Find& find_in_file) const {
+size_t Definitions::find_operand(const ColumnExpression::Variable& variable, const Find& find_in_file) const {
   const std::string key = with_slashes(variable.name);
   for (const std::string& spelling : {variable.name, key}) {
     const std::optional<size_t> defined = find(spelling);
@@ -104,7 +104,7 @@ Definitions::Columns Definitions::barred(const Columns& labels, Columns lengths,
 }
 
 std::vector<Definition> definitions_behind(const Names& names, const std::vector<Definition>& all) {
-  const Definitions definitions({.definitions = all}, 1, [](const Expression::Variable&) { return size_t{0}; });
+  const Definitions definitions({.definitions = all}, 1, [](const ColumnExpression::Variable&) { return size_t{0}; });
   Definitions::Columns columns;
   for (const std::string& name : names) columns.insert(definitions.find(name).value_or(0));
   std::vector<Definition> needed;

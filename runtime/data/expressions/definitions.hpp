@@ -16,7 +16,7 @@ class Definitions {
  public:
   using Columns = std::set<size_t>;
   // The file's column for a variable. Refuses one that the file lacks, or that cannot serve so.
-  using Find = std::function<size_t(const Expression::Variable&)>;
+  using Find = std::function<size_t(const ColumnExpression::Variable&)>;
 
   Definitions() = default;
   Definitions(const ReadOptions& options, size_t file_columns, const Find& find_in_file);
@@ -28,7 +28,7 @@ class Definitions {
   // If there is one that can be worked out.
   std::optional<size_t> selection() const;
 
-  const Expression& expression(size_t column) const { return step(column).expression; }
+  const ColumnExpression& expression(size_t column) const { return step(column).expression; }
   const std::string& name(size_t column) const { return expression(column).definition().name; }
   // The column of each of its variables.
   const std::vector<size_t>& operands(size_t column) const { return step(column).operands; }
@@ -51,13 +51,13 @@ class Definitions {
 
  private:
   struct Step {
-    Expression expression;
+    ColumnExpression expression;
     std::vector<size_t> operands{};
     std::string fault{};
   };
 
   const Step& step(size_t column) const { return steps_[column - first_]; }
-  size_t find_operand(const Expression::Variable& variable, const Find& find_in_file) const;
+  size_t find_operand(const ColumnExpression::Variable& variable, const Find& find_in_file) const;
 
   size_t first_ = 0, count_ = 0;
   std::vector<Step> steps_;

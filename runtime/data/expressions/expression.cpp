@@ -108,13 +108,13 @@ std::string fault_in(const Definition& definition, const std::string& problem) {
   return fmt::format("{}: {}", definition.place.empty() ? key : definition.place, problem);
 }
 
-Expression::Expression(Definition definition)
+ColumnExpression::ColumnExpression(Definition definition)
     : definition_(std::move(definition)), translation_(translate(definition_, function_names())) {
   double any = 0;
   const Evaluator compiled(*this, std::vector(variables().size(), &any));
 }
 
-Expression::Evaluator::Evaluator(const Expression& expression, const std::vector<double*>& addresses)
+ColumnExpression::Evaluator::Evaluator(const ColumnExpression& expression, const std::vector<double*>& addresses)
     : parser_(std::make_shared<mu::Parser>()) {
   const Translation& translation = expression.translation_;
   try {
@@ -143,7 +143,7 @@ Expression::Evaluator::Evaluator(const Expression& expression, const std::vector
   }
 }
 
-double Expression::Evaluator::operator()() const {
+double ColumnExpression::Evaluator::operator()() const {
   const double result = parser_->Eval();
   return std::isfinite(result) ? result : NAN;
 }

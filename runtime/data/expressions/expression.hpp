@@ -14,7 +14,7 @@ class Parser;
 
 namespace lockstep {
 
-class Expression {
+class ColumnExpression {
  public:
   struct Variable {
     std::string name;
@@ -29,7 +29,7 @@ class Expression {
   };
 
   // Refuses one that cannot be read.
-  explicit Expression(Definition definition);
+  explicit ColumnExpression(Definition definition);
 
   const Definition& definition() const { return definition_; }
   const std::vector<Variable>& variables() const { return translation_.variables; }
@@ -38,7 +38,7 @@ class Expression {
   class Evaluator {
    public:
     // Reads each variable from its address.
-    Evaluator(const Expression& expression, const std::vector<double*>& addresses);
+    Evaluator(const ColumnExpression& expression, const std::vector<double*>& addresses);
 
     // NaN for a result that is not finite, or that depends on a gap.
     double operator()() const;
@@ -53,7 +53,7 @@ class Expression {
 };
 
 // Refuses what C and Python would read differently, and what is more likely a slip than meant.
-Expression::Translation translate(const Definition& definition, const Names& functions);
+ColumnExpression::Translation translate(const Definition& definition, const Names& functions);
 
 // The `problem`, after the definition's place in the job.
 std::string fault_in(const Definition& definition, const std::string& problem);

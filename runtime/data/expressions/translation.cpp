@@ -53,7 +53,7 @@ class Translator {
  public:
   Translator(const Definition& definition, const Names& functions) : definition_(definition), functions_(functions) {}
 
-  Expression::Translation run() {
+  ColumnExpression::Translation run() {
     for (std::string_view rest = definition_.expression; !rest.empty();) rest.remove_prefix(cut_token(rest));
     tokens_.insert(tokens_.end(), 3, {Kind::end, ""});  // for looking ahead
     while (tokens_[at_].kind != Kind::end) {
@@ -221,12 +221,12 @@ class Translator {
   std::vector<Token> tokens_;
   size_t at_ = 0;
   std::vector<Level> levels_{Level{}};
-  Expression::Translation result_;
+  ColumnExpression::Translation result_;
 };
 
 }  // namespace
 
-Expression::Translation translate(const Definition& definition, const Names& functions) {
+ColumnExpression::Translation translate(const Definition& definition, const Names& functions) {
   return Translator(definition, functions).run();
 }
 

@@ -12,14 +12,15 @@ namespace {
 
 constexpr Encoding kFloat64{Encoding::Kind::floating, sizeof(double)};
 
-std::vector<double> values_of(const Array& array, const Expression::Variable& variable, int64_t first, int64_t count) {
+std::vector<double> values_of(const Array& array, const ColumnExpression::Variable& variable, int64_t first,
+                              int64_t count) {
   std::vector<double> values(count * array.example_elements());
   if (!variable.text) array.read(first, std::span(values));
   for (int64_t i = 0; i < count && variable.text; ++i) values[i] = array.text(first + i) == *variable.text ? 1 : 0;
   return values;
 }
 
-void evaluate(const Expression& expression, const std::vector<Array>& operands, const Shape& shape,
+void evaluate(const ColumnExpression& expression, const std::vector<Array>& operands, const Shape& shape,
               const HostStore::Append& append) {
   const int64_t elements = element_count(std::span(shape).subspan(1));
   const auto work_out = [&](int64_t first, int64_t count, std::vector<double>& results) {
@@ -32,7 +33,7 @@ void evaluate(const Expression& expression, const std::vector<Array>& operands, 
       repeats.push_back(elements / operands[i].example_elements());
       addresses.push_back(&current[i]);
     }
-    const Expression::Evaluator evaluator(expression, addresses);
+    const ColumnExpression::Evaluator evaluator(expression, addresses);
     results.resize(count * elements);
     for (int64_t at = 0; at < count * elements; ++at) {
       for (size_t i = 0; i < operands.size(); ++i) current[i] = values[i][repeats[i] == 1 ? at : at / repeats[i]];
@@ -59,7 +60,7 @@ DefinedArrays::DefinedArrays(const std::filesystem::path& file, const ReadOption
   if (options.definitions.empty() && !options.selection) return;
   own_ = open_archive(file, store, is_format_1);
   const size_t first = own_->entries().size();
-  definitions_ = Definitions(options, first, [&](const Expression::Variable& one) { return find_operand(one); });
+  definitions_ = Definitions(options, first, [&](const ColumnExpression::Variable& one) { return find_operand(one); });
   for (size_t column = first; column < definitions_.end(); ++column) {
     if (!definitions_.fault(column).empty()) continue;
     whole_->add(ArchiveEntry::of(key_of(column), shape_of(column), {.encoding = kFloat64}),
@@ -67,7 +68,7 @@ DefinedArrays::DefinedArrays(const std::filesystem::path& file, const ReadOption
   }
 }
 
-size_t DefinedArrays::find_operand(const Expression::Variable& variable) const {
+size_t DefinedArrays::find_operand(const ColumnExpression::Variable& variable) const {
   const std::string& name = variable.name;
   const ArchiveEntry& entry = own_->at(own_->expand(name)[0]);
   if (entry.key != name && entry.is_within(name))

@@ -30,7 +30,7 @@ class DefinedArrays {
   std::vector<Fate> fates() const;
 
  private:
-  size_t find_operand(const Expression::Variable& variable) const;
+  size_t find_operand(const ColumnExpression::Variable& variable) const;
   size_t column_of(const std::string& key) const;
   const std::string& key_of(size_t column) const;
   Shape shape_of(size_t column) const;

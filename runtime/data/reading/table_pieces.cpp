@@ -69,7 +69,7 @@ class ColumnFinder {
     return column;
   }
 
-  size_t find_operand(const Expression::Variable& variable) const {
+  size_t find_operand(const ColumnExpression::Variable& variable) const {
     const bool is_placed = !(layout_.has_header && schema_.has_header) && has(schema_.columns, variable.name);
     const size_t column = is_placed ? place_as_in_training(variable.name, schema_) : find_named(variable.name);
     if (layout_.holds_words[column] && !variable.text)
@@ -293,8 +293,8 @@ TableReader open_table(const fs::path& file, const std::vector<FileUse>& uses, c
   std::ranges::copy(known.features, std::back_inserter(expected));
   for (const Definition& definition : options.definitions) {
     std::erase(known.features, definition.name);
-    const Expression expression(definition);
-    for (const Expression::Variable& variable : expression.variables()) expected.push_back(variable.name);
+    const ColumnExpression expression(definition);
+    for (const ColumnExpression::Variable& variable : expression.variables()) expected.push_back(variable.name);
   }
   // A number may stand for a column's place, and would match a value in a row of data.
   std::erase_if(expected, [](const std::string& name) { return name.empty() || !std::isnan(parse_number(name)); });

@@ -10,7 +10,7 @@ RowCalculator::RowCalculator(const Definitions& definitions, Definitions::Column
   wanted = definitions.with_sources(wanted);
   numbers_.resize(wanted.size());
   results_.resize(definitions.end() + 1);
-  const auto address_of = [&](size_t column, const Expression::Variable& variable) {
+  const auto address_of = [&](size_t column, const ColumnExpression::Variable& variable) {
     if (definitions.is_defined(column)) return &results_[column];
     if (variable.text) return &tests_.emplace_back(TextTest{column, *variable.text}).holds;
     const size_t place = std::ranges::find(read_, column) - read_.begin();
@@ -19,11 +19,11 @@ RowCalculator::RowCalculator(const Definitions& definitions, Definitions::Column
   };
   for (const size_t column : wanted) {
     if (!definitions.is_defined(column)) continue;
-    const Expression& expression = definitions.expression(column);
+    const ColumnExpression& expression = definitions.expression(column);
     std::vector<double*> addresses;
     for (const size_t operand : definitions.operands(column))
       addresses.push_back(address_of(operand, expression.variables()[addresses.size()]));
-    steps_.emplace_back(column, Expression::Evaluator(expression, addresses));
+    steps_.emplace_back(column, ColumnExpression::Evaluator(expression, addresses));
   }
 }
 

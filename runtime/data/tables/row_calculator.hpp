@@ -34,7 +34,7 @@ class RowCalculator {
   std::vector<double> numbers_;  // of those
   std::deque<TextTest> tests_;
   std::vector<double> results_;  // by column
-  std::vector<std::pair<size_t, Expression::Evaluator>> steps_;
+  std::vector<std::pair<size_t, ColumnExpression::Evaluator>> steps_;
 };
 
 }  // namespace lockstep
