@@ -1,5 +1,7 @@
 #include "runtime/data/expressions/definitions.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <iterator>
 

@@ -1,5 +1,6 @@
 // From an expression as people type it, in the manner of C, ROOT or NumPy, to muparser's syntax.
 #include <boost/algorithm/string/case_conv.hpp>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
