@@ -82,6 +82,7 @@ const std::vector<Command>& commands() {
              "copy this column, such as an id, to the .csv; repeatable");
          add("probabilities", po::bool_switch(&into.probabilities), "apply the loss's sigmoid or softmax");
          add("loss", po::bool_switch(&into.losses), "also write each example's loss; to a .npy file, only that");
+         add("fold", po::bool_switch(&into.says_folds), "also write each example's fold, if the run has folds");
        }},
       {"export", "RUN FILE", "Write a trained model, with its input scaling, as ONNX", export_command,
        [](Options add, Arguments& into) {

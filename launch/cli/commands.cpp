@@ -6,6 +6,7 @@
 
 #include "kernels/core/error.hpp"
 #include "kernels/system/files.hpp"
+#include "launch/console/eval_output.hpp"
 #include "launch/job/job_file.hpp"
 #include "launch/job/starter/starter_job.hpp"
 #include "launch/train.hpp"
@@ -58,22 +59,46 @@ void print_speed(const Rank& rank, const StepSpeed& speed, size_t bytes, bool as
   }
 }
 
+FoldJobs jobs_of(const World& world, const Arguments& arguments) {
+  FoldJobs found = read_jobs(world, arguments.subject, arguments.overrides, arguments.out);
+  found.jobs[0].settings.trace_file = arguments.trace;
+  return found;
+}
+
+void print_folds(const FoldJobs& folds) {
+  std::vector<int> sizes(folds.jobs.size());
+  std::ranges::transform(folds.jobs, sizes.begin(), [](const Job& job) { return job.test.examples(); });
+  fmt::print("\n{} folds of {} examples, each with a model. This is the first.", sizes.size(), fmt::join(sizes, ", "));
+}
+
+void train_in_folds(const Rank& rank, const FoldJobs& folds, const std::filesystem::path& folder) {
+  Console console(rank.world);
+  const Job& job = folds.jobs[0];
+  const std::string weights =
+      fmt::format("{} (of each of {} folds)", job.keeps_best() ? "best" : "last", folds.jobs.size());
+  const EvalOutput output{job, "out-of-fold", job.schema.examples,
+                          "",  weights,       train_folds(rank, folds, {.folder = folder, .sink = &console})};
+  const Watchdog::Phase scoring(rank.world.watchdog(), kScoring);
+  rank.world.together([&] {
+    if (rank.world.is_root()) fmt::print("{}", output.text());
+  });
+}
+
 }  // namespace
 
-Job job_of(const World& world, const Arguments& arguments) {
-  Job job = read_job(world, arguments.subject, arguments.overrides, arguments.out);
-  job.settings.trace_file = arguments.trace;
-  return job;
-}
+Job job_of(const World& world, const Arguments& arguments) { return jobs_of(world, arguments).jobs[0]; }
 
 void train_command(const World& world, const Arguments& arguments) {
   if (arguments.ranks || arguments.restarts || !arguments.hostfile.empty()) return supervise_training(world, arguments);
-  const Job job = job_of(world, arguments);
-  train(Rank(world, arguments.device), job, arguments.out);
+  const FoldJobs found = jobs_of(world, arguments);
+  const Rank rank(world, arguments.device);
+  if (found.jobs.size() > 1) return train_in_folds(rank, found, arguments.out);
+  train(rank, found.jobs[0], arguments.out);
 }
 
 void check_command(const World& world, const Arguments& arguments) {
-  const Job job = job_of(world, arguments);
+  const FoldJobs found = jobs_of(world, arguments);
+  const Job& job = found.jobs[0];
   const Rank rank(world, arguments.device);
   Plan plan(rank, job);
   world.together([&] {
@@ -99,6 +124,7 @@ void check_command(const World& world, const Arguments& arguments) {
   print_row("total", "", "", parameters);
   print_frozen(plan.replica().parameters, parameters);
   print_meanings(job.schema);
+  if (found.jobs.size() > 1) print_folds(found);
   fmt::print("\n{} examples, {} steps in all. The data is valid and will be {}.\n", job.train.examples(),
              plan.step().total_steps(), plan.is_resident() ? "kept on the device" : "streamed");
   fmt::print("Memory needed per rank on {} x {}: {}\n", world.size(), rank.device->name(),

@@ -39,7 +39,7 @@ struct Arguments {
 };
 
 Arguments parse_arguments(const std::vector<std::string>& words);
-// Collective.
+// Collective. Of a job with folds, the first one.
 Job job_of(const World& world, const Arguments& arguments);
 
 void train_command(const World& world, const Arguments& arguments);

@@ -22,7 +22,7 @@ bool is_used(const std::string& command, const std::string& key, bool has_inputs
   const bool reads_data = command == "eval" || command == "predict";
   if (is_within(key, Names{"model", "train.timeout", "data.fitted", "data.shape", "data.standardize", "data.classes"}))
     return true;
-  if (is_within(key, Names{"data.augment", "data.negative_weights", "data.balance"})) return false;
+  if (is_within(key, Names{"data.augment", "data.negative_weights", "data.balance", "data.folds"})) return false;
   if (is_within(key, Names{"data.valid", "data.test"})) return command == "eval" && !has_inputs;
   if (is_within(key, Names{"data.missing", "data.images"})) return command != "generate";
   if (is_within(key, "data.train") && command == "generate") return true;

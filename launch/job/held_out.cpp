@@ -125,6 +125,12 @@ Names leave_out_scored_files(DataKeys& data) {
   return {fmt::format("not training on {}, which data.valid or data.test also names", listed(shared))};
 }
 
+void hold_out_sets(Job& job, const DataKeys& data) {
+  const Preparation& shares = data.preparation;
+  if (data.folds) return data.folds.hold_out(job, shares.valid_share);
+  if (shares.valid_share > 0 || shares.test_share > 0) hold_out(job, shares);
+}
+
 std::string fingerprint_of(const DataSet& set) {
   Checksum all;
   for (const ColumnPtr& column : set.columns()) all.append(sample_checksum(*column));

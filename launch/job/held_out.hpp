@@ -8,6 +8,9 @@ namespace lockstep {
 // Takes the files of `valid` and `test` out of the training set. Returns what the user should know of it.
 Names leave_out_scored_files(DataKeys& data);
 
+// Moves the job's fold, or its shares, out of the training set.
+void hold_out_sets(Job& job, const DataKeys& data);
+
 // Tells the rows of a held-out set from any others. Empty for an absent set.
 std::string fingerprint_of(const DataSet& set);
 

@@ -37,15 +37,16 @@ void list_options(const YAML::Node& node, const std::string& key, Facts& facts) 
   }
 }
 
-void record_held_out(Job& job, Preparation& preparation) {
+void record_held_out(Job& job, DataKeys& data) {
   Schema& schema = job.schema;
+  Preparation& preparation = data.preparation;
   schema.valid_checksum = schema.test_checksum = "";
-  if (schema.format == 1 || preparation.valid_share + preparation.test_share == 0) return;
+  if (!data.folds && (schema.format == 1 || preparation.valid_share + preparation.test_share == 0)) return;
   schema.split_seed = schema.split_seed.value_or(job.settings.seed);
   check_structure(job.train);
-  hold_out(job, preparation);
+  hold_out_sets(job, data);
   if (std::exchange(preparation.valid_share, 0) > 0) schema.valid_checksum = fingerprint_of(job.valid);
-  if (std::exchange(preparation.test_share, 0) > 0) schema.test_checksum = fingerprint_of(job.test);
+  if (std::exchange(preparation.test_share, 0) > 0 || data.folds) schema.test_checksum = fingerprint_of(job.test);
 }
 
 void check_stated_shape(const Column& input, Section& keys) {
@@ -54,8 +55,8 @@ void check_stated_shape(const Column& input, Section& keys) {
   if (read_shape(stated) != shape) stated.refuse("the training input has examples of shape " + to_text(shape));
 }
 
-// Writes into the job what `predict` and `export` need when the training data is gone. Returns the notes.
-Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
+// Returns the notes.
+Names open_data(Job& job, DataKeys data, HostStore& store) {
   Names notes = job.schema.format > 1 ? leave_out_scored_files(data) : Names{};
   const int known_examples = job.schema.examples;
   if (data.has_new_inputs) {  // so that the features and their scaling are found as in a first run
@@ -72,8 +73,13 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
   // Inherited weights have seen all of their data but what their own seed held out.
   if (known_examples != job.train.examples()) job.schema.split_seed.reset();
   job.schema.examples = job.train.examples();
-  record_held_out(job, data.preparation);
+  std::ranges::copy(reader.notes(), std::back_inserter(notes));
+  return notes;
+}
 
+// Writes into the job what `predict` and `export` need when the training data is gone. Returns the notes.
+Names fit_to_data(Job& job, DataKeys data, Section keys) {
+  record_held_out(job, data);
   if (job.train.input) check_stated_shape(*job.train.input, keys);
 
   const Names inputs = job.train.input_names();
@@ -81,8 +87,7 @@ Names open_data(Job& job, DataKeys data, Section keys, HostStore& store) {
     return !job.schema.of_input(input).columns.empty() && !job.model.takes_tokens(input);
   });
   data.preparation.standardize = data.standardize ? *data.standardize : keys.flag("standardize", is_table);
-  std::ranges::copy(reader.notes(), std::back_inserter(notes));
-  std::ranges::copy(prepare_data(job, data.preparation), std::back_inserter(notes));
+  Names notes = prepare_data(job, data.preparation);
   for (const std::string& input : inputs) {
     if (job.schema.of_input(input).scaling.mean.size() > kMostColumns)
       keys.required("standardize").refuse(fmt::format("the input is past the limit of {} features", kMostColumns));
@@ -122,7 +127,10 @@ std::optional<RunRecord> origin_of(const Entry& root, const std::optional<RunRec
   if (resumed) return resumed->schema.is_inherited ? resumed : std::nullopt;
   const auto settings = Section(root).find("train");
   const auto init = settings && settings->is_map() ? Section(*settings).find("init") : std::nullopt;
-  return init && init->node().IsScalar() ? RunRecord::around(init->file_path()) : std::nullopt;
+  if (!init || !init->node().IsScalar()) return std::nullopt;
+  if (RunFolder::has_folds(init->file_path()))
+    init->refuse("that run has a model for each fold; name the folder of one of them");
+  return RunRecord::around(init->file_path());
 }
 
 // Weights that have learnt from filled gaps get them filled alike, unless the job says otherwise.
@@ -148,6 +156,9 @@ Job start_job(const Entry& root, const std::filesystem::path& run, DataKeys& dat
   Job job = read_recipe(root, resumed ? resumed->schema.format : kRunFormat, data, [&](const DataKeys::Text& text) {
     return read_text(origin && origin->tokens == "words" ? origin->folder / RunFolder::kVocabularyFile : text.path);
   });
+  if (data.folds && job.model.is_stateful)
+    data_section(root).required("folds").refuse(
+        "a stateful layer reads its examples in order, so they cannot have folds");
   std::filesystem::path& init = job.settings.init_file;
   if (std::filesystem::is_directory(init) && has_begun(init)) {
     const std::optional<RunRecord> named = RunRecord::of(init);
@@ -189,40 +200,86 @@ void note_meanings(const Schema& schema, const std::string& suffix, Facts& facts
   }
 }
 
-Job read_job_into(HostStore& store, Names& notes, const std::filesystem::path& file,
-                  const std::vector<std::string>& overrides, const std::filesystem::path& run = {},
-                  Watchdog* watchdog = nullptr) {
-  const Entry root = parse_job(file, overrides);
-  if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));
-  DataKeys data;
-  Job job = start_job(root, run, data);
-  notes = open_data(job, data, data_section(root), store);
+Job finished(Job job, const DataKeys& data, const Entry& root, const std::filesystem::path& file, Names& notes) {
+  std::ranges::copy(fit_to_data(job, data, data_section(root)), std::back_inserter(notes));
   list_options(root.node()["model"], "model", job.layer_options);
   if (data.is_corpus()) note_looking_ahead(job.layer_options, notes);
   note_slow_average(job, notes);
   note_meanings(job.schema, "", job.layer_options);
+  if (data.folds) list_options(root.node()["data"]["folds"], "data.folds", job.layer_options);
   job.text = text_of_job(root, file);
   job.schema.read_with = data.options;
   if (!has_own_layers_or_losses()) mark_as_described(job);
   return job;
 }
 
+// Each fold fits its own scaling to its own training set.
+FoldJobs jobs_of_folds(Job whole, DataKeys data, const Entry& root, const std::filesystem::path& file, Names& notes) {
+  for (DataSet* set : {&whole.train, &whole.valid}) *set = data.folds.with_keys(*set);
+  YAML::Node keys = data_section(root).entry().node();
+  FoldJobs folds;
+  for (int fold = 0; fold < data.folds.count; ++fold) {
+    data.folds.only = fold;
+    keys["folds"]["only"] = fold;
+    Names own;
+    folds.jobs.push_back(finished(whole, data, root, file, own));
+    for (const std::string& note : own) notes.push_back(fmt::format("fold {}: {}", fold, note));
+  }
+  keys["folds"].remove("only");
+  keys["fitted"] = fitted_node(whole.schema);
+  folds.text = text_of_job(root, file);
+  return folds;
+}
+
+FoldJobs read_jobs_into(HostStore& store, Names& notes, const std::filesystem::path& file,
+                        const std::vector<std::string>& overrides, const std::filesystem::path& run = {},
+                        Watchdog* watchdog = nullptr) {
+  const Entry root = parse_job(file, overrides);
+  if (watchdog != nullptr) watchdog->set_timeout(read_timeout(root));
+  DataKeys data;
+  Job job = start_job(root, run, data);
+  const int seen_by_origin = job.schema.examples;
+  notes = open_data(job, data, store);
+  if (!data.folds || data.folds.only) return {{finished(std::move(job), data, root, file, notes)}};
+  if (seen_by_origin == job.train.examples() && !job.settings.init_file.empty()) {
+    refuse(
+        "the weights of train.init were trained on {} examples, as many as {} has, so every fold's model would start "
+        "from weights that saw its rows; start from a run on other data",
+        seen_by_origin, job.train.name());
+  }
+  return jobs_of_folds(std::move(job), data, root, file, notes);
+}
+
+Job only_job(FoldJobs found, const std::filesystem::path& file) {
+  if (found.jobs.size() > 1)
+    refuse("{} has folds; read it with read_jobs(), or choose one with data.folds.only", file.string());
+  return std::move(found.jobs[0]);
+}
+
 }  // namespace
+
+FoldJobs read_jobs(const World& world, const std::filesystem::path& file, const std::vector<std::string>& overrides,
+                   const std::filesystem::path& run) {
+  FoldJobs found;
+  Names notes;
+  HostStore::share(
+      world, [&](HostStore& store) { found = read_jobs_into(store, notes, file, overrides, run, &world.watchdog()); });
+  if (world.is_root()) warn_of_each(notes);
+  return found;
+}
 
 Job read_job(const World& world, const std::filesystem::path& file, const std::vector<std::string>& overrides,
              const std::filesystem::path& run) {
+  FoldJobs found = read_jobs(world, file, overrides, run);
   Job job;
-  Names notes;
-  HostStore::share(
-      world, [&](HostStore& store) { job = read_job_into(store, notes, file, overrides, run, &world.watchdog()); });
-  if (world.is_root()) warn_of_each(notes);
+  world.together([&] { job = only_job(std::move(found), file); });
   return job;
 }
 
 Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   HostStore store;
   Names notes;
-  Job job = read_job_into(store, notes, file, overrides);
+  Job job = only_job(read_jobs_into(store, notes, file, overrides), file);
   warn_of_each(notes);
   return job;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "launch/job/yaml/data_keys.hpp"
+#include "runtime/folds/fold_training.hpp"
 
 namespace lockstep {
 
@@ -15,5 +16,8 @@ Job read_job(const World& world, const std::filesystem::path& file, const std::v
              const std::filesystem::path& run = {});
 // The same for this process alone.
 Job read_job(const std::filesystem::path& file, const std::vector<std::string>& overrides = {});
+// Collective. For a file that may have folds: the job of each, or else its one job.
+FoldJobs read_jobs(const World& world, const std::filesystem::path& file,
+                   const std::vector<std::string>& overrides = {}, const std::filesystem::path& run = {});
 
 }  // namespace lockstep

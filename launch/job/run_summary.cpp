@@ -97,7 +97,8 @@ RunSummary summary_of(const fs::path& run, bool from_checkpoint) {
     refuse("{} is not the folder of a run: it has no {}", run.string(), RunFolder::kMetricsFile);
   Curves curves = fs::is_regular_file(log) ? curves_in(read_file(log)) : Curves{};
   RunSummary summary;
-  summary.is_finished = fs::exists(run / RunFolder::kWeightsFile);
+  summary.is_finished =
+      fs::exists(run / (RunFolder::has_folds(run) ? RunFolder::kReportFile : RunFolder::kWeightsFile));
   summary.settings = settings_of(run, from_checkpoint);
   if (curves.contains("step")) summary.steps = static_cast<int64_t>(curves["step"].back().step);
   const auto watched = summary.settings.find(kWatchedKey);

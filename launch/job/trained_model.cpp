@@ -14,6 +14,7 @@
 #include "runtime/replica/pass.hpp"
 #include "runtime/replica/share_of_data.hpp"
 #include "runtime/run_folder/run_folder.hpp"
+#include "runtime/weights/weight_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -54,8 +55,7 @@ Job split_again(const TrainedModel& trained, DataReader& reader) {
     refuse("{} now has {} examples, but the run had {}; restore the data, or give --input", split.train.name(),
            split.train.examples(), split.schema.examples);
   }
-  const Preparation shares{keys.preparation.valid_share, keys.preparation.test_share};
-  if (shares.valid_share > 0 || shares.test_share > 0) hold_out(split, shares);
+  hold_out_sets(split, keys);
   return split;
 }
 
@@ -72,6 +72,9 @@ void with_reader(const World& world, const ReadOptions& options, const Schema& s
 
 TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
                       const std::string& weights, Watchdog* watchdog) {
+  if (RunFolder::has_folds(folder))
+    refuse("{} has a model for each fold; name one, such as {}", folder.string(),
+           RunFolder::of_fold(folder, 0).string());
   if (is_saved_run(folder)) {
     TrainedModel trained = read_saved_run(folder, overrides);
     if (watchdog != nullptr) watchdog->set_timeout(trained.job.settings.timeout);
@@ -120,13 +123,44 @@ TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std
   return trained;
 }
 
+TrainedModel read_folds(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
+                        const std::string& weights, Watchdog* watchdog) {
+  if (!weights.empty() && weights != "best" && weights != "last")
+    refuse("{} has a model for each fold, so --weights takes only best or last", folder.string());
+  const auto read_fold = [&](int fold) {
+    const std::filesystem::path own = RunFolder::of_fold(folder, fold);
+    if (!has_begun(own))
+      refuse("fold {} of {} has no weights yet; finish its training, or name the folder of one fold", fold,
+             folder.string());
+    return read_run(own, overrides, weights, watchdog);
+  };
+  TrainedModel all = read_fold(0);
+  const DataKeys data = read_data(data_section(parse_job(folder / RunFolder::kJobFile, overrides)).entry());
+  if (!data.folds) refuse("{} has folds, but its {} does not; restore that", folder.string(), RunFolder::kJobFile);
+  for (int fold = 0; fold < data.folds.count; ++fold) {
+    const TrainedModel one = read_fold(fold);
+    if (one.data.folds != Folds{data.folds.count, data.folds.by, fold})
+      refuse("{} is not fold {} of the job in {}; restore it", one.folder.string(), fold, folder.string());
+    all.folds.push_back(one.job);
+    if (one.weights != all.weights) all.weights = "best or last";
+  }
+  all.folder = folder;
+  all.data.train = data.train;
+  return all;
+}
+
 std::pair<DataSet, std::string> TrainedModel::open_held_set(DataReader& reader) const {
   if (is_saved_run(folder)) refuse("the run was made in C++, so its data is not known here; give --input");
+  if (!folds.empty()) {
+    DataKeys keys = data;
+    leave_out_scored_files(keys);
+    return {open_set(keys.train, reader, job), "out-of-fold"};
+  }
   const Preparation shares{data.preparation.valid_share, data.preparation.test_share};
   for (const bool is_test : {true, false}) {
     const char* name = is_test ? "test" : "valid";
     if (DataSet set = open_set(is_test ? data.test : data.valid, reader, job)) return {set, name};
-    if ((is_test ? shares.test_share : shares.valid_share) == 0) continue;
+    if ((is_test ? shares.test_share : shares.valid_share) == 0 && !data.folds) continue;
     const Job split = split_again(*this, reader);
     const DataSet& set = is_test ? split.test : split.valid;
     check_same_rows(folder, job, set, name);
@@ -140,7 +174,7 @@ DataSet TrainedModel::open_training_set(DataReader& reader) const {
     refuse("--overtraining needs the training set, which only a run that was trained from a job file names");
   Job split = split_again(*this, reader);
   if (data.preparation.valid_share > 0) check_same_rows(folder, job, split.valid, "valid");
-  if (data.preparation.test_share > 0) check_same_rows(folder, job, split.test, "test");
+  if (data.preparation.test_share > 0 || data.folds) check_same_rows(folder, job, split.test, "test");
   if (data.preparation.drop_negative_weights) drop_negative_weights(split.train);
   return split.train;
 }

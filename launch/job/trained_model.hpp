@@ -21,12 +21,14 @@ struct TrainedModel {
   DataKeys data;
   std::filesystem::path folder;
   std::string weights;  // which they are: best, last or a path
+  // The model of each fold, if the run has folds. `job` then only tells how data is read.
+  std::vector<Job> folds{};
 
   // Refuses input that the model was not trained for.
   void check_input(const DataSet& set) const;
   // Collective. Published weights may not name their classes. Those `found` in `set` stand in, if they are all there.
   void adopt_classes(const Rank& rank, const DataSet& set, const Names& found);
-  // The job's test set, or else its validation set, and its name.
+  // The job's test set, or else its validation set, and its name. With folds, all of the training files.
   std::pair<DataSet, std::string> open_held_set(DataReader& reader) const;
   // The examples that the run was trained on.
   DataSet open_training_set(DataReader& reader) const;
@@ -35,5 +37,8 @@ struct TrainedModel {
 // A `watchdog` is given the run's timeout.
 TrainedModel read_run(const std::filesystem::path& folder, const std::vector<std::string>& overrides = {},
                       const std::string& weights = "", Watchdog* watchdog = nullptr);
+// The same for a run that has folds, which read_run() refuses.
+TrainedModel read_folds(const std::filesystem::path& folder, const std::vector<std::string>& overrides = {},
+                        const std::string& weights = "", Watchdog* watchdog = nullptr);
 
 }  // namespace lockstep

@@ -65,9 +65,9 @@ std::vector<Program*> Evaluator::programs() const {
   return all;
 }
 
-Metrics Evaluator::of_job(std::vector<Metrics> heads) const {
-  const std::vector<Head> all = replica_.job.all_heads();
-  const bool has_names = !replica_.job.heads.empty();
+Metrics metrics_of_job(const Job& job, std::vector<Metrics> heads) {
+  const std::vector<Head> all = job.all_heads();
+  const bool has_names = !job.heads.empty();
   Metrics metrics = has_names ? Metrics{} : heads[0];
   double loss = 0, scaled = 0, mean = 0;
   for (size_t i = 0; i < heads.size(); ++i) {
@@ -87,7 +87,7 @@ Metrics Evaluator::of_job(std::vector<Metrics> heads) const {
 Metrics Evaluator::offered() const {
   std::vector<Metrics> heads(heads_.size());
   std::ranges::transform(heads_, heads.begin(), &HeadEvaluator::offered);
-  return of_job(std::move(heads));
+  return metrics_of_job(replica_.job, std::move(heads));
 }
 
 void Evaluator::launch_all(const std::vector<ScoreCollector*>& collectors, int most_batches) {
@@ -136,7 +136,7 @@ Metrics Evaluator::run(bool in_full) {
   std::vector<Metrics> heads;
   heads.reserve(heads_.size());
   for (HeadEvaluator& head : heads_) heads.push_back(head.finish(in_full));
-  return of_job(std::move(heads));
+  return metrics_of_job(replica_.job, std::move(heads));
 }
 
 Metrics Evaluator::losses(int batches) {
@@ -145,7 +145,7 @@ Metrics Evaluator::losses(int batches) {
   std::vector<Metrics> heads;
   heads.reserve(heads_.size());
   for (HeadEvaluator& head : heads_) heads.push_back(head.summed_metrics());
-  return of_job(std::move(heads));
+  return metrics_of_job(replica_.job, std::move(heads));
 }
 
 Metrics evaluate(const Rank& rank, const Job& job, const DataSet& set) {

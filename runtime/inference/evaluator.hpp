@@ -40,7 +40,6 @@ class Evaluator {
 
  private:
   void launch_all(const std::vector<ScoreCollector*>& collectors, int most_batches = kMostSteps);
-  Metrics of_job(std::vector<Metrics> heads) const;
 
   Replica& replica_;
   Loader loader_;
@@ -50,6 +49,9 @@ class Evaluator {
   std::vector<std::unique_ptr<Program>> by_width_;
   std::array<std::unique_ptr<Event>, ScoreCollector::kBatchesUnderWay> batch_ends_;
 };
+
+// From those of each of the job's heads.
+Metrics metrics_of_job(const Job& job, std::vector<Metrics> heads);
 
 // Collective. All figures for a set, with the weights that the job starts from and its standardisation.
 Metrics evaluate(const Rank& rank, const Job& job, const DataSet& set);

@@ -26,6 +26,8 @@ void HeadEvaluator::add_to(HeadPass& pass, KernelGraph& kernels, const Loader& l
   if (pass.has_hits()) terms_per_row_ = terms.cols();
   has_perplexity_ = head_.loss.takes_classes && pass.output().lengths;
   has_pixel_rows_ = pass.has_pixel_rows();
+  // Scoring has found the unit, so the input does not matter.
+  if (pass.set().weight) weight_unit_ = replica_.units.of_weights(head_, "");
 }
 
 Metrics HeadEvaluator::offered() const {
@@ -61,6 +63,8 @@ Metrics HeadEvaluator::summed_metrics() {
   const Totals<double> totals = summed(*totals_);
   const double divisor = totals.divisor(head_.loss.normalize);
   Metrics metrics{.loss = totals.loss / divisor, .head = head_.name};
+  metrics.sums = {totals.loss * weight_unit_, totals.hits * terms_per_row_ * weight_unit_, totals.weight * weight_unit_,
+                  divisor};
   if (scaled_totals_) metrics.scaled_loss = summed(*scaled_totals_).loss / divisor;
   if (totals.weight > 0) metrics.mean_loss = totals.loss / totals.weight;
   if (terms_per_row_ > 0 && totals.weight > 0) metrics.accuracy = totals.hits * terms_per_row_ / totals.weight;

@@ -34,6 +34,7 @@ class HeadEvaluator {
   Replica& replica_;
   Head head_;
   int terms_per_row_ = 0;  // 0 without an accuracy
+  double weight_unit_ = 1;
   bool has_perplexity_ = false, has_pixel_rows_ = false, is_planned_ = false;
   std::shared_ptr<Region> totals_ = make_region(sizeof(Totals<double>));
   std::shared_ptr<Region> scaled_totals_;  // or null

@@ -21,6 +21,12 @@ struct Metrics {
   std::vector<Metrics> heads{};
   std::shared_ptr<const Scores> scores{};  // that `errors` and `confusion` come from
 
+  // By which the figures of several sets are joined. Weights are in the user's unit; `divisor` is that of `loss`.
+  struct Sums {
+    double loss, hits, weight, divisor;
+  };
+  Sums sums{};
+
   // Keeps them, and works out the figures that need all outputs at once.
   void take(std::shared_ptr<const Scores> all);
   // Such as valid_loss, and valid_flavour_auc for a head.

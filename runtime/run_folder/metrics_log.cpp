@@ -34,13 +34,17 @@ MetricsLog::MetricsLog(const Destination& destination, int64_t bytes, int steps_
   if (ftruncate(fileno(file_.get()), bytes_) != 0) cannot_write(path_);
 }
 
-void MetricsLog::add(int step, int epoch, const NamedValues& values) {
+std::string MetricsLog::line_of(int step, int epoch, const NamedValues& values) {
   std::string line = fmt::format(R"({{"step": {}, "epoch": {})", step, epoch);
   for (const auto& [key, value] : values) {
     const auto number = static_cast<float>(value);
     line += fmt::format(R"(, "{}": {})", key, std::isfinite(number) ? fmt::format("{}", number) : "null");
   }
-  line += "}\n";
+  return line + "}\n";
+}
+
+void MetricsLog::add(int step, int epoch, const NamedValues& values) {
+  const std::string line = line_of(step, epoch, values);
   if (std::fputs(line.c_str(), file_.get()) == EOF) cannot_write(path_);
   bytes_ += std::ssize(line);
   events_.add(step, values);

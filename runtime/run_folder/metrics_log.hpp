@@ -20,6 +20,7 @@ class MetricsLog {
 
   // `step` and `epoch` count from 1.
   void add(int step, int epoch, const NamedValues& values);
+  static std::string line_of(int step, int epoch, const NamedValues& values);
   // Stays out of metrics.jsonl, which is the same for every run of a job.
   void add_speed(int step, double examples_per_s);
   // All of the file, and the speeds since this object was made.

@@ -39,6 +39,12 @@ fs::path RunFolder::that_would_own(const fs::path& file) {
                                                                                               : fs::path();
 }
 
+fs::path RunFolder::of_fold(const fs::path& folder, int fold) { return folder / fmt::format("fold-{}", fold); }
+
+bool RunFolder::has_folds(const fs::path& folder) {
+  return type_of_file(of_fold(folder, 0)) == fs::file_type::directory;
+}
+
 RunFolder::RunFolder(fs::path path, std::string job_text)
     : path_(std::move(path)), job_text_(std::move(job_text)), checkpoints_(path_ / kCheckpointFolder, owner_check()) {
   std::error_code error;
@@ -93,15 +99,20 @@ bool RunFolder::has_same_job_file() const {
   return !job_text_.empty() && fs::exists(path_ / kJobFile) && read_file(path_ / kJobFile) == job_text_;
 }
 
-void RunFolder::begin(const Vocabulary* vocabulary, const RunState& state) {
-  check_is_still_ours();
-  fs::remove(path_ / kReportFile);
-  checkpoints_.prepare();
+void RunFolder::remove_drafts() {
   for (const fs::path& folder : {path_, checkpoints_.path()}) {
+    if (!fs::exists(folder)) continue;
     for (const fs::path& file : fs::directory_iterator(folder)) {
       if (AtomicFile::is_draft(file)) fs::remove(file);
     }
   }
+}
+
+void RunFolder::begin(const Vocabulary* vocabulary, const RunState& state) {
+  check_is_still_ours();
+  fs::remove(path_ / kReportFile);
+  checkpoints_.prepare();
+  remove_drafts();
   if (!job_text_.empty() && !has_same_job_file()) write_file(destination(kJobFile), job_text_);
   if (vocabulary != nullptr && vocabulary->has_words()) write_file(destination(kVocabularyFile), vocabulary->listing());
   metrics_ = std::make_unique<MetricsLog>(destination(kMetricsFile), state.metrics_bytes, state.steps_done);

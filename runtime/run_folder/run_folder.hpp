@@ -31,6 +31,10 @@ class RunFolder {
   // The folder whose run would have `file` as one of its own, going by names alone; else empty.
   static std::filesystem::path that_would_own(const std::filesystem::path& file);
 
+  // A job with folds has a run for each of them inside its folder.
+  static std::filesystem::path of_fold(const std::filesystem::path& folder, int fold);
+  static bool has_folds(const std::filesystem::path& folder);
+
   // Refuses a folder that holds anything but a run. Writes only the lock file yet.
   RunFolder(std::filesystem::path path, std::string job_text);
 
@@ -47,7 +51,9 @@ class RunFolder {
   // For a file that must appear in this very folder or not at all.
   Destination destination(const char* name);
 
-  // Clears away what a killed job left, and keeps the metrics up to the checkpoint of `state`.
+  // Clears away what a killed job left.
+  void remove_drafts();
+  // Does that too, and keeps the metrics up to the checkpoint of `state`.
   void begin(const Vocabulary* vocabulary, const RunState& state);
   // After begin().
   MetricsLog& metrics() { return *metrics_; }

@@ -67,6 +67,7 @@ void check_element_order(const Parameters& parameters, const Facts& saved, const
 
 Start::Kind start_without_checkpoint(RunFolder& folder) {
   const std::string path = folder.path().string();
+  if (RunFolder::has_folds(path)) refuse("{} holds the run of a job with folds; choose another run folder", path);
   if (folder.has_weights() && folder.has_same_job_file()) return Start::Kind::already_finished;
   if (folder.has_weights()) {
     refuse("{} holds the weights of a different job, and no checkpoint to go on from; choose another run folder", path);

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from conftest import Folder, mlp
+from PIL import Image
 from safetensors.numpy import load_file
 from scipy.special import log_softmax, softmax
+
+from conftest import Folder, mlp
 
 ROWS, STEPS = 45, 4
 TIMES = 1.7e9  # float32 has steps of 128 there
@@ -132,6 +134,21 @@ def test_slips_are_refused(tagger, words, message):
     folder = tagger[0]
     folder.refuses(["predict", "run", *words.split()], message)
     assert not list(folder.path.glob("x.*"))
+
+
+def test_image_files_keep_their_names_beside_other_inputs(folder, random):
+    files = [f"pictures/{i}.png" for i in range(6)]
+    (folder / "pictures").mkdir()
+    for file in files:
+        Image.fromarray(random.integers(0, 255, (4, 4, 3), dtype="u1")).save(folder / file)
+    pd.DataFrame({"id": range(10, 16), "age": range(6)}).to_csv(folder / "notes.csv", index=False)
+    np.save(folder / "y.npy", np.arange(6) % 2)
+    roles = {"inputs": {"scan": "pictures", "notes": {"file": "notes.csv", "key": "age"}}, "targets": {"ill": "y.npy"}}
+    model = {"flat": {"from": "scan", "layers": ["flatten"]}, "ill": {"from": ["flat", "notes"], "layers": mlp(1)}}
+    run = folder.train({"train": roles}, model, {"ill": "sigmoid_cross_entropy"})
+    folder.run("predict", run, "--input=scan=pictures", "--input=notes=notes.csv", "--keep=id", "--output=out.csv")
+    table = pd.read_csv(folder / "out.csv")
+    assert (list(table), table.file.tolist(), table.id.tolist()) == (["file", "id", "ill"], files, list(range(10, 16)))
 
 
 def test_an_autoencoder_needs_only_its_input(folder, random):

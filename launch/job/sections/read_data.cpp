@@ -41,6 +41,23 @@ void read_classes(const Entry& entry, DataKeys& data) {
   }
 }
 
+void read_folds(const Entry& entry, Section& others, DataKeys& data) {
+  if (data.is_corpus()) entry.refuse("a corpus cannot have folds, since its examples are cuts of one text");
+  if (data.options.window)
+    entry.refuse("folds cannot go with data.window, whose examples share rows; hold out the latest with data.valid");
+  if (const auto test = others.find("test"))
+    test->refuse("with folds, each row is a test row of one model; score another file with `lockstep eval --input`");
+  entry.section([&](Section& keys) {
+    data.folds.count = static_cast<int>(keys.required("count").whole({2, kMostFolds}));
+    if (const auto by = keys.find("by")) data.folds.by = by->text();
+    if (const auto only = keys.find("only"))
+      data.folds.only = static_cast<int>(only->whole({0, data.folds.count - 1.0}));
+  });
+  for (DataKeys::Set* set : {&data.train, &data.valid}) {
+    for (Source& source : std::get<DataKeys::Sources>(*set)) data.add_fold_role(source);
+  }
+}
+
 class SetReader {
  public:
   explicit SetReader(const DataKeys& data) : data_(data) {}
@@ -214,6 +231,7 @@ DataKeys read_data(const Entry& entry) {
     for (const char* key : {"define", "select", "window"}) {
       if (data.is_corpus() && keys.find(key)) keys.required(key).refuse("this is for tables and arrays, not for text");
     }
+    if (const auto folds = keys.find("folds")) read_folds(*folds, keys, data);
     if (const auto classes = keys.find("classes")) read_classes(*classes, data);
     if (const auto standardize = keys.find("standardize")) {
       if (standardize->is_map() && !data.input_names()[0].empty())

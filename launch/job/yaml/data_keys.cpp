@@ -59,6 +59,12 @@ Role DataKeys::role_in(const std::filesystem::path& file, const Names& trained, 
   return {{}, {file}};
 }
 
+void DataKeys::add_fold_role(Source& source) const {
+  if (folds.by.empty()) return;
+  const bool has_own_file = !source.input_roles()[0]->files.empty();
+  source.fold = {{folds.by}, has_own_file ? source.files : Paths{}};
+}
+
 DataKeys::Set DataKeys::corpus_like_training(const Paths& files) const {
   if (const auto* tokens = std::get_if<TokenCorpus>(&train))
     return TokenCorpus{files, tokens->steps, tokens->raw_bytes};

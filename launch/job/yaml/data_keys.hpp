@@ -5,6 +5,7 @@
 
 #include "runtime/data/reading/data_reader.hpp"
 #include "runtime/data/text/token_corpus.hpp"
+#include "runtime/folds/folds.hpp"
 #include "runtime/preparation/preparation.hpp"
 
 namespace lockstep {
@@ -28,6 +29,7 @@ struct DataKeys {
   std::optional<bool> standardize;
   Preparation preparation;
   Augmentation augmentation;
+  Folds folds;
 
   // Of the training set. The empty name, if it has none.
   Names input_names() const;
@@ -37,6 +39,9 @@ struct DataKeys {
   Source like_training(const Paths& files) const;
   // A file of its own for a role. If it holds more than that, the columns or arrays are those that training took.
   Role role_in(const std::filesystem::path& file, const Names& trained, bool names_images) const;
+
+  // Has `source` read the column that decides the folds, if there is one.
+  void add_fold_role(Source& source) const;
 
   // Whether each token's target is the next one.
   bool is_corpus() const { return !std::holds_alternative<Sources>(train); }

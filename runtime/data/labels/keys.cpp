@@ -36,7 +36,7 @@ class KeyColumn : public ExactColumn {
 
 double key_of(std::string_view text, char decimal) {
   if (const double number = parse_number(text, decimal); std::abs(number) < kLongestExact) return number;
-  if (const double seconds = parse_date(text); !std::isnan(seconds)) return seconds;
+  if (const double seconds = parse_date(text); !std::isnan(seconds)) return seconds + 0.25;
   return is_gap(text) ? NAN : static_cast<double>(hash_of(text) >> 12U);
 }
 

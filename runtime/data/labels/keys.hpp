@@ -9,8 +9,9 @@
 
 namespace lockstep {
 
-// A number stands for itself, and a date for its seconds. Other text, and a number too long for float64, gets a whole
-// number below 2^52 that depends on its letters alone. NaN for a gap.
+// A number stands for itself. A date is its seconds and a quarter: as whole numbers, days would all fall into one fold.
+// Other text, and a number too long for float64, gets a whole number below 2^52 that depends on its letters alone.
+// NaN for a gap.
 double key_of(std::string_view text, char decimal = '.');
 
 // A column [N] whose read_exact() gives each `stride`th of `values`.

@@ -121,6 +121,9 @@ Piece open_array_piece(const fs::path& file, const Source& source, const Schema&
   const Array array = Array::of_file(file);
   for (size_t role = 0; role < kRoles.size(); ++role) {
     if (!takes(source, role, file)) continue;
+    if (role == kFold)
+      refuse("{} is a single array, and has no {} for data.folds.by; save both in one .npz file", array.name,
+             listed(source.fold.names));
     if (const Names& names = (source.*kRoles[role]).names; !names.empty())
       refuse("{} is a single array, and has no {}; give the {} as a file of its own", array.name, listed(names),
              kRoleNames[role]);

@@ -55,6 +55,18 @@ class ColumnFinder {
     return is_placed ? place_as_in_training(name, schema_) : find_named(name);
   }
 
+  // In a table of another layout, the same place would give a row another fold.
+  size_t find_fold(const std::string& name) const {
+    const Names& known = schema_.columns;
+    if (definitions_.find(name)) return find(name);
+    if (has(known, name))
+      return layout_.has_header && schema_.has_header ? find(name) : place_as_in_training(name, schema_);
+    for (size_t place = 0; place < known.size(); ++place) {
+      if (name == std::to_string(place)) return find_fold(known[place]);
+    }
+    return find(name);
+  }
+
   size_t find_feature(const std::string& name, const Schema& schema) const {
     if (const auto defined = definitions_.find(name)) return definitions_.checked(*defined);
     const bool by_name = schema.columns.empty() || (layout_.has_header && schema.has_header);
@@ -87,7 +99,8 @@ class ColumnFinder {
     refuse(
         "{} has {} columns, which cannot be matched by name, since {} no header; give it the {} columns of training{}",
         table_.name(), table_.width(), schema.has_header ? "it has" : "the training table had", schema.columns.size(),
-        inputs_ == 1 ? fmt::format(", or just the {} features", schema.features.size()) : "");
+        inputs_ == 1 && has(schema.features, name) ? fmt::format(", or just the {} features", schema.features.size())
+                                                   : "");
   }
 
   const TableReader& table_;
@@ -135,7 +148,7 @@ class TableChooser {
       if (!takes(use.source, role, file_)) continue;
       const Names& names = (use.source.*kRoles[role]).names;
       for (const std::string& name : role == kInput ? in_training_order(names, use.schema->features) : names)
-        columns[role].push_back(finder_.find(name));
+        columns[role].push_back(role == kFold ? finder_.find_fold(name) : finder_.find(name));
     }
   }
 

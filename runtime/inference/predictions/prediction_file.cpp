@@ -36,26 +36,24 @@ KeptColumns with_file_names(const DataSet& set, const KeptColumns& kept) {
   return side_by_side(parts);
 }
 
-// Null but on the root.
-std::unique_ptr<RowWriter> open_on_root(const World& world, const PredictionFile& file, const DataSet& set,
-                                        const std::vector<OutputArray>& arrays) {
+}  // namespace
+
+std::unique_ptr<RowWriter> PredictionFile::open(const World& world, const DataSet& set,
+                                                const std::vector<OutputArray>& arrays) const {
   std::unique_ptr<RowWriter> writer;
   world.together([&] {
-    if (!world.is_root()) return;
-    writer = RowWriter::open(file.path, arrays,
-                             file.path.extension() == ".csv" ? with_file_names(set, file.kept) : file.kept);
+    if (world.is_root())
+      writer = RowWriter::open(path, arrays, path.extension() == ".csv" ? with_file_names(set, kept) : kept);
   });
   return writer;
 }
 
-void commit(const World& world, RowWriter* writer) {
+void PredictionFile::commit(const World& world, RowWriter* writer) {
   world.together(check_watched_files);
   world.together([&] {
     if (writer != nullptr) writer->commit();
   });
 }
-
-}  // namespace
 
 void predict(const Rank& rank, const Job& job, const DataSet& set, const std::filesystem::path& output,
              bool probabilities) {
@@ -64,9 +62,9 @@ void predict(const Rank& rank, const Job& job, const DataSet& set, const std::fi
 
 void write_predictions(const Rank& rank, const Job& job, const DataSet& set, const PredictionFile& file) {
   OutputArrays outputs(rank, job, set, file.choice, wide_heads_of(job));
-  const auto writer = open_on_root(rank.world, file, set, outputs.arrays());
+  const auto writer = file.open(rank.world, set, outputs.arrays());
   outputs.run([&](const auto& rows) { writer->append(rows); }, file.wants_stop);
-  commit(rank.world, writer.get());
+  PredictionFile::commit(rank.world, writer.get());
 }
 
 }  // namespace lockstep

@@ -3,6 +3,8 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "runtime/inference/predictions/output_arrays.hpp"
 
@@ -13,6 +15,10 @@ struct PredictionFile {
   OutputChoice choice{};
   KeptColumns kept{};  // on the root. A .csv file also names image files
   std::function<bool()> wants_stop{};
+
+  // Both are collective. Only the root gets a writer.
+  std::unique_ptr<RowWriter> open(const World& world, const DataSet& set, const std::vector<OutputArray>& arrays) const;
+  static void commit(const World& world, RowWriter* writer);
 };
 
 // Collective.

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <string>
 
-#include "launch/cli/given_source.hpp"
+#include "launch/cli/runs/given_source.hpp"
 
 namespace lockstep {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <optional>
+#include <map>
 
 #include "kernels/core/error.hpp"
-#include "launch/cli/run_inputs.hpp"
+#include "launch/cli/runs/run_inputs.hpp"
 #include "launch/console/stop_signals.hpp"
+#include "runtime/folds/out_of_fold.hpp"
 #include "runtime/formats/words/numbers.hpp"
-#include "runtime/inference/predictions/prediction_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,6 +25,7 @@ std::map<std::string, Names> target_columns_of(const TrainedModel& trained) {
 
 Source source_to_predict(const TrainedModel& trained, const Arguments& arguments) {
   if (!arguments.losses && !arguments.targets.empty()) refuse("--target goes with --loss");
+  if (arguments.says_folds && trained.folds.empty()) refuse("--fold is for the run of a job with data.folds");
   Source source = source_of(trained, arguments, arguments.inputs);
   source.weight = {};
   source.weights.clear();
@@ -72,12 +73,17 @@ void predict_command(const World& world, const Arguments& arguments) {
     trained.check_input(set);
     if (arguments.losses && !set.target && set.targets.empty())
       refuse("{} has no target, which --loss needs; give --target", set.name());
+    if (!trained.folds.empty()) set = trained.data.folds.with_keys(set);
     if (world.is_root()) file.kept = kept_columns(reader, source, arguments.kept);
   });
   warn_of_unknown_scaling(world, trained.job, set);
   const Rank rank(world, arguments.device);
   const StopSignals signals;  // so that an unfinished output is removed
-  write_predictions(rank, trained.job, set, file);
+  if (trained.folds.empty()) {
+    write_predictions(rank, trained.job, set, file);
+  } else {
+    predict_out_of_fold(rank, trained.folds, set, file, arguments.says_folds);
+  }
   say_weights(world, trained);
 }
 

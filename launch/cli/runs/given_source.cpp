@@ -1,10 +1,9 @@
-#include "launch/cli/given_source.hpp"
+#include "launch/cli/runs/given_source.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "kernels/core/error.hpp"
-#include "launch/job/run_record.hpp"
 #include "launch/job/yaml/section.hpp"
 #include "runtime/data/images/image_folder.hpp"
 
@@ -57,6 +56,7 @@ class GivenSource {
     if (!inputs_[0].empty()) check_inputs();
     if (!files.empty()) follow_inputs();
     take_inputs_as_targets();
+    if (!trained.folds.empty()) trained.data.add_fold_role(source_);
 
     const Names heads = trained.data.target_names();
     set(kTarget, owned("target", arguments.targets, heads));
@@ -92,7 +92,8 @@ class GivenSource {
   }
   const Paths& given_files(const std::string& input) { return files_of(source_, role_of(source_, kInput, input)); }
 
-  // Inputs that training took from different files could get the same array of one.
+  // Inputs that training took from different files could get the same array of one. An input that was a file
+  // without names is looked for under its own name.
   void check_inputs() {
     Names sharing;
     for (const auto& [name, role] : source_.inputs) {
@@ -101,15 +102,15 @@ class GivenSource {
       if (role.files.empty() && role.names.empty()) sharing.push_back(name);
     }
     for (const std::string& name : sharing.size() > 1 ? sharing : Names{}) {
-      if (trained_files(name) == trained_files(sharing[0]) && !trained_.job.schema.of_input(name).features.empty())
-        continue;
-      if (is_saved_run(trained_.folder)) {  // whose program may have had the input in memory
-        role_of(source_, kInput, name).names = {name};
-        continue;
+      const bool had_names = !trained_.job.schema.of_input(name).features.empty();
+      if (had_names ? trained_files(name) != trained_files(sharing[0])
+                    : std::ranges::any_of(source_.files, is_image_path)) {
+        refuse(
+            "training took {0} from a file of its own; give it as --input {0}=FILE, or name its array as --key "
+            "{0}=NAME",
+            name);
       }
-      refuse(
-          "training took {0} from a file of its own; give it as --input {0}=FILE, or name its array as --key {0}=NAME",
-          name);
+      if (!had_names) role_of(source_, kInput, name).names = {name};
     }
   }
 
@@ -126,13 +127,12 @@ class GivenSource {
 
   // Columns and arrays that lay beside an input are looked for beside it again.
   void follow_inputs() {
-    for (size_t role = kTarget; role < kRoles.size(); ++role) {
+    for (size_t role = kTarget; role < kModelRoles; ++role) {
       const auto moved = [&](const Role& known, const std::string& name) {
         const Paths files = known.names.empty() ? Paths{} : successors_of(files_of(training_, known), name);
         return files.empty() ? Role{} : Role{known.names, files};
       };
       source_.*kRoles[role] = moved(training_.*kRoles[role], "");
-      if (role >= kNamedRoles.size()) continue;
       (source_.*kNamedRoles[role]).clear();
       for (const auto& [name, known] : training_.*kNamedRoles[role]) {
         if (const Role found = moved(known, name)) role_of(source_, role, name) = found;

@@ -3,9 +3,10 @@
 #include <sstream>
 
 #include "kernels/core/error.hpp"
-#include "launch/cli/run_inputs.hpp"
+#include "launch/cli/runs/run_inputs.hpp"
 #include "launch/console/eval_output.hpp"
 #include "runtime/analysis/permutation.hpp"
+#include "runtime/folds/out_of_fold.hpp"
 #include "runtime/inference/evaluator.hpp"
 
 namespace lockstep {
@@ -26,6 +27,7 @@ RejectionChoice choice_of(const Arguments& arguments) {
 }
 
 Metrics metrics_of(const Rank& rank, const TrainedModel& trained, const DataSet& set, const std::string& name) {
+  if (!trained.folds.empty()) return evaluate_out_of_fold(rank, trained.folds, set);
   Metrics metrics = evaluate(rank, trained.job, set);
   if (name != "valid" || !trained.data.preparation.balance || trained.job.schema.format == 1) return metrics;
   const Metrics balanced = evaluate(rank, trained.job, balanced_for_scoring(trained.job, set));
@@ -44,6 +46,8 @@ void eval_command(const World& world, const Arguments& arguments) {
   Names classes;
   std::string name = "files";
   with_reader(world, trained.data.options, trained.job.schema, [&](DataReader& reader) {
+    if (!trained.folds.empty() && (arguments.ranks_features || arguments.tests_overtraining))
+      refuse("--ranking and --overtraining are for one model; name the folder of one of the run's folds");
     if (!arguments.inputs.empty() && trained.data.is_corpus() && !names_roles(arguments)) {
       const Paths files(arguments.inputs.begin(), arguments.inputs.end());
       set = open_set(trained.data.corpus_like_training(files), reader, trained.job);
@@ -57,6 +61,7 @@ void eval_command(const World& world, const Arguments& arguments) {
       std::tie(set, name) = trained.open_held_set(reader);
     }
     trained.check_input(set);
+    if (!trained.folds.empty()) set = trained.data.folds.with_keys(set);
     classes = reader.schema().classes;
     if (arguments.ranks_features && !has_features_to_rank(trained.job, set))
       refuse("--ranking needs a model that has several features or inputs, and is not stateful");

@@ -1,4 +1,4 @@
-#include "launch/cli/run_inputs.hpp"
+#include "launch/cli/runs/run_inputs.hpp"
 
 #include <algorithm>
 
@@ -6,6 +6,7 @@
 #include "kernels/system/warnings.hpp"
 #include "launch/cli/overrides.hpp"
 #include "runtime/data/image_files/image_files.hpp"
+#include "runtime/run_folder/run_folder.hpp"
 
 namespace lockstep {
 
@@ -14,7 +15,8 @@ namespace fs = std::filesystem;
 TrainedModel run_of(const World& world, const Arguments& arguments) {
   TrainedModel trained;
   world.together([&] {
-    trained = read_run(arguments.subject, arguments.overrides, arguments.weights, &world.watchdog());
+    const auto read = RunFolder::has_folds(arguments.subject) ? read_folds : read_run;
+    trained = read(arguments.subject, arguments.overrides, arguments.weights, &world.watchdog());
     if (trained.job.schema.examples > 0) refuse_settled_overrides(arguments);
   });
   return trained;
@@ -24,10 +26,12 @@ TrainedModel run_in_float32(const World& world, const Arguments& arguments) {
   TrainedModel trained = run_of(world, arguments);
   Precision& precision = trained.job.settings.precision;
   if (precision == Precision::automatic) precision = Precision::fp32;
+  for (Job& fold : trained.folds) fold.settings.precision = precision;
   return trained;
 }
 
 std::string weights_used(const TrainedModel& trained) {
+  if (!trained.folds.empty()) return fmt::format("{} (of each of {} folds)", trained.weights, trained.folds.size());
   const fs::path& path = trained.job.settings.init_file;
   if (trained.weights == path.string()) return trained.weights;
   return fmt::format("{} ({}{})", trained.weights, fs::is_directory(path) ? "the newest checkpoint in " : "",
