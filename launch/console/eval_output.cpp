@@ -177,9 +177,9 @@ std::string ranking_text(const FeatureRanking& ranking, const Job& job) {
   const size_t heads = job.heads.size() > 1 ? job.heads.size() : 0;
   for (size_t head = 0; head < heads; ++head) table.rows[0].push_back(job.heads[head].name);
   for (const FeatureRank& feature : ranking.features) {
-    table.rows.push_back({feature.name, fmt::format("{:.5f}", feature.rise)});
+    table.rows.push_back({feature.name, fmt::format("{:.4g}", feature.rise)});
     for (size_t head = 0; head < heads; ++head)
-      table.rows.back().push_back(fmt::format("{:.5f}", feature.by_head[head]));
+      table.rows.back().push_back(fmt::format("{:.4g}", feature.by_head[head]));
   }
   return titled(fmt::format("ranking: how the loss rises from {:.4g} when a feature is shuffled among {} examples",
                             ranking.loss, ranking.examples),

@@ -193,7 +193,8 @@ def test_compare(folder, random):
     one = folder.train(data, epochs=4, lr=1e-1)
     other = folder.train(data, [dense(4), "tanh", dense(1)], epochs=4, lr=3,
                          early_stop={"patience": 9, "metric": "valid_auc"})
-    (other / "model.safetensors").unlink()  # as if it were still running
+    for name in ("model.safetensors", "report.html"):  # as if it were still running
+        (other / name).unlink()
     with (other / "metrics.jsonl").open("a") as log:
         log.write('{"step": 5, "epo')
 
