@@ -387,7 +387,7 @@ def test_mistakes_in_the_job(folder, random):
         ({"train": [{"folder": "pets"}, arrays]}, "cannot be one set"),
         ({"train": arrays}, "for image files"),
         ({"train": {**arrays, "input": "flat.npy"}, "images": {}, "augment": "flip"}, "needs images"),
-        ({"train": {**arrays, "target": "input.npy"}, "images": {}, "augment": "flip"}, "not their targets"),
+        ({"train": {**arrays, "target": "input.npy"}, "images": {}, "augment": "flip"}, "has targets of shape"),
     ]:
         folder.write_job(data | change, SMALL, SOFTMAX)
         folder.refuses(["check", "job.yaml"], *parts)
