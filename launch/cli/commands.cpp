@@ -1,5 +1,6 @@
 #include "launch/cli/commands.hpp"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
