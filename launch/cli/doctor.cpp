@@ -9,6 +9,7 @@
 #include "kernels/core/error.hpp"
 #include "launch/cli/commands.hpp"
 #include "launch/console/standard_output.hpp"
+#include "runtime/results/table.hpp"
 #include "runtime/scaling/self_test.hpp"
 
 namespace lockstep {
@@ -70,7 +71,6 @@ class Examination {
   }
 
   void list_ranks(const Rank& rank) {
-    constexpr const char* kRow = "{:<6}{:<20} {:<40} {:<14} {:<14} {}\n";
     const Json mine{{"rank", world_.rank()},
                     {"host", World::host()},
                     {"device", rank.device->name()},
@@ -79,14 +79,16 @@ class Examination {
                     {"cores_at_launch", to_text(rank.binding.at_launch)},
                     {"cores_near_gpu", to_text(rank.binding.near_gpu)},
                     {"versions", versions_[world_.rank()]}};
-    say(kRow, "rank", "host", "device", "cores", "at launch", "near the GPU");
+    Table table{{{"rank", "host", "device", "cores", "at launch", "near the GPU"}}};
+    table.label_columns = table.rows[0].size();
     for (const std::string& text : world_.all_gather(one_line(mine))) {
       const Json& row = ranks_.emplace_back(Json::parse(text));
       const auto cell = [&](const char* key) { return row.at(key).get<std::string>(); };
-      say(kRow, ranks_.size() - 1, cell("host"), cell("device") + " " + cell("gpu_address"), cell("cores"),
-          cell("cores_at_launch"), cell("cores_near_gpu").empty() ? "-" : cell("cores_near_gpu"));
+      table.rows.push_back({std::to_string(ranks_.size() - 1), cell("host"), cell("device") + " " + cell("gpu_address"),
+                            cell("cores"), cell("cores_at_launch"),
+                            cell("cores_near_gpu").empty() ? "-" : cell("cores_near_gpu")});
     }
-    say("\n");
+    say("{}\n", table.text());
     for (const std::string& own : advice_of(rank)) {
       if (const std::string text = std::ranges::max(world_.all_gather(own)); !text.empty()) advice_.push_back(text);
     }
