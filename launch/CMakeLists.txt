@@ -11,4 +11,4 @@ target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}
 target_link_libraries(lockstep PRIVATE lockstep::lockstep Boost::program_options nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 lockstep_warnings(lockstep)
-lockstep_precompile(lockstep)
+lockstep_share_headers(lockstep)

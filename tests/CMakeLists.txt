@@ -46,7 +46,7 @@ foreach(target lockstep_tests own_layers own_loop print_plan rank_scenarios trai
   # Optimizing the tests' own code would take far longer than it saves.
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
-lockstep_precompile(lockstep_tests <gtest/gtest.h> <lockstep/lockstep.hpp>)
+lockstep_share_headers(lockstep_tests <gtest/gtest.h> <lockstep/lockstep.hpp>)
 add_dependencies(lockstep_tests lockstep rank_scenarios train_in_turn fault_scenarios launch_scenarios encoder_decoder
   spirals own_loop gan)
 
