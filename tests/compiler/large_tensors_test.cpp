@@ -40,13 +40,13 @@ class VastGpu : public FakeGpu {
   }
 };
 
-struct Row {
+struct LargeRow {
   std::string name;
   Shape input;  // the batch first
   std::vector<Layer> layers;
 };
 
-Job job_of(const Row& row) {
+Job large_job_of(const LargeRow& row) {
   const auto batch = static_cast<int>(row.input.front());
   std::vector<Layer> layers = row.layers;
   layers.push_back(nn::dense({.units = 2}));
@@ -56,7 +56,7 @@ Job job_of(const Row& row) {
           .settings = {.batch = batch, .steps = 1, .precision = Precision::bf16}};
 }
 
-std::vector<Row> table() {
+std::vector<LargeRow> large_rows() {
   const auto dense = [](int units) { return nn::dense({.units = units}); };
   const auto conv = [](int channels) { return nn::conv2d({.channels = channels, .kernel = 3, .padding = 1}); };
   const Layer scores{"scores", [](const Scope&, const Flow& flow) {
@@ -79,11 +79,11 @@ std::vector<Row> table() {
   };
 }
 
-using LargeTensors = testing::TestWithParam<Row>;
+using LargeTensors = testing::TestWithParam<LargeRow>;
 
 TEST_P(LargeTensors, ArePlannedWhole) {
   const Rank rank(lone_world(), std::make_unique<VastGpu>(), nullptr);
-  const Job job = job_of(GetParam());
+  const Job job = large_job_of(GetParam());
   Plan plan(rank, job);
   size_t largest = 0;
   for (const Task& task : plan.step().final_program().tasks()) {
@@ -92,7 +92,7 @@ TEST_P(LargeTensors, ArePlannedWhole) {
   EXPECT_GT(largest / size_of(DType::bf16), size_t{1} << 31U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Compiler, LargeTensors, testing::ValuesIn(table()), ByName{});
+INSTANTIATE_TEST_SUITE_P(Compiler, LargeTensors, testing::ValuesIn(large_rows()), ByName{});
 
 TEST(TensorLimits, AreRefusedByName) {
   const auto refusal = [](const Shape& shape) { return refusal_of([&] { Spec{DType::bf16, shape}.check_size(); }); };
@@ -102,8 +102,9 @@ TEST(TensorLimits, AreRefusedByName) {
   EXPECT_TRUE(contains(refusal({1, 2'000'000'001}), "along the last axis"));
   EXPECT_TRUE(contains(refusal({50'000, 50'000, 1}), "2000000000 rows"));
   EXPECT_TRUE(contains(refusal({1'500'000'000, 9}), "padded"));
-  const Row vast_image{"", {1, 8, 512, 512}, {nn::conv2d({.channels = 8192, .kernel = 1}), nn::global_avg_pool()}};
-  EXPECT_TRUE(contains(refusal_of([&] { plan_for(std::make_unique<VastGpu>(), job_of(vast_image)); }), "one image"));
+  const LargeRow vast_image{"", {1, 8, 512, 512}, {nn::conv2d({.channels = 8192, .kernel = 1}), nn::global_avg_pool()}};
+  EXPECT_TRUE(
+      contains(refusal_of([&] { plan_for(std::make_unique<VastGpu>(), large_job_of(vast_image)); }), "one image"));
 }
 
 // Notes each turn's examples, and how far each buffer has moved.

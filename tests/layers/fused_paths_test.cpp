@@ -11,7 +11,7 @@
 namespace lockstep::test {
 namespace {
 
-struct Row {
+struct PathRow {
   std::string name;
   std::string kernel;  // or part of one, that it must take
   Backend reference;   // that rounds where the kernel does, so that both tip the same ReLUs and maxima
@@ -34,20 +34,20 @@ Job job_of(Shape input, int batch, std::vector<Layer> layers, const Loss& loss, 
           .settings = {.batch = batch, .epochs = 1, .precision = Precision::bf16}};
 }
 
-Row stack(const std::string& name, int batch, int inputs, const std::vector<int>& widths, const Layer& between,
-          const Loss& loss, int outputs, const std::string& kernel = "RowTiles") {
+PathRow stack(const std::string& name, int batch, int inputs, const std::vector<int>& widths, const Layer& between,
+              const Loss& loss, int outputs, const std::string& kernel = "RowTiles") {
   std::vector<Layer> layers;
   for (const int width : widths) layers.insert(layers.end(), {nn::dense({.units = width}), between});
   return {name, kernel, kCpuBf16, [=] { return job_of({inputs}, batch, layers, loss, outputs); }};
 }
 
-Row first_layer(const std::string& name, const Shape& image, const nn::Conv2dOptions& convolution, Activation kind,
-                const nn::PoolOptions& pooling) {
+PathRow first_layer(const std::string& name, const Shape& image, const nn::Conv2dOptions& convolution, Activation kind,
+                    const nn::PoolOptions& pooling) {
   const std::vector layers{nn::conv2d(convolution), nn::activation(kind), nn::max_pool(pooling), nn::flatten()};
   return {name, "PooledConvolution", kCpu, [=] { return job_of(image, 37, layers, nn::softmax_cross_entropy(), 5); }};
 }
 
-std::vector<Row> table() {
+std::vector<PathRow> path_rows() {
   const Layer tanh = nn::activation(Activation::tanh);
   const Layer gelu = nn::activation(Activation::gelu);
   const Layer dropping = nn::sequential({nn::activation(Activation::silu), nn::dropout(0.25F)});
@@ -80,7 +80,7 @@ std::vector<Row> table() {
   };
 }
 
-using FusedPath = TableTest<Row>;
+using FusedPath = TableTest<PathRow>;
 
 TEST_P(FusedPath, MatchesTheGeneralPathAndRepeats) {
   Job job = row().job();
@@ -99,7 +99,7 @@ TEST_P(FusedPath, MatchesTheGeneralPathAndRepeats) {
   EXPECT_TRUE(is_close(train_on(backend(), job).weights, got.weights, 0));
 }
 
-INSTANTIATE_TEST_SUITE_P(Layers, FusedPath, testing::Combine(testing::ValuesIn(table()), testing::Values(kGpuBf16)),
+INSTANTIATE_TEST_SUITE_P(Layers, FusedPath, testing::Combine(testing::ValuesIn(path_rows()), testing::Values(kGpuBf16)),
                          ByName{});
 
 // Only an output this large keeps its ReLU's signs as bits.
@@ -121,7 +121,7 @@ TEST_P(WideRelu, PassesGradientsWhereItsOutputIsPositive) {
 
 INSTANTIATE_TEST_SUITE_P(Layers, WideRelu, testing::Values(kCpu, kGpuBf16), ByName{});
 
-using FusedPlan = testing::TestWithParam<Row>;
+using FusedPlan = testing::TestWithParam<PathRow>;
 
 TEST_P(FusedPlan, TakesItsKernelAndFitsEachGpu) {
   for (const GpuTraits& traits : {kA100, kA10, GpuTraits{90, 132}}) {
@@ -136,7 +136,7 @@ TEST_P(FusedPlan, TakesItsKernelAndFitsEachGpu) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Layers, FusedPlan, testing::ValuesIn(table()), ByName{});
+INSTANTIATE_TEST_SUITE_P(Layers, FusedPlan, testing::ValuesIn(path_rows()), ByName{});
 
 TEST(Report, HasItsKernelsCompiledBeforeTrainingAndTakesNoMemoryUntilItsEnd) {
   int stacks = 0;
@@ -144,7 +144,7 @@ TEST(Report, HasItsKernelsCompiledBeforeTrainingAndTakesNoMemoryUntilItsEnd) {
       size_t{1} << 30U, [&](const KernelSource& source) { stacks += source.name == "RowTiles" ? 1 : 0; });
   gpu->traits = {90, 132};
   const Rank rank(lone_world(), std::move(gpu), nullptr);
-  const Job job = table().front().job();
+  const Job job = path_rows().front().job();
   Plan plan(rank, job);
   const size_t bytes = plan.device_bytes();
   EXPECT_EQ(stacks, 1);

@@ -10,7 +10,7 @@ constexpr float kHuge = 1e4F;
 // The first example is wrong by as much as can be, and the second is right.
 const std::vector<float> kLogits = {kHuge, -kHuge, kHuge, -kHuge};
 
-struct Row {
+struct EdgeRow {
   std::string name;
   Loss (*make)(Normalize);
   HostTensor target;
@@ -18,7 +18,7 @@ struct Row {
   std::vector<float> gradient;  // by a bias on the logits
 };
 
-std::vector<Row> table() {
+std::vector<EdgeRow> edge_rows() {
   const HostTensor one_hot{{2, 2}, {0, 1, 1, 0}};
   const auto softmax = [](Normalize normalize) { return nn::softmax_cross_entropy(normalize); };
   return {{"mse", nn::mse, one_hot, kHuge * kHuge, {kHuge - 0.5F, -kHuge - 0.5F}},
@@ -27,7 +27,7 @@ std::vector<Row> table() {
           {"softmax_soft", softmax, one_hot, kHuge, {0.5F, -0.5F}}};
 }
 
-class LossEdge : public TableTest<Row> {
+class LossEdge : public TableTest<EdgeRow> {
  protected:
   // One step at rate 1 from a bias of 0, which leaves the negated gradient in it.
   Trained step(Normalize normalize, const std::vector<float>& weights, int batch = 2) const {
@@ -81,7 +81,7 @@ TEST_P(LossEdge, WeightsThatSumToZeroOrLessDivideByTheCount) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Layers, LossEdge, testing::Combine(testing::ValuesIn(table()), every_backend()), ByName{});
+INSTANTIATE_TEST_SUITE_P(Layers, LossEdge, testing::Combine(testing::ValuesIn(edge_rows()), every_backend()), ByName{});
 
 }  // namespace
 }  // namespace lockstep::test

@@ -56,14 +56,14 @@ TEST_P(ResNet, FusedKernelsMatchSeparateOnes) {
 INSTANTIATE_TEST_SUITE_P(Layers, ResNet, every_device(), ByName{});
 
 // In bf16 a rounding may flip a ReLU, so the other side is cuDNN in bf16, which rounds in the same places.
-struct Size {
+struct ImageSize {
   std::string name;
   int width;
   Shape images;
   int repeated;  // convolutions that are never stored
 };
 
-using TiledConvolution = TableTest<Size>;
+using TiledConvolution = TableTest<ImageSize>;
 
 TEST_P(TiledConvolution, MatchesCudnnAndSeparatePasses) {
   if (backend().rank().device->gpu().capability != 90) GTEST_SKIP() << "tiles need Hopper";
@@ -81,8 +81,8 @@ TEST_P(TiledConvolution, MatchesCudnnAndSeparatePasses) {
 
 // The second gives each team several tiles, and is large enough to be computed again.
 INSTANTIATE_TEST_SUITE_P(Layers, TiledConvolution,
-                         testing::Values(std::tuple(Size{"small", 64, {3, 37, 42, 3}, 0}, kGpuBf16),
-                                         std::tuple(Size{"large", 64, {45, 220, 228, 3}, 2}, kGpuBf16)),
+                         testing::Values(std::tuple(ImageSize{"small", 64, {3, 37, 42, 3}, 0}, kGpuBf16),
+                                         std::tuple(ImageSize{"large", 64, {45, 220, 228, 3}, 2}, kGpuBf16)),
                          ByName{});
 
 using TiledChain = BackendTest;

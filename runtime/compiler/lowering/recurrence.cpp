@@ -17,7 +17,7 @@ struct Halves {
   Buffer h{}, c{};
 };
 
-struct Operands {
+struct SweepOperands {
   Cell cell;
   Buffer x, lengths, weight_ih, weight_hh, bias_ih, bias_hh;
   Halves first;
@@ -33,7 +33,7 @@ struct Results {
 // matrix products outside the loop over time.
 class SweepKernels {
  public:
-  explicit SweepKernels(const Operands& inputs)
+  explicit SweepKernels(const SweepOperands& inputs)
       : in_(inputs),
         graph_(&inputs.x.graph()),
         x_(emit::working_copy(inputs.x)),
@@ -158,7 +158,7 @@ class SweepKernels {
     return graph_->temporary({layout.type, is_used ? Shape{sweep_.batch, sweep_.steps, layout.cols} : Shape{1}});
   }
 
-  Operands in_;
+  SweepOperands in_;
   KernelGraph* graph_;
   Buffer x_, weight_ih_, weight_hh_;
   Sweep sweep_{};

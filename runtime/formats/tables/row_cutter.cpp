@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kChunkBytes = size_t{256} << 10U, kLongestRow = size_t{4} << 20U;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 // Anywhere but at a cell's start, a quote is a letter like any other.
 bool starts_cell(std::string_view text, size_t at, Separators separators) {
@@ -47,8 +47,8 @@ std::optional<size_t> Separators::quoted_size(std::string_view text, bool is_com
   const std::string_view reach = knows_stray_quotes ? text.substr(0, kLongestQuote) : text;
   size_t close = reach.find('"', 1);
   // Two quotes in a row stand for one.
-  while (close != kNowhere && close + 1 < text.size() && text[close + 1] == '"') close = reach.find('"', close + 2);
-  if (close == kNowhere)
+  while (close != kNotFound && close + 1 < text.size() && text[close + 1] == '"') close = reach.find('"', close + 2);
+  if (close == kNotFound)
     return knows_stray_quotes && (is_complete || reach.size() < text.size()) ? std::optional<size_t>(1) : std::nullopt;
   size_t next = close + 1;
   while (next < text.size() && !ends_cell(text[next]) && is_padding(text[next])) ++next;
@@ -71,10 +71,10 @@ char* RowRun::room_for(size_t bytes) {
 RowCutter::RowCutter(const std::filesystem::path& path, Separators separators, size_t run_bytes)
     : source_(path), separators_(separators), run_bytes_(run_bytes) {
   const std::string start = ByteSource(path).read_some(kChunkBytes);
-  if (start.find('\0') != kNowhere)
+  if (start.find('\0') != kNotFound)
     refuse("{} is not UTF-8 text, .npy, .npz, HDF5 or IDX; if it is a table, save it as CSV in UTF-8", source_.name());
   if (start.starts_with(kByteOrderMark)) source_.read(kByteOrderMark.size());
-  if (start.find('\n') == kNowhere && start.find('\r') != kNowhere) separators_.newline = '\r';
+  if (start.find('\n') == kNotFound && start.find('\r') != kNotFound) separators_.newline = '\r';
 }
 
 bool RowCutter::next(RowRun& run) {
@@ -107,7 +107,7 @@ void RowCutter::read_more(RowRun& run) {
 
 void RowCutter::check_end(int64_t line) const {
   if (read_error_) std::rethrow_exception(read_error_);
-  if (unfinished_.find_first_not_of(" \t\r\n") == kNowhere) return;
+  if (unfinished_.find_first_not_of(" \t\r\n") == kNotFound) return;
   if (has_ended_) refuse("{}, line {}: a quote opens and never closes; close or remove it", source_.name(), line);
   refuse("{}, line {}: the row is past the limit of {}; is a quote left open?", source_.name(), line,
          bytes_to_text(kLongestRow));
