@@ -90,11 +90,12 @@ struct Network {
     const std::set<std::string> taken = taken_by(blocks);
     for (size_t i = 0; i < blocks.size(); ++i) {
       const Block& block = blocks[i];
+      const bool is_scored = !taken.contains(block.name) || std::ranges::count(heads, block.name) > 0;
       try {
         std::vector<NamedFlow> parts;
         for (const std::string& name : block.from) parts.push_back({name, flows.at(name)});
         const Flow input = scope.graph().in_layer(block.name + " (block)", [&] { return join(parts, block.join); });
-        flows[block.name] = scope.apply(layers[i], block.name, input, !taken.contains(block.name));
+        flows[block.name] = scope.apply(layers[i], block.name, input, is_scored);
       } catch (const InputError& error) {
         refuse_block(block, error.what());
       }

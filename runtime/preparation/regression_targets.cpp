@@ -27,11 +27,14 @@ Ending ending_of(const HeadData& head) {
   const ExampleTrace example(job, job.train);
   const Flow& output = example.outputs.at(head.name);
   Ending ending{output.values.cols(), static_cast<bool>(output.lengths), example.part_for(head.name, job.train)};
-  const std::string block = job.model.forward_named && !head.name.empty() ? head.name + "." : "";
+  std::set<std::string> behind;
+  for (const Operation* op : operations_behind(example.graph, {output.values.id()})) behind.insert(op->layer);
   for (const LayerSummary& layer : example.trace.summary) {
     const bool is_branch =
         layer.name.find(".body.") != std::string::npos || layer.name.find(".shortcut.") != std::string::npos;
-    if (layer.name.starts_with(block) && !is_branch && !kKeepRange.contains(layer.kind)) ending.kind = layer.kind;
+    if (behind.contains(fmt::format("{} ({})", layer.name, layer.kind)) && !is_branch &&
+        !kKeepRange.contains(layer.kind))
+      ending.kind = layer.kind;
   }
   return ending;
 }

@@ -1,5 +1,7 @@
 #include "runtime/replica/example_trace.hpp"
 
+#include <algorithm>
+
 #include "kernels/core/error.hpp"
 #include "layers/ops/state.hpp"
 
@@ -37,6 +39,16 @@ DataSet stand_in_set(const Schema& schema, const Shape& example) {
   DataSet set{schema.inputs.empty() ? one_example(example) : nullptr};
   for (const Schema& input : schema.inputs) set.inputs.push_back({input.name, one_example(input.shape)});
   return set;
+}
+
+std::vector<const Operation*> operations_behind(const Graph& graph, std::set<int> ends) {
+  std::vector<const Operation*> behind;
+  for (auto op = graph.operations().rbegin(); op != graph.operations().rend(); ++op) {
+    if (std::ranges::none_of(op->results, [&](Value result) { return ends.contains(result.id()); })) continue;
+    behind.push_back(&*op);
+    for (const Value operand : op->operands) ends.insert(operand.id());
+  }
+  return behind;
 }
 
 ExampleTrace::ExampleTrace(const Job& job, const DataSet& set) {

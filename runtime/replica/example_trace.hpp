@@ -1,6 +1,8 @@
 #pragma once
 
+#include <set>
 #include <string>
+#include <vector>
 
 #include "runtime/job/job.hpp"
 
@@ -11,6 +13,9 @@ Spec input_batch(const Layer& model, const DataSet& set, const std::string& inpu
 
 // One example of zeros for each input that the schema knows. `example` is the shape of an input without a name.
 DataSet stand_in_set(const Schema& schema, const Shape& example);
+
+// The operations that the values with those ids are made from, the latest first.
+std::vector<const Operation*> operations_behind(const Graph& graph, std::set<int> ends);
 
 // A model's operations on one example of a set. It takes no device, and so answers questions before a job is planned.
 struct ExampleTrace {

@@ -36,16 +36,10 @@ void check_groups(const std::vector<OptimizerGroup>& groups, const Names& names)
   }
 }
 
-bool is_tensor(const Operation& op) { return op.is("parameter") || op.is("statistic"); }
-
-// Of those that `ends` are made from, the latest first.
-std::vector<const Operation*> tensors_behind(const Graph& graph, std::set<int> ends) {
-  std::vector<const Operation*> tensors;
-  for (auto op = graph.operations().rbegin(); op != graph.operations().rend(); ++op) {
-    if (std::ranges::none_of(op->results, [&](Value result) { return ends.contains(result.id()); })) continue;
-    if (is_tensor(*op)) tensors.push_back(&*op);
-    for (const Value operand : op->operands) ends.insert(operand.id());
-  }
+// The latest first.
+std::vector<const Operation*> tensors_behind(const Graph& graph, const std::set<int>& ends) {
+  std::vector<const Operation*> tensors = operations_behind(graph, ends);
+  std::erase_if(tensors, [](const Operation* op) { return !op->is("parameter") && !op->is("statistic"); });
   return tensors;
 }
 

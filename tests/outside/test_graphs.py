@@ -146,6 +146,14 @@ def test_each_input_and_head_is_scaled_by_itself_and_fine_tuning_inherits_that(f
         np.testing.assert_allclose(means, jets["energy"].mean(0) + shift)
 
 
+@pytest.mark.parametrize(("sources", "is_scaled"), [(["bounded"], False), (["free", "bounded"], True)])
+def test_targets_are_scaled_only_if_the_output_can_follow(folder, random, sources, is_scaled):
+    data = folder.save(input=random.normal(size=(20, 3, 2)), target=random.random(20))
+    model = {"free": {"from": "input", "layers": [dense(1)]}, "bounded": {"from": "free", "layers": ["sigmoid"]},
+             "y": {"from": sources, "join": "sum", "layers": ["sequence_mean"]}}
+    assert ("target_mean" in fitted(folder.train({"train": data, "standardize": True}, model, "mse"))) == is_scaled
+
+
 def test_a_group_gives_no_target_to_its_input(folder, jets):
     with h5py.File(folder / "jets.h5", "w") as file:
         file["jets"] = np.rec.fromarrays([*jets["jet"].T, jets["flavour"]], names="pt,eta,mass,flavour")
