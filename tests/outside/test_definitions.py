@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from conftest import assert_same_model, fitted, mlp
 from safetensors.numpy import save_file
+
+from conftest import assert_same_model, fitted, mlp
 
 ROWS = 200
 

@@ -4,8 +4,9 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from conftest import assert_same_model, fitted
 from numpy.lib.stride_tricks import sliding_window_view
+
+from conftest import assert_same_model, fitted
 
 STEPS = 5
 
