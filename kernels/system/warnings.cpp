@@ -1,8 +1,8 @@
 #include "kernels/system/warnings.hpp"
 
-#include <algorithm>
 #include <cstdio>
 #include <mutex>
+#include <set>
 #include <utility>
 
 namespace lockstep {
@@ -28,6 +28,11 @@ void warn(const std::string& message) {
   std::fputs(("lockstep: warning: " + message + "\n").c_str(), stderr);
 }
 
-void warn_of_each(std::span<const std::string> messages) { std::ranges::for_each(messages, warn); }
+void warn_of_each(std::span<const std::string> messages) {
+  std::set<std::string> said;  // a file that serves two sets gives its notes twice
+  for (const std::string& message : messages) {
+    if (said.insert(message).second) warn(message);
+  }
+}
 
 }  // namespace lockstep

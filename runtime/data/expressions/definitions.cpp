@@ -106,7 +106,9 @@ Definitions::Columns Definitions::barred(const Columns& labels, Columns lengths,
 }
 
 std::vector<Definition> definitions_behind(const Names& names, const std::vector<Definition>& all) {
-  const Definitions definitions({.definitions = all}, 1, [](const ColumnExpression::Variable&) { return size_t{0}; });
+  ReadOptions options;
+  options.definitions = all;
+  const Definitions definitions(options, 1, [](const ColumnExpression::Variable&) { return size_t{0}; });
   Definitions::Columns columns;
   for (const std::string& name : names) columns.insert(definitions.find(name).value_or(0));
   std::vector<Definition> needed;
