@@ -60,4 +60,18 @@ void refuse_settled_overrides(const Arguments& arguments) {
   }
 }
 
+void refuse_overrides_of_inputs(const Arguments& arguments, const Missing& trained) {
+  Names keys{"data.define", "data.images"};
+  // Otherwise no model has seen a row with a gap.
+  if (trained.action == Missing::Action::mean || trained.action == Missing::Action::fill)
+    keys.emplace_back("data.missing");
+  for (const std::string& assignment : arguments.overrides) {
+    if (!is_within(key_of(assignment), keys)) continue;
+    refuse(
+        "--set {}: a row's fold follows from its inputs, so with other ones it could meet a model that saw it; leave "
+        "that out, or train with data.folds.by",
+        assignment);
+  }
+}
+
 }  // namespace lockstep

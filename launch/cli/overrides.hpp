@@ -12,4 +12,7 @@ void refuse_idle_overrides(const std::string& command, const Arguments& argument
 // The same for the keys that a run's data.fitted has settled.
 void refuse_settled_overrides(const Arguments& arguments);
 
+// For a run whose folds follow from the inputs' values, and that was `trained` with that treatment of gaps.
+void refuse_overrides_of_inputs(const Arguments& arguments, const Missing& trained);
+
 }  // namespace lockstep

@@ -28,6 +28,14 @@ uint64_t mixed(uint64_t hash, uint64_t value) {
 // The same for -0 and 0, and for all NaNs.
 uint64_t bits_of(float value) { return std::isnan(value) ? ~0U : value == 0 ? 0 : std::bit_cast<uint32_t>(value); }
 
+// A pixel is the same whether it came as a level or as a fraction, though those two can differ in the last bit.
+float as_level(float pixel) {
+  constexpr double kWhite = 65'535, kRounding = 0.05;
+  const double level = std::round(pixel * kWhite);
+  const bool is_level = level > 0 && level <= kWhite && std::abs(pixel * kWhite - level) < kRounding;
+  return is_level ? static_cast<float>(level / kWhite) : pixel;
+}
+
 // A fraction counts as float32, so that it has one fold in files of either precision.
 int64_t whole_key(double key) {
   constexpr double kLongestExact = 0x1p53;
@@ -48,13 +56,14 @@ void add_input(const DataSet& part, std::vector<uint64_t>& hashes) {
   const Column& input = *part.input;
   const int64_t piece = examples_per_piece(input), size = input.example_elements();
   const int64_t steps = part.length && !input.example_shape().empty() ? input.example_shape()[0] : 1;
+  const bool is_image = input.format().shape.size() == 4;
   Crew::start(static_cast<int>(ceil_div<int64_t>(input.examples(), piece)), [&](int index) {
     const int64_t first = index * piece, count = std::min(piece, input.examples() - first);
     const std::vector<float> values = input.values(first, count), lengths = values_or(part.length, first, count, 1);
     for (int64_t i = 0; i < count; ++i) {
       const auto valid = lengths[i] > 0 ? static_cast<int64_t>(std::min<double>(lengths[i], steps)) : 0;
       for (const float value : std::span(values).subspan(i * size, valid * (size / steps)))
-        hashes[first + i] = mixed(hashes[first + i], bits_of(value));
+        hashes[first + i] = mixed(hashes[first + i], bits_of(is_image ? as_level(value) : value));
     }
     note_work();
   }).wait();

@@ -20,11 +20,11 @@ namespace {
 // Beside other inputs, tokens are left as they are.
 void fit_inputs(Job& job, const Preparation& preparation) {
   Names names = job.train.input_names();
-  const bool has_tokens = std::erase_if(names, [&](const auto& name) { return job.model.takes_tokens(name); }) > 0;
+  std::erase_if(names, [&](const auto& name) { return job.model.takes_tokens(name); });
   const bool fills = job.missing.action == Missing::Action::mean;
   if (names.empty() && preparation.standardize)
     refuse("the model takes tokens, which cannot be standardised; set data.standardize to false");
-  if (has_tokens && fills) refuse("the model takes tokens, which have no mean; set data.missing otherwise");
+  if (names.empty() && fills) refuse("the model takes tokens, which have no mean; set data.missing otherwise");
   for (const std::string& name : names) {
     Schema& schema = job.schema.of_input(name);
     const DataSet set = job.train.of_input(name);

@@ -108,7 +108,7 @@ std::vector<Fault> faults() {
        {"wide.npy", "[5]", "[4]"},
        predict_words("wide.npy", "out.npy")},
       {"predict_over_its_input", after_training(nothing), {"overwrite"}, predict_words("x.npy", "x.npy")},
-      {"predict_unknown_format", after_training(nothing), {".npy or .csv"}, predict_words("x.npy", "out.txt")},
+      {"predict_unknown_format", after_training(nothing), {".npy, .npz or .csv"}, predict_words("x.npy", "out.txt")},
   };
 }
 

@@ -216,3 +216,18 @@ def test_a_stateful_model_is_refused(folder, random):
     data = {"train": folder.save(input=random.normal(size=(8, 3, 2)), target=np.zeros((8, 3))), "folds": {"count": 2}}
     folder.write_job(data, yaml.safe_load("[gru: {units: 4, stateful: true}, dense: {units: 1}]"))
     folder.refuses(["check", "job.yaml"], "folds", "stateful")
+
+
+def test_an_image_has_one_fold_as_bytes_and_as_fractions(folder, random):
+    images = random.integers(0, 256, (40, 1, 4, 5), np.uint8)
+    data = {"train": folder.save(input=images, target=np.arange(40) % 2), "folds": {"count": 2}}
+    run = folder.train(data, ["flatten", *mlp(1)])
+    np.save(folder / "fractions.npy", (images / 255).astype(np.float32))
+    assert list(scores_of(folder, run, "fractions.npy").fold) == list(scores_of(folder, run, "input.npy").fold)
+
+
+def test_other_fillings_cannot_move_a_row_to_another_fold(folder):
+    events().drop(columns="event").to_csv(folder / "events.csv", index=False)
+    run = folder.train({"train": DATA["train"], "folds": {"count": 2}, "missing": "mean"})
+    words = ["predict", run, "--input", "events.csv", "--output", "out.csv", "--set", "data.missing={fill: 0}"]
+    folder.refuses(words, "could meet a model that saw it")

@@ -154,6 +154,19 @@ def test_targets_are_scaled_only_if_the_output_can_follow(folder, random, source
     assert ("target_mean" in fitted(folder.train({"train": data, "standardize": True}, model, "mse"))) == is_scaled
 
 
+def test_gaps_are_filled_beside_tokens(folder, random):
+    x, roles = random.normal(size=(20, 2)), {"file": "x.npz", "inputs": {"x": "x", "ids": "ids"}, "target": "y"}
+    rest = {"ids": random.integers(5, size=(20, 3)), "y": np.arange(20) % 2}
+    model = {"words": {"from": "ids", "layers": [{"embedding": {"vocab": 5, "units": 2}}, "sequence_mean"]},
+             "y": {"from": ["words", "x"], "layers": [dense(1)]}}
+    x[0, 0] = x[1:, 0].mean()
+    np.savez(folder / "x.npz", x=x, **rest)
+    whole = folder.train({"train": roles}, model)
+    x[0, 0] = np.nan
+    np.savez(folder / "x.npz", x=x, **rest)
+    assert_same_model(whole, folder.train({"train": roles, "missing": "mean"}, model), 1e-6)
+
+
 def test_a_group_gives_no_target_to_its_input(folder, jets):
     with h5py.File(folder / "jets.h5", "w") as file:
         file["jets"] = np.rec.fromarrays([*jets["jet"].T, jets["flavour"]], names="pt,eta,mass,flavour")

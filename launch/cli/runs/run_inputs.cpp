@@ -18,6 +18,8 @@ TrainedModel run_of(const World& world, const Arguments& arguments) {
     const auto read = RunFolder::has_folds(arguments.subject) ? read_folds : read_run;
     trained = read(arguments.subject, arguments.overrides, arguments.weights, &world.watchdog());
     if (trained.job.schema.examples > 0) refuse_settled_overrides(arguments);
+    if (!trained.folds.empty() && trained.data.folds.by.empty() && !arguments.overrides.empty())
+      refuse_overrides_of_inputs(arguments, read(arguments.subject, {}, arguments.weights, nullptr).job.missing);
   });
   return trained;
 }

@@ -134,6 +134,7 @@ const std::vector<double>& means_of(const Schema& schema) {
 DataSet with_gaps_filled(DataSet set, const Schema& schema) {
   if (!std::exchange(set.has_gaps, false)) return set;
   const std::vector<double>& means = means_of(schema);
+  if (means.empty() && !schema.name.empty()) return set;  // tokens beside other inputs, whose gaps are refused
   if (means.empty())
     refuse("the run has kept no means to fill the gaps of {} with; set data.missing to {{fill: NUMBER}}",
            set.input->name());
