@@ -55,7 +55,7 @@ Loss softmax_cross_entropy(Normalize normalize, float label_smoothing) {
   return {.name = "softmax_cross_entropy",
           .score = score,
           .normalize = normalize,
-          .probabilities = softmax,
+          .probabilities = lockstep::softmax,
           .takes_classes = true,
           .least_target = 0,
           .greatest_target = 1,

@@ -30,7 +30,7 @@ std::vector<OnnxValue> integers(Translation& to, const Operation& op) {
   return plain_result(op, to.graph("Expand", {to.shape(value), to.shape(to.sizes_of("shape"))}));
 }
 
-std::vector<OnnxValue> step_mask(Translation& to, const Operation& op) {
+std::vector<OnnxValue> mask_of_steps(Translation& to, const Operation& op) {
   OnnxGraph& graph = to.graph;
   const FreeShape sizes = to.sizes_of("shape"), of_example(sizes.begin() + 1, sizes.end());
   const OnnxGraph::Type type = onnx_type(op["lengths"]);
@@ -58,7 +58,7 @@ OperationForms source_forms() {
       {"full_lengths", integers},
       {"arange",
        [](Translation& to, Op op) { return plain_result(op, onnx_range(to.graph, to.shape(to.sizes_of("shape")))); }},
-      {"step_mask", step_mask},
+      {"step_mask", mask_of_steps},
       // Nothing outlives a call, so each starts from the saved statistics and from a state of zeros.
       {"assign", assign},
       {"carried", [](Translation& to, Op op) { return filled(to, op, 0); }},
