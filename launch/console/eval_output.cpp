@@ -32,8 +32,8 @@ struct HeadResult {
   Json class_json(size_t index) const { return index < given_names.size() ? Json(classes[index]) : Json(index); }
 };
 
-const Metrics& head_of(const Metrics& metrics, size_t index) {
-  return metrics.heads.empty() ? metrics : metrics.heads[index];
+const Metrics& head_of(const Metrics* metrics, size_t index) {
+  return metrics->heads.empty() ? *metrics : metrics->heads[index];
 }
 
 // Empty for a head that lacks the chosen classes.
@@ -73,7 +73,7 @@ std::vector<HeadResult> results_of(const EvalOutput& output) {
   for (const std::string& name : output.job.head_names()) {
     const size_t index = heads.size();
     const Names& classes = output.job.schema.of_head(name).classes;
-    HeadResult& head = heads.emplace_back(HeadResult{head_of(output.metrics, index), classes, classes});
+    HeadResult& head = heads.emplace_back(HeadResult{head_of(&output.metrics, index), classes, classes});
     if (!head.metrics.scores) continue;
     const Scores& scores = *head.metrics.scores;
     while (head.classes.size() < scores.classes()) head.classes.push_back(std::to_string(head.classes.size()));
@@ -85,7 +85,7 @@ std::vector<HeadResult> results_of(const EvalOutput& output) {
         head.rejections.push_back({pair, efficiency, point_at(points, efficiency)});
     }
     if (!output.training) continue;
-    if (const auto& trained = head_of(*output.training, index).scores)
+    if (const auto& trained = head_of(&*output.training, index).scores)
       head.tests = overtraining_tests(*trained, scores);
   }
   if (!has_pairs && !(choice.signal.empty() && choice.background.empty() && choice.efficiencies.empty()))

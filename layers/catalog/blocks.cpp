@@ -93,6 +93,7 @@ struct Network {
       const bool is_scored = !taken.contains(block.name) || std::ranges::count(heads, block.name) > 0;
       try {
         std::vector<NamedFlow> parts;
+        parts.reserve(block.from.size());
         for (const std::string& name : block.from) parts.push_back({name, flows.at(name)});
         const Flow input = scope.graph().in_layer(block.name + " (block)", [&] { return join(parts, block.join); });
         flows[block.name] = scope.apply(layers[i], block.name, input, is_scored);

@@ -21,7 +21,7 @@ Flows LayerOverrides::trace(const Layer& model, Graph& graph, const Flows& input
     const Attributes attributes{{"name", name}, {"type", output.values.type()}, {"shape", output.values.shape()}};
     return output.with(graph.add(kWholeLayer, {given.values, given.lengths}, attributes).result());
   };
-  const Flows outputs = model.run(Scope(model_trace), inputs, heads);
+  Flows outputs = model.run(Scope(model_trace), inputs, heads);
   if (inputs.size() > 1 || heads.size() > 1) return outputs;
   return {{heads[0], model_trace.after_layer(model, "", inputs.begin()->second, outputs.at(heads[0]))}};
 }

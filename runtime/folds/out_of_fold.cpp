@@ -60,6 +60,7 @@ class FoldRows {
     std::vector<std::vector<std::byte>> buffers;
     std::vector<RowWriter::Rows> rows;
     buffers.reserve(arrays_.size());
+    rows.reserve(arrays_.size() + 1);
     for (const OutputArray& array : arrays_) rows.emplace_back(buffers.emplace_back(array.row_bytes()));
     if (says_folds) rows.emplace_back();
     for (const int32_t& fold : fold_of) {

@@ -90,7 +90,7 @@ void Predictor::run_heads(const std::function<void(const std::vector<Rows>&)>& t
       if (world.size() > 1) share = world.gather(std::span(share).first(sharding.share * each));
       if (!world.is_root()) continue;
       const int count = loader_->batch_size(static_cast<int>(step));
-      rows.push_back(std::span(share).first(count * each));
+      rows.emplace_back(std::span(share).first(count * each));
       const int64_t first = step % sharding.steps_per_epoch() * sharding.batch;
       for (size_t i = 0; const float is_blank : values_or(blank_, first, blank_ ? count : 0, 0)) {
         if (is_blank != 0) std::fill_n(&share[i * each], each, NAN);

@@ -66,7 +66,8 @@ void eval_command(const World& world, const Arguments& arguments) {
     if (arguments.ranks_features && !has_features_to_rank(trained.job, set))
       refuse("--ranking needs a model that has several features or inputs, and is not stateful");
     if (!arguments.tests_overtraining) return;
-    if (std::ranges::none_of(trained.job.all_heads(), [](const Head& head) { return bool(head.loss.probabilities); }))
+    if (std::ranges::none_of(trained.job.all_heads(),
+                             [](const Head& head) { return head.loss.probabilities != nullptr; }))
       refuse("--overtraining compares the scores of each class, but the model has no classes");
     training = trained.open_training_set(reader);
   });

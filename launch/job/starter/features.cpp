@@ -21,7 +21,7 @@ constexpr std::string_view kDigits = "0123456789";
 
 bool is_letter(unsigned char letter) { return std::isalpha(letter) != 0; }
 
-enum class Fate {
+enum class Verdict {
   feature,
   category,
   id,
@@ -35,16 +35,16 @@ enum class Fate {
   unclear_dates
 };
 
-const char* reason_for(Fate fate) {
-  switch (fate) {
-    case Fate::id: return "as row numbers or ids";
-    case Fate::copy_of_target: return "as the target in another form";
-    case Fate::process: return "as the simulated process, which gives the class away";
-    case Fate::empty: return "for being empty";
-    case Fate::constant: return "as text that never changes";
-    case Fate::free_text: return "as text with too many values";
-    case Fate::dressed_numbers: return "until their numbers are saved without units or thousands separators";
-    case Fate::unclear_dates:
+const char* reason_for(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::id: return "as row numbers or ids";
+    case Verdict::copy_of_target: return "as the target in another form";
+    case Verdict::process: return "as the simulated process, which gives the class away";
+    case Verdict::empty: return "for being empty";
+    case Verdict::constant: return "as text that never changes";
+    case Verdict::free_text: return "as text with too many values";
+    case Verdict::dressed_numbers: return "until their numbers are saved without units or thousands separators";
+    case Verdict::unclear_dates:
       return "until their dates are saved as 2024-03-01, which shows the order of day and month";
     default: return "as text beside arrays";
   }
@@ -99,27 +99,28 @@ bool is_unclear_date(std::string_view text) {
          std::ranges::count(day, '/') + std::ranges::count(day, '-') == 2;
 }
 
-Fate fate_of_many_words(const Profile& column) {
+Verdict verdict_of_many_words(const Profile& column) {
   const auto words = std::views::keys(column.word_counts);
-  if (std::ranges::all_of(words, is_unclear_date)) return Fate::unclear_dates;
-  return std::ranges::all_of(words, is_dressed_number) ? Fate::dressed_numbers : Fate::free_text;
+  if (std::ranges::all_of(words, is_unclear_date)) return Verdict::unclear_dates;
+  return std::ranges::all_of(words, is_dressed_number) ? Verdict::dressed_numbers : Verdict::free_text;
 }
 
 // `is_needed` where the table has no better features.
-Fate fate_of(const Profile& column, const Draft& draft, bool is_needed) {
+Verdict verdict_of(const Profile& column, const Draft& draft, bool is_needed) {
   const Kind kind = column.kind();
-  if (kind == Kind::empty) return Fate::empty;
-  if (draft.target && is_copy_of(draft.target->wording, column.wording)) return Fate::copy_of_target;
+  if (kind == Kind::empty) return Verdict::empty;
+  if (draft.target && is_copy_of(draft.target->wording, column.wording)) return Verdict::copy_of_target;
   if (draft.source.weight && kind == Kind::text &&
       column.wording.is("process processname sample samplename dataset datasetname"))
-    return Fate::process;
-  if (!is_needed && identifies_rows(column)) return Fate::id;
+    return Verdict::process;
+  if (!is_needed && identifies_rows(column)) return Verdict::id;
   const bool has_gaps = column.filled() < column.rows;
   // With a single value, all that a column tells is where it has gaps.
-  if (column.values() == 1 && has_gaps && kind != Kind::dates) return Fate::category;
-  if (kind != Kind::text) return Fate::feature;
-  if (column.values() == 1) return Fate::constant;
-  return column.has_few_values(is_needed ? kMostValues : kFewValues) ? Fate::category : fate_of_many_words(column);
+  if (column.values() == 1 && has_gaps && kind != Kind::dates) return Verdict::category;
+  if (kind != Kind::text) return Verdict::feature;
+  if (column.values() == 1) return Verdict::constant;
+  return column.has_few_values(is_needed ? kMostValues : kFewValues) ? Verdict::category
+                                                                     : verdict_of_many_words(column);
 }
 
 }  // namespace
@@ -165,28 +166,29 @@ void warn_of_odd_cells(const Profile& column) {
 }
 
 void take_non_features(Profiles& columns, Draft& draft, bool are_beside_arrays) {
-  const auto is_useful = [&](const Profile& column) { return fate_of(column, draft, false) <= Fate::category; };
+  const auto is_useful = [&](const Profile& column) { return verdict_of(column, draft, false) <= Verdict::category; };
   const bool are_needed = !are_beside_arrays && std::ranges::none_of(columns, is_useful);
-  std::map<Fate, Names> left_out;
+  std::map<Verdict, Names> left_out;
   Names dates;
   Profiles features;
   for (Profile& column : columns) {
-    Fate fate = fate_of(column, draft, are_needed);
-    if (are_beside_arrays && fate == Fate::category) fate = column.kind() == Kind::text ? Fate::text : Fate::feature;
-    if (fate > Fate::category) {
-      left_out[fate].push_back(column.name);
+    Verdict verdict = verdict_of(column, draft, are_needed);
+    if (are_beside_arrays && verdict == Verdict::category)
+      verdict = column.kind() == Kind::text ? Verdict::text : Verdict::feature;
+    if (verdict > Verdict::category) {
+      left_out[verdict].push_back(column.name);
       draft.source.ignore.push_back(column.name);
       continue;
     }
     warn_of_odd_cells(column);
-    if (fate == Fate::category) draft.categories.push_back(column.name);
+    if (verdict == Verdict::category) draft.categories.push_back(column.name);
     if (column.kind() == Kind::dates) dates.push_back(column.name);
     features.push_back(std::move(column));
   }
   columns = std::move(features);
-  for (const auto& [fate, names] : left_out) {
-    draft.guesses.push_back(fmt::format("Left out, {}: {}.", reason_for(fate), listed(names)));
-    if (fate >= Fate::dressed_numbers) warn(fmt::format("left out, {}: {}", reason_for(fate), listed(names)));
+  for (const auto& [verdict, names] : left_out) {
+    draft.guesses.push_back(fmt::format("Left out, {}: {}.", reason_for(verdict), listed(names)));
+    if (verdict >= Verdict::dressed_numbers) warn(fmt::format("left out, {}: {}", reason_for(verdict), listed(names)));
   }
   if (!draft.categories.empty())
     draft.guesses.push_back(

@@ -9,7 +9,7 @@ Value bias_into_group_norm(const Operation& op, const ReadCounts& reads) {
   if (!op.is("group_norm") || op["shift"]) return {};
   const Value x = op["x"];
   if (!reads.is_sole_read_of(x, "convolution") && !reads.is_sole_read_of(x, "transposed_convolution")) return {};
-  const Operation convolution = x.producer();
+  const Operation& convolution = x.producer();
   if (!convolution["bias"]) return {};
   Graph& graph = *op.graph;
   const Value plain = graph.in_layer(convolution.layer, [&] {

@@ -56,7 +56,7 @@ DataSet DataSet::part(const std::string& input_name, const std::string& head) co
 }
 
 DataSet DataSet::of_head(const std::string& head) const {
-  const DataSet first = part(input_names()[0], head);
+  DataSet first = part(input_names()[0], head);
   if (!first.target || inputs.size() < 2) return first;
   const auto follows = [&](const NamedInput& one) { return likeness(*first.target, *one.values); };
   return part(std::ranges::max_element(inputs, {}, follows)->name, head);

@@ -24,7 +24,7 @@ class Definitions {
   // Just after the last definition, where the selection is.
   size_t end() const { return first_ + count_; }
   bool is_defined(size_t column) const { return !steps_.empty() && column >= first_; }
-  std::optional<size_t> find(const std::string& name) const;
+  std::optional<size_t> find(const std::string& wanted) const;
   // If there is one that can be worked out.
   std::optional<size_t> selection() const;
 

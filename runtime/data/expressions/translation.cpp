@@ -96,7 +96,8 @@ class Translator {
     }
     double number = 0;
     const size_t digits = std::from_chars(rest.data(), rest.data() + rest.size(), number).ptr - rest.data();
-    if (first != '-' && digits > 0) return tokens_.emplace_back(Token{Kind::number, {rest.data(), digits}}).text.size();
+    if (first != '-' && digits > 0)
+      return tokens_.emplace_back(Token{Kind::number, std::string(rest.substr(0, digits))}).text.size();
     constexpr std::array<std::string_view, 8> kPairs{"**", "//", "&&", "||", "==", "!=", "<=", ">="};
     const size_t size = std::ranges::count(kPairs, rest.substr(0, 2)) > 0 ? 2 : 1;
     tokens_.push_back({Kind::symbol, std::string(rest.substr(0, size))});

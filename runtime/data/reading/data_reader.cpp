@@ -315,7 +315,7 @@ DataSet DataReader::read_part(std::vector<OpenPart>& sources, Schema& schema, Re
     }
     if (!has_inputs) parts.conform_inputs(conformer, source);
     parts.conform_targets(conformer, source);
-    if (source.label) parts.label_all(*source.label);
+    if (const std::optional<std::string>& label = source.label) parts.label_all(*label);
     targets.insert(targets.end(), parts.targets.begin(), parts.targets.end());
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -223,7 +224,7 @@ void drop_shared_ending(Names& names) {
   std::string shared = names[0];
   for (const std::string& name : names)
     shared.erase(shared.begin(),
-                 std::mismatch(shared.rbegin(), shared.rend(), name.rbegin(), name.rend()).first.base());
+                 std::ranges::mismatch(shared | std::views::reverse, name | std::views::reverse).in1.base());
   shared.erase(0, shared.find_first_of("_-."));
   for (std::string& name : names) name.resize(name.size() - shared.size());
 }

@@ -6,8 +6,8 @@ namespace lockstep {
 namespace {
 
 template <class Whole, class Parts>
-Whole& part_of(Whole& whole, Parts& parts, const std::string& name, const char* kind) {
-  if (parts.empty()) return whole;
+Whole& part_of(Whole* whole, Parts& parts, const std::string& name, const char* kind) {
+  if (parts.empty()) return *whole;
   auto* found = find_part(parts, name);
   if (found == nullptr) refuse("training had no {} {}, only {}", kind, shown(name), listed(names_of_parts(parts)));
   return *found;
@@ -41,10 +41,10 @@ std::vector<Role*> Source::input_roles() {
   return all;
 }
 
-const Schema& Schema::of_input(const std::string& input) const { return part_of(*this, inputs, input, "input"); }
-const Schema& Schema::of_head(const std::string& head) const { return part_of(*this, heads, head, "head"); }
-Schema& Schema::of_input(const std::string& input) { return part_of(*this, inputs, input, "input"); }
-Schema& Schema::of_head(const std::string& head) { return part_of(*this, heads, head, "head"); }
+const Schema& Schema::of_input(const std::string& input) const { return part_of(this, inputs, input, "input"); }
+const Schema& Schema::of_head(const std::string& head) const { return part_of(this, heads, head, "head"); }
+Schema& Schema::of_input(const std::string& input) { return part_of(this, inputs, input, "input"); }
+Schema& Schema::of_head(const std::string& head) { return part_of(this, heads, head, "head"); }
 
 void Schema::name_parts(const Names& input_names, const Names& head_names) {
   keep_parts(inputs, input_names, format);

@@ -71,7 +71,7 @@ OutputArrays::OutputArrays(const Rank& rank, const Job& job, const DataSet& set,
     if (std::ranges::count(wide_heads, heads[i].name) > 0) arrays_.back().type = OutputArray::Type::float64;
   }
   for (const std::string& head : predictor_.heads_with_losses()) {
-    const std::string name = head.empty() ? "loss" : head + "_loss";
+    std::string name = head.empty() ? "loss" : head + "_loss";
     arrays_.push_back({.name = name, .shape = {set.examples()}, .column_name = [=](int64_t) { return name; }});
   }
 }
