@@ -87,11 +87,11 @@ INSTANTIATE_TEST_SUITE_P(
                      every_backend()),
     ByName{});
 
-enum class Task { classes, regression, pixel_classes, pixel_regression };
+enum class PixelTask { classes, regression, pixel_classes, pixel_regression };
 
 struct LabelledCase {
   std::string name;
-  Task task;
+  PixelTask task;
   Augmentation augmentation;
   bool has_weights, is_streamed;
 };
@@ -127,8 +127,8 @@ TEST_P(AugmentedLabels, TrainAsASetThatWasAugmentedBeforehand) {
   constexpr int kExamples = 25, kBatch = 7, kOutputs = 3, kPixels = kImage.height * kImage.width;
   constexpr unsigned kSeed = 5;
   const Augmentation& augmentation = row().augmentation;
-  const bool has_classes = row().task == Task::classes || row().task == Task::pixel_classes;
-  const int rows = row().task >= Task::pixel_classes ? kPixels : 1;
+  const bool has_classes = row().task == PixelTask::classes || row().task == PixelTask::pixel_classes;
+  const int rows = row().task >= PixelTask::pixel_classes ? kPixels : 1;
   const auto random = [&](int channels, int pixels, Distribution kind, unsigned seed) {
     return Planes{channels, pixels,
                   random_array({kExamples, channels * pixels}, kind, kOutputs + 1, seed)->values(0, kExamples)};
@@ -194,14 +194,15 @@ constexpr Augmentation kEverything{.crop = Crop::padded, .padding = 1, .flip = 0
 
 INSTANTIATE_TEST_SUITE_P(
     Images, AugmentedLabels,
-    testing::Combine(testing::Values(LabelledCase{"padded-masks", Task::pixel_classes, kPadded, false, false},
-                                     LabelledCase{"resized-masks", Task::pixel_classes, kResized, true, true},
-                                     LabelledCase{"resized-images", Task::pixel_regression, kResized, false, false},
-                                     LabelledCase{"mixed-images", Task::pixel_regression, kEverything, true, true},
-                                     LabelledCase{"cut-masks", Task::pixel_classes, {.cutmix = 1}, false, false},
-                                     LabelledCase{"mixed-classes", Task::classes, kEverything, true, true},
-                                     LabelledCase{"mixed-numbers", Task::regression, {.mixup = 0.4F}, false, false}),
-                     every_backend()),
+    testing::Combine(
+        testing::Values(LabelledCase{"padded-masks", PixelTask::pixel_classes, kPadded, false, false},
+                        LabelledCase{"resized-masks", PixelTask::pixel_classes, kResized, true, true},
+                        LabelledCase{"resized-images", PixelTask::pixel_regression, kResized, false, false},
+                        LabelledCase{"mixed-images", PixelTask::pixel_regression, kEverything, true, true},
+                        LabelledCase{"cut-masks", PixelTask::pixel_classes, {.cutmix = 1}, false, false},
+                        LabelledCase{"mixed-classes", PixelTask::classes, kEverything, true, true},
+                        LabelledCase{"mixed-numbers", PixelTask::regression, {.mixup = 0.4F}, false, false}),
+        every_backend()),
     ByName{});
 
 // The expected figures are SciPy's.

@@ -41,7 +41,7 @@ std::vector<OnnxValue> mask_of_steps(Translation& to, const Operation& op) {
            in_order(op.result().rank()), OnnxGraph::kBool}};
 }
 
-std::vector<OnnxValue> assign(Translation& to, const Operation& op) {
+std::vector<OnnxValue> assigned(Translation& to, const Operation& op) {
   to[op["destination"]] = to[op["x"]];
   return {};
 }
@@ -60,7 +60,7 @@ OperationForms source_forms() {
        [](Translation& to, Op op) { return plain_result(op, onnx_range(to.graph, to.shape(to.sizes_of("shape")))); }},
       {"step_mask", mask_of_steps},
       // Nothing outlives a call, so each starts from the saved statistics and from a state of zeros.
-      {"assign", assign},
+      {"assign", assigned},
       {"carried", [](Translation& to, Op op) { return filled(to, op, 0); }},
       {"carry", [](Translation&, Op) { return std::vector<OnnxValue>{}; }},
   };
